@@ -1,0 +1,220 @@
+//! One line of the chain.
+//!
+//! A line is compact JSON that starts with `{"seq":N,` and ends with `,"prev":"HEX","hash":"HEX"}`. Its hash
+//! is the SHA-256 of its bytes without the `hash` field, so `sed` and `sha256sum` can check it.
+
+use std::fmt::{self, Write};
+use std::str::FromStr;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+/// A record as it is read back.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Record {
+    /// Its place in the chain, from 1.
+    pub seq: u64,
+    /// When it was written.
+    pub time: DateTime<Utc>,
+    /// The run of the process that wrote it.
+    pub instance: String,
+    /// What happened.
+    #[serde(flatten)]
+    pub entry: Entry,
+    /// The hash of the record before it.
+    pub prev: String,
+    /// Its own hash.
+    pub hash: String,
+}
+
+/// What a record says, before the store gives it a time and a place.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    /// The tool, or the pattern of a switch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    /// Who the call was for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub principal: Option<String>,
+    /// The caller's id for the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call_id: Option<String>,
+    /// The conversation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversation_id: Option<String>,
+    /// A keyed digest of the arguments.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments_digest: Option<String>,
+    /// A keyed digest of the result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result_digest: Option<String>,
+    /// What the envelope or the operator decided.
+    pub decision: Decision,
+    /// The handle that the call waits or waited under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handle: Option<String>,
+    /// The name that the deciding person gave.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approver: Option<String>,
+    /// Who the runtime saw.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operator: Option<String>,
+    /// The call was answered from an earlier one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub duplicate: bool,
+    /// How it ended, if it started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+    /// How long it ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<u64>,
+    /// Anything else. It never holds arguments or results.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+impl Entry {
+    /// Writes the line that follows `head`, and moves `head` to it.
+    pub fn seal(&self, head: &mut Head, time: DateTime<Utc>, instance: &str) -> String {
+        #[derive(Serialize)]
+        struct Unsealed<'a> {
+            seq: u64,
+            time: String,
+            instance: &'a str,
+            #[serde(flatten)]
+            entry: &'a Entry,
+            prev: &'a str,
+        }
+        let (seq, time) = (head.seq + 1, time.to_rfc3339_opts(SecondsFormat::Millis, true));
+        let mut line = crate::text::json(&Unsealed { seq, time, instance, entry: self, prev: &head.hash });
+        *head = Head { seq, hash: const_hex::encode(Sha256::digest(&line)) };
+        line.pop();
+        let _ = write!(line, r#","hash":"{}"}}"#, head.hash);
+        line
+    }
+
+    /// The record that lets a chain start after `last`.
+    pub fn pruned(last: &Head) -> Self {
+        Self { decision: Decision::Pruned, note: Some(format!("{PRUNED_THROUGH}{last}")), ..Self::default() }
+    }
+
+    pub(super) fn pruned_through(&self) -> Option<Head> {
+        let note = self.note.as_deref().filter(|_| self.decision == Decision::Pruned)?;
+        note.strip_prefix(PRUNED_THROUGH)?.parse().ok()
+    }
+}
+
+const PRUNED_THROUGH: &str = "pruned through ";
+
+/// What was decided about a call or a tool.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Decision {
+    /// The call ran, or was answered from one that did.
+    #[default]
+    Allowed,
+    /// There is no such tool, or the arguments are wrong.
+    Invalid,
+    /// It waits for a person.
+    ApprovalRequired,
+    /// It ran because a person said so.
+    Approved,
+    /// A person said no.
+    Rejected,
+    /// It was past a limit.
+    RateLimited,
+    /// The circuit breaker was open.
+    CircuitOpen,
+    /// A switch held the tool off.
+    Disabled,
+    /// A rule said no.
+    Denied,
+    /// It was answered from the result cache.
+    Cached,
+    /// An undo step ran.
+    Compensate,
+    /// An operator set a switch.
+    ToolDisabled,
+    /// A switch was lifted.
+    ToolEnabled,
+    /// Nobody decided in time.
+    Expired,
+    /// One of several approvals that the call needs was given.
+    ApprovalCounted,
+    /// An operator accepted a changed definition.
+    DefinitionAccepted,
+    /// Older records were removed.
+    Pruned,
+}
+
+/// How a call that started ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    /// With a result.
+    Completed,
+    /// With a failure.
+    Error,
+    /// Its caller stopped waiting.
+    Timeout,
+    /// Nobody knows whether it had its effect.
+    Unknown,
+}
+
+/// The place and hash of a record, written `SEQ:HASH`. The default stands before the first record.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    /// The record's `seq`.
+    pub seq: u64,
+    /// The record's `hash`.
+    pub hash: String,
+}
+
+impl Default for Head {
+    fn default() -> Self {
+        Self { seq: 0, hash: "0".repeat(64) }
+    }
+}
+
+impl fmt::Display for Head {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.seq, self.hash)
+    }
+}
+
+impl FromStr for Head {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = || {
+            let (seq, hash) = text.trim().split_once(':')?;
+            let hash = const_hex::decode_to_array::<_, 32>(hash).ok()?;
+            Some(Self { seq: seq.parse().ok()?, hash: const_hex::encode(hash) })
+        };
+        parse().ok_or("expected SEQ:HASH, as `cameleer audit head` prints it")
+    }
+}
+
+/// The parts of a line that chain it, taken only from a line that matches its own hash.
+pub(super) struct Link<'a> {
+    pub(super) seq: u64,
+    pub(super) prev: &'a str,
+    pub(super) hash: &'a str,
+}
+
+impl<'a> Link<'a> {
+    pub(super) fn of(line: &'a [u8]) -> Option<Self> {
+        fn last_field<'a>(text: &'a [u8], opening: &str) -> Option<(&'a [u8], &'a str)> {
+            let (before, hex) = text.strip_suffix(b"\"")?.split_last_chunk::<64>()?;
+            Some((before.strip_suffix(opening.as_bytes())?, str::from_utf8(hex).ok()?))
+        }
+        let (body, hash) = last_field(line.strip_suffix(b"}")?, r#","hash":""#)?;
+        let (_, prev) = last_field(body, r#","prev":""#)?;
+        let digits = body.strip_prefix(br#"{"seq":"#)?.split(|byte| *byte == b',').next()?;
+        let seq = str::from_utf8(digits).ok()?.parse().ok().filter(|seq| *seq > 0)?;
+        let actual: [u8; 32] = Sha256::new().chain_update(body).chain_update(b"}").finalize().into();
+        (const_hex::Buffer::<32>::new().format(&actual) == hash).then_some(Self { seq, prev, hash })
+    }
+}

@@ -1,0 +1,90 @@
+//! Everything that is particular to Unix: file modes, socket addresses, users and signals.
+
+use std::fs::{DirBuilder, File, Metadata, OpenOptions};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::process::{self, Pid, Signal};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Creates `path` and its missing parents, for their owner alone.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Options that create a file for its owner alone.
+pub fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.mode(0o600);
+    options
+}
+
+/// Whether two sets of metadata are of one file.
+pub fn same_file(a: &Metadata, b: &Metadata) -> bool {
+    (a.dev(), a.ino()) == (b.dev(), b.ino())
+}
+
+/// A path to a socket that fits a socket address, however deep its folder is.
+#[derive(Debug)]
+pub struct SocketPath {
+    path: PathBuf,
+    _folder: Option<File>,
+}
+
+impl SocketPath {
+    /// Reaches `socket` through its open folder if its own path is too long.
+    pub fn new(socket: &Path) -> io::Result<Self> {
+        // The shortest `sun_path` in use has 104 bytes.
+        match (socket.parent(), socket.file_name()) {
+            (Some(folder), Some(name)) if socket.as_os_str().len() >= 100 => {
+                let folder = File::open(folder)?;
+                let path = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name);
+                Ok(Self { path, _folder: Some(folder) })
+            }
+            _ => Ok(Self { path: socket.to_owned(), _folder: None }),
+        }
+    }
+
+    /// The path to bind or connect to, good while `self` lives.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+/// The user that this process runs as.
+pub fn own_uid() -> u32 {
+    process::geteuid().as_raw()
+}
+
+/// The name of a user, or the number if it has none.
+pub fn user_name(uid: u32) -> String {
+    uzers::get_user_by_uid(uid).map_or_else(|| uid.to_string(), |user| user.name().to_string_lossy().into())
+}
+
+/// Catches SIGTERM and SIGINT from now on, and completes at the first.
+pub fn termination() -> io::Result<impl Future<Output = ()> + Send + Sync + use<>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+/// Leaves the terminal's session, so that closing it does not end this process.
+pub fn detach() -> io::Result<()> {
+    process::setsid()?;
+    Ok(())
+}
+
+/// Sends SIGKILL to a process.
+pub fn kill(pid: u32) -> io::Result<()> {
+    Ok(process::kill_process(to_pid(pid)?, Signal::KILL)?)
+}
+
+fn to_pid(pid: u32) -> io::Result<Pid> {
+    i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or_else(|| io::ErrorKind::InvalidInput.into())
+}

@@ -1,0 +1,305 @@
+//! A process's life as an integration: open the store, publish tools, serve, stop.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use cameleer_control_proto::home::Announcement;
+use cameleer_control_proto::reply::Hello;
+use cameleer_control_proto::{PROTOCOL, VERSION, platform, text};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::control::{self, ControlSocket};
+use crate::http::Listener;
+use crate::store::Store;
+use crate::{
+    AiRegistry, AuditFileError, Config, Control, Faults, Provenance, StoreError, audit_file, envelope,
+    switch, upkeep,
+};
+
+/// How long answers that are ready get to reach their callers at a stop.
+const LAST_ANSWERS: Duration = Duration::from_secs(2);
+
+/// An integration whose store is open, and which nobody can reach yet.
+pub struct Agent {
+    registry: AiRegistry,
+    router: Option<Router>,
+    closing: CancellationToken,
+}
+
+/// Why an integration cannot start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// Its configuration is wrong.
+    #[error(transparent)]
+    Faults(#[from] Faults),
+    /// Its store cannot be opened.
+    #[error("cannot open the store {location}: {source}")]
+    Store {
+        /// Where the store is.
+        location: String,
+        /// What is wrong.
+        source: StoreError,
+    },
+    /// Its default name belongs to an integration from somewhere else.
+    #[error(
+        "the name `{name}` belongs to the integration in {}{}, whose switches and results this one would take over",
+        owner.folder.display(),
+        owner.profile.as_ref().map_or(" with no profile".into(), |profile| format!(" with the profile `{profile}`"))
+    )]
+    NameTaken {
+        /// The name.
+        name: String,
+        /// Who used it first.
+        owner: Provenance,
+    },
+    /// Its audit file cannot be continued.
+    #[error("cannot continue the audit file {}: {source}", path.display())]
+    AuditFile {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong.
+        source: AuditFileError,
+    },
+    /// Its port cannot be bound.
+    #[error("cannot listen on {address}: {source}")]
+    Listen {
+        /// The address.
+        address: SocketAddr,
+        /// What is wrong.
+        source: io::Error,
+    },
+    /// Its record or socket cannot be made.
+    #[error("cannot open the control socket in {}: {source}", folder.display())]
+    Socket {
+        /// Where they go.
+        folder: PathBuf,
+        /// What is wrong.
+        source: io::Error,
+    },
+}
+
+impl Agent {
+    /// Opens the store, and takes over what dead processes left in it.
+    pub async fn open(config: Config) -> Result<Self, StartError> {
+        let location = Store::path_of(&config).map_or("in memory".into(), |path| path.display().to_string());
+        let failed = |source| StartError::Store { location: location.clone(), source };
+        let registry = AiRegistry::open(config).await.map_err(failed)?;
+        let (store, config) = (&registry.0.store, &registry.0.config);
+        if let Some(here) = &config.provenance
+            && let Some(owner) = store.tie(here.clone()).await.map_err(failed)?
+            && !here.name_is_chosen
+        {
+            return Err(StartError::NameTaken { name: config.name.clone(), owner });
+        }
+        if let Some(path) = &config.audit.file {
+            audit_file::open(path, store)
+                .await
+                .map_err(|source| StartError::AuditFile { path: path.clone(), source })?;
+        }
+        upkeep::recover(&registry).await.map_err(failed)?;
+        store.sweep().await.map_err(failed)?;
+
+        tracing::info!("the store is {location} ({})", if store.is_new { "new" } else { "existing" });
+        for switch in registry.0.switchboard.find(|_| true) {
+            tracing::info!("starting with tools disabled by {}", text::visible(&switch.describe()));
+        }
+        match store.waiting_count().await.map_err(failed)? {
+            0 => {}
+            waiting => {
+                tracing::info!("starting with {waiting} call(s) waiting: see `cameleer tool approvals`")
+            }
+        }
+        Ok(Self { registry, router: None, closing: CancellationToken::new() })
+    }
+
+    /// Where tools are published and called.
+    pub fn registry(&self) -> &AiRegistry {
+        &self.registry
+    }
+
+    /// Serves `router` on the integration's listener, behind its guards.
+    pub fn mount(&mut self, router: Router) {
+        self.router = Some(self.router.take().unwrap_or_default().merge(router));
+    }
+
+    /// Cancelled at a stop, once the running calls have finished: the time to end open streams.
+    pub fn closing(&self) -> CancellationToken {
+        self.closing.clone()
+    }
+
+    /// Starts to serve. From when this returns, `cameleer ps` lists the process.
+    pub async fn serve(self) -> Result<Serving, StartError> {
+        let Self { registry, router, closing } = self;
+        check_published(&registry)?;
+        let (config, instance) = (&registry.0.config, registry.0.store.instance());
+        let no_port = |source| StartError::Listen { address: config.server.address, source };
+        let no_socket = |source| StartError::Socket { folder: config.home.run_dir(), source };
+
+        let needs_port = router.is_some() || config.server.console;
+        let listener =
+            if needs_port { Some(Listener::bind(&config.server).await.map_err(no_port)?) } else { None };
+        let hello = Arc::new(Hello {
+            protocol: PROTOCOL,
+            version: VERSION.into(),
+            instance: instance.to_owned(),
+            name: config.name.clone(),
+            pid: std::process::id(),
+            url: listener.as_ref().map(Listener::url).transpose().map_err(no_port)?,
+            started_at: config.clock.now(),
+            store: registry.0.store.location(),
+        });
+        let control = Control { registry: registry.clone(), hello, stop: CancellationToken::new() };
+        // Listing clears away what dead processes left. Failing at that is no reason not to start.
+        let _ = config.home.instances();
+        let announcement = config.home.announce(instance).map_err(no_socket)?;
+        let socket = ControlSocket::bind(&config.home.socket(instance)).map_err(no_socket)?;
+        // Before the process is listed, so that whoever finds it can stop it gently.
+        let termination = Box::pin(platform::termination().map_err(no_socket)?);
+
+        let (mut chores, answering) = (JoinSet::new(), TaskTracker::new());
+        chores.spawn(socket.serve(control.clone(), answering.clone()));
+        chores.spawn(upkeep::run(registry.clone()));
+        chores.spawn(envelope::send_notices(registry.clone()));
+        if let Some(listener) = listener {
+            let console = config.server.console.then(|| control::console_routes(control.clone()));
+            let router = router.unwrap_or_default().merge(console.unwrap_or_default());
+            chores.spawn(answering.track_future(listener.serve(
+                router,
+                config.server.clone(),
+                closing.clone(),
+            )));
+        }
+        announcement.publish(&control.hello).map_err(no_socket)?;
+        Ok(Serving { control, termination, closing, chores, answering, announcement })
+    }
+}
+
+/// What can be checked only once every tool is there.
+fn check_published(registry: &AiRegistry) -> Result<(), Faults> {
+    let tools = registry.tools();
+    let mut faults = Faults::default();
+    faults.keep(
+        registry.0.config.check_disabled_tools(&tools.iter().map(|tool| tool.name()).collect::<Vec<_>>()),
+    );
+    for endpoint in tools.iter().flat_map(|tool| tool.endpoints()).filter(|_| !registry.has_endpoints()) {
+        faults.push(
+            endpoint
+                .fault("this host cannot send to endpoints")
+                .hint("give it a way with `AiRegistry::set_endpoints`"),
+        );
+    }
+    faults.or(())
+}
+
+impl Config {
+    /// Checks that every name in `camel.ai.disabled-tools` is one of `tools`: a misspelt one would leave its tool on.
+    pub fn check_disabled_tools(&self, tools: &[&str]) -> Result<(), Faults> {
+        let mut faults = Faults::default();
+        if let Some(setting) = &self.disabled_tools {
+            for name in
+                setting.items().iter().filter(|name| !tools.iter().any(|tool| switch::matches(name, tool)))
+            {
+                faults.push(
+                    setting
+                        .fault(format!("nothing publishes a tool `{name}`"))
+                        .suggest(name, tools.iter().copied()),
+                );
+            }
+        }
+        faults.or(())
+    }
+}
+
+/// An integration that serves. Dropping it is a crash as far as the store can tell: call [`stop`](Self::stop).
+pub struct Serving {
+    control: Control,
+    termination: Pin<Box<dyn Future<Output = ()> + Send + Sync>>,
+    closing: CancellationToken,
+    chores: JoinSet<()>,
+    answering: TaskTracker,
+    announcement: Announcement,
+}
+
+impl Serving {
+    /// Where tools are published and called.
+    pub fn registry(&self) -> &AiRegistry {
+        &self.control.registry
+    }
+
+    /// The door for operators' commands.
+    pub fn control(&self) -> &Control {
+        &self.control
+    }
+
+    /// The base address of the listener, if there is one.
+    pub fn url(&self) -> Option<&str> {
+        self.control.hello.url.as_deref()
+    }
+
+    /// Completes at SIGTERM, at SIGINT, or when an operator asks for a stop. The signals no longer end the
+    /// process by themselves, so a host must wait for this.
+    pub async fn stop_requested(&mut self) {
+        let stop = self.control.stop.clone();
+        if !stop.is_cancelled() {
+            stop.run_until_cancelled(&mut self.termination).await;
+            stop.cancel();
+        }
+    }
+
+    /// Serves until a stop is [requested](Self::stop_requested), and then stops.
+    pub async fn until_stopped(mut self) {
+        self.stop_requested().await;
+        self.stop().await;
+    }
+
+    /// Refuses new calls, lets the running ones finish, and closes the store. A second signal cuts that short.
+    pub async fn stop(mut self) {
+        let registry = &self.control.registry;
+        let (tasks, patience) = (&registry.0.tasks, registry.0.config.shutdown_timeout);
+        tasks.close();
+        if !tasks.is_empty() {
+            tracing::info!(
+                "stopping: {} running call(s) get {} to finish",
+                tasks.len(),
+                humantime::format_duration(patience)
+            );
+        }
+        let impatience = async {
+            match platform::termination() {
+                Ok(signal) => signal.await,
+                Err(_) => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            _ = timeout(patience, tasks.wait()) => {}
+            () = impatience => {}
+        }
+        if !tasks.is_empty() {
+            tracing::warn!("{} call(s) are cut short: their outcome will be unknown", tasks.len());
+        }
+        self.closing.cancel();
+        self.answering.close();
+        let _ = timeout(LAST_ANSWERS, self.answering.wait()).await;
+        self.chores.shutdown().await;
+
+        let recorded = async {
+            registry.record_switches().await?;
+            registry.0.store.head().await
+        };
+        let recorded = recorded.await;
+        audit_file::catch_up(registry).await;
+        if let Err(error) = registry.0.store.close().await.and(recorded) {
+            tracing::error!("the store was not closed cleanly: {error}");
+        }
+        tracing::info!("stopped");
+        drop(self.announcement);
+    }
+}

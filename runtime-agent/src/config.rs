@@ -1,0 +1,192 @@
+//! The `camel.ai.*` and `camel.server.*` properties that the agent itself reads.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use cameleer_control_proto::home::Home;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::store::Clock;
+use crate::{Fault, Faults, OperatorTokens, Options, Origin, Setting};
+
+/// How an integration is set up.
+#[derive(Debug, Clone)]
+pub struct Config {
+    /// Where its record, socket and state go.
+    pub home: Home,
+    /// The log that `cameleer log` shows, if the host writes one.
+    pub log: Option<PathBuf>,
+    /// Where it is started from, if its name should stay tied to that.
+    pub provenance: Option<Provenance>,
+    /// Lets a definition change under the same version while the process runs, for development.
+    pub unpinned: bool,
+    /// The HTTP listener.
+    pub server: ServerConfig,
+    pub(crate) name: String,
+    pub(crate) in_memory: bool,
+    pub(crate) disabled_tools: Option<Setting>,
+    pub(crate) manifest: Option<PathBuf>,
+    pub(crate) audit: AuditConfig,
+    pub(crate) limits: Limits,
+    pub(crate) shutdown_timeout: Duration,
+    pub(crate) clock: Clock,
+}
+
+/// The folder and profile that an integration is started from.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Provenance {
+    /// The folder of its first file.
+    pub folder: PathBuf,
+    /// Its profile.
+    pub profile: Option<String>,
+    /// Whether the user chose the name, and so means the store that goes with it.
+    #[serde(skip)]
+    pub name_is_chosen: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct AuditConfig {
+    pub(crate) enabled: bool,
+    pub(crate) file: Option<PathBuf>,
+    pub(crate) max_records: u64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) calls_in_flight: usize,
+    pub(crate) waiting_per_principal: u64,
+    pub(crate) waiting: u64,
+    pub(crate) stored_calls: u64,
+    pub(crate) result_size: usize,
+    pub(crate) json_depth: usize,
+    pub(crate) call_depth: usize,
+    pub(crate) cache_size: usize,
+    pub(crate) undo_window: Duration,
+}
+
+/// The one HTTP listener, which MCP, the dev console and routes share.
+#[derive(Debug, Clone)]
+pub struct ServerConfig {
+    /// The address to bind.
+    pub address: SocketAddr,
+    /// The address that clients use, if a proxy stands in front.
+    pub public_url: Option<Url>,
+    /// The largest request, over HTTP and the control socket.
+    pub max_body_size: usize,
+    /// The operators who may use the dev console.
+    pub tokens: OperatorTokens,
+    pub(crate) console: bool,
+    pub(crate) allowed_origins: Vec<String>,
+}
+
+impl ServerConfig {
+    /// Whether only this machine can reach the listener.
+    pub fn is_local(&self) -> bool {
+        self.address.ip().is_loopback() && self.public_url.is_none()
+    }
+
+    fn read(options: &mut Options) -> Self {
+        let host = options.read("camel.server.host", |it| match it.value.trim() {
+            "localhost" => Ok(IpAddr::V4(Ipv4Addr::LOCALHOST)),
+            host => host.trim_matches(['[', ']']).parse().map_err(|_| it.expected("an IP address")),
+        });
+        let port = options.number("camel.server.port").unwrap_or(8080);
+        let public_url = options.filled("camel.server.public-url").and_then(|it| {
+            let url = Url::parse(it.value.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+            options.faults().keep(url.ok_or_else(|| it.expected("an http or https address")))
+        });
+        let tokens = options.filled("camel.server.dev-console-tokens");
+        let tokens = tokens.and_then(|it| options.faults().keep(OperatorTokens::parse(&it)));
+        Self {
+            address: SocketAddr::new(host.unwrap_or(Ipv4Addr::LOCALHOST.into()), port),
+            public_url,
+            max_body_size: options.size("camel.server.max-body-size").unwrap_or(4 << 20),
+            tokens: tokens.unwrap_or_else(OperatorTokens::generate),
+            console: options.flag("camel.server.dev-console-enabled").unwrap_or(false),
+            allowed_origins: options.list("camel.server.mcp-allowed-origins"),
+        }
+    }
+}
+
+impl Config {
+    /// The defaults, for the integration `name`.
+    pub fn new(name: &str) -> Result<Self, Faults> {
+        Self::with_properties(name, [])
+    }
+
+    /// The defaults, changed by properties such as `("camel.ai.store", "memory")`.
+    pub fn with_properties<'a>(
+        name: &str,
+        properties: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Result<Self, Faults> {
+        let mut options: Options =
+            properties.into_iter().map(|(key, value)| Setting::new(key, value)).collect();
+        let home = Home::from_env().map_err(|error| Origin::Code.fault(error.to_string()))?;
+        let config = Self::read(name, home, &mut options);
+        options.finish("property").map(|()| config)
+    }
+
+    /// Takes the agent's properties out of `options`, and leaves its faults there.
+    pub fn read(name: &str, home: Home, options: &mut Options) -> Self {
+        options.faults().keep(check_name(name));
+        let stores = [("sqlite", false), ("memory", true)];
+        let in_memory = options.read("camel.ai.store", |it| {
+            let store = stores.iter().find(|(word, _)| *word == it.value.trim());
+            store.map(|(_, in_memory)| *in_memory).ok_or_else(|| it.fault("expected `sqlite` or `memory`"))
+        });
+        Self {
+            home,
+            log: None,
+            provenance: None,
+            unpinned: false,
+            server: ServerConfig::read(options),
+            name: name.to_owned(),
+            in_memory: in_memory.unwrap_or(false),
+            disabled_tools: options.take("camel.ai.disabled-tools"),
+            manifest: options.path("camel.ai.manifest"),
+            audit: AuditConfig {
+                enabled: options.flag("camel.ai.audit.enabled").unwrap_or(true),
+                file: options.path("camel.ai.audit.file"),
+                max_records: options.number::<u32>("camel.ai.audit.max-records").unwrap_or(1000).into(),
+            },
+            limits: Limits {
+                calls_in_flight: options.number("camel.ai.max-calls-in-flight").unwrap_or(1024),
+                waiting_per_principal: options.number("camel.ai.max-waiting-calls").unwrap_or(100),
+                waiting: options.number("camel.ai.max-waiting-calls-total").unwrap_or(100_000),
+                stored_calls: options.number("camel.ai.max-stored-calls").unwrap_or(10_000_000),
+                result_size: options.size("camel.ai.max-result-size").unwrap_or(8 << 20),
+                // A stored call must parse again, and the JSON parser stops at 128 levels.
+                json_depth: options.number("camel.ai.max-json-depth").unwrap_or(64).min(100),
+                call_depth: options.number("camel.ai.max-call-depth").unwrap_or(16),
+                cache_size: options.size("camel.ai.cache-size").unwrap_or(64 << 20),
+                undo_window: options.period("camel.ai.undo-window").unwrap_or(Duration::from_hours(7 * 24)),
+            },
+            shutdown_timeout: options
+                .duration("camel.ai.shutdown-timeout")
+                .unwrap_or(Duration::from_secs(45)),
+            clock: Clock::default(),
+        }
+    }
+
+    /// The integration's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The largest result of a call, in bytes.
+    pub fn max_result_size(&self) -> usize {
+        self.limits.result_size
+    }
+}
+
+/// A name becomes a file name, and is matched by patterns.
+fn check_name(name: &str) -> Result<(), Fault> {
+    let fits = |c: char| c.is_alphanumeric() || " -_.+@()".contains(c) || ('\u{300}'..'\u{370}').contains(&c);
+    if name.is_empty() || name.len() > 128 || name.starts_with(['.', '-']) || !name.chars().all(fits) {
+        let fault = Origin::Code.fault(format!("`{name}` cannot be an integration's name"));
+        return Err(fault.hint("choose one with --name, of letters, digits, `-` and `_`"));
+    }
+    Ok(())
+}

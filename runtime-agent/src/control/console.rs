@@ -1,0 +1,205 @@
+//! The dev console's JSON endpoints, under `/q/dev`.
+
+use std::convert::Infallible;
+
+use axum::Router;
+use axum::body::{Body, Bytes};
+use axum::extract::{FromRequest, FromRequestParts, Path, Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use cameleer_control_proto::command::{Decide, Switch};
+use cameleer_control_proto::frame::HEARTBEAT;
+use cameleer_control_proto::reply::{Reply, SwitchResult, SwitchResults};
+use cameleer_control_proto::{Command, text};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use super::{Control, Operator};
+use crate::{Error, ErrorCode};
+
+pub(crate) fn routes(control: Control) -> Router {
+    Router::new()
+        .route("/q/dev", get(index))
+        .route("/q/dev/tools", get(tools))
+        .route("/q/dev/tools/{name}/disable", post(disable))
+        .route("/q/dev/tools/{name}/enable", post(enable))
+        .route("/q/dev/approvals", get(approvals))
+        .route("/q/dev/approvals/{handle}/approve", post(approve))
+        .route("/q/dev/approvals/{handle}/deny", post(deny))
+        // The command line's own two: the socket's handshake and request, over HTTP.
+        .route("/q/dev/hello", get(hello))
+        .route("/q/dev/command", post(command))
+        .with_state(control)
+}
+
+async fn index() -> Response {
+    document(StatusCode::OK, &json!({"tools": "/q/dev/tools", "approvals": "/q/dev/approvals"}))
+}
+
+async fn tools(State(control): State<Control>, headers: HeaderMap) -> Result<Response, Failure> {
+    let is_open = control.registry.0.config.server.is_local() && !headers.contains_key(header::AUTHORIZATION);
+    if !is_open {
+        verify(&control, &headers)?;
+    }
+    let mut list = super::show::list(&control.registry).await?;
+    if is_open {
+        // Who switched a tool off, why and for whom is for operators.
+        list.tools.iter_mut().for_each(|tool| tool.switches.clear());
+    }
+    Ok(document(StatusCode::OK, &list))
+}
+
+async fn disable(
+    door: Door,
+    Path(tool): Path<String>,
+    Sent(switch): Sent<Switch>,
+) -> Result<Response, Failure> {
+    door.execute(Command::Disable(Switch { tool, ..switch })).await
+}
+
+async fn enable(
+    door: Door,
+    Path(tool): Path<String>,
+    Sent(switch): Sent<Switch>,
+) -> Result<Response, Failure> {
+    let reply = door.control.execute(Command::Enable(Switch { tool, ..switch }), &door.operator).await?;
+    let is_held =
+        |it: SwitchResults| it.results.iter().any(|result| matches!(result, SwitchResult::Failed { .. }));
+    let status = if serde_json::from_value(reply.clone()).is_ok_and(is_held) {
+        StatusCode::CONFLICT
+    } else {
+        StatusCode::OK
+    };
+    Ok(document(status, &reply))
+}
+
+async fn approvals(door: Door) -> Result<Response, Failure> {
+    door.execute(Command::Approvals).await
+}
+
+async fn approve(
+    door: Door,
+    Path(handle): Path<String>,
+    Sent(decide): Sent<Decide>,
+) -> Result<Response, Failure> {
+    door.execute(Command::Approve(Decide { handle, ..decide })).await
+}
+
+async fn deny(
+    door: Door,
+    Path(handle): Path<String>,
+    Sent(decide): Sent<Decide>,
+) -> Result<Response, Failure> {
+    door.execute(Command::Deny(Decide { handle, ..decide })).await
+}
+
+async fn hello(door: Door) -> Response {
+    document(StatusCode::OK, &Reply::Ok(&door.control.hello))
+}
+
+/// Answers as the socket does: empty lines while it works, and then the reply.
+async fn command(door: Door, request: Request) -> Result<Response, Failure> {
+    let request = body(request, &door.control).await?;
+    let work = tokio::spawn(async move { door.control.handle(&request, &door.operator).await });
+    let lines = futures_util::stream::unfold(Some(work), async |work| {
+        let mut work = work?;
+        Some(match tokio::time::timeout(HEARTBEAT, &mut work).await {
+            Ok(done) => (Ok::<_, Infallible>(text::json(&Reply::from(done.ok()?)) + "\n"), None),
+            Err(_) => (Ok("\n".to_owned()), Some(work)),
+        })
+    });
+    // The last header keeps a proxy from holding the heartbeats back.
+    let headers =
+        [("content-type", "application/json"), ("cache-control", "no-store"), ("x-accel-buffering", "no")];
+    Ok((headers, Body::from_stream(lines)).into_response())
+}
+
+/// A request from a verified operator.
+struct Door {
+    control: Control,
+    operator: Operator,
+}
+
+impl Door {
+    async fn execute(self, command: Command) -> Result<Response, Failure> {
+        Ok(document(StatusCode::OK, &self.control.execute(command, &self.operator).await?))
+    }
+}
+
+impl FromRequestParts<Control> for Door {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, control: &Control) -> Result<Self, Failure> {
+        Ok(Self { control: control.clone(), operator: verify(control, &parts.headers)? })
+    }
+}
+
+fn verify(control: &Control, headers: &HeaderMap) -> Result<Operator, Error> {
+    let holder = control.registry.0.config.server.tokens.holder(headers);
+    holder.map(|name| Operator::Token(name.to_owned())).ok_or_else(|| {
+        Error::new(ErrorCode::NoPermission, "the dev console needs an operator's token")
+            .hint("`cameleer console` prints it; send it as `Authorization: Bearer TOKEN`, or put it in CAMELEER_TOKEN")
+    })
+}
+
+/// An optional JSON body, whatever its `Content-Type` says: `curl -d` names another.
+struct Sent<T>(T);
+
+impl<T: DeserializeOwned + Default> FromRequest<Control> for Sent<T> {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, control: &Control) -> Result<Self, Failure> {
+        let body = body(request, control).await?;
+        let parsed =
+            if body.trim_ascii().is_empty() { Ok(T::default()) } else { serde_json::from_slice(&body) };
+        let unreadable = |error: serde_json::Error| {
+            Error::new(
+                ErrorCode::BadRequest,
+                format!("the body cannot be read: {}", text::cut(&error.to_string(), 200)),
+            )
+        };
+        Ok(Self(parsed.map_err(unreadable)?))
+    }
+}
+
+async fn body(request: Request, control: &Control) -> Result<Bytes, Error> {
+    let limit = control.registry.0.config.server.max_body_size;
+    axum::body::to_bytes(request.into_body(), limit).await.map_err(|_| super::too_large(limit as u64))
+}
+
+struct Failure(Error);
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        use ErrorCode as Code;
+        let status = match self.0.code {
+            Code::NoPermission => StatusCode::UNAUTHORIZED,
+            Code::UnknownTool | Code::UnknownHandle => StatusCode::NOT_FOUND,
+            Code::BadRequest | Code::AmbiguousHandle => StatusCode::BAD_REQUEST,
+            Code::StoreUnavailable | Code::Busy => StatusCode::SERVICE_UNAVAILABLE,
+            Code::OutcomeUnknown | Code::Failed => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::CONFLICT,
+        };
+        let challenge =
+            (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (challenge, document(status, &Reply::<()>::Error(self.0))).into_response()
+    }
+}
+
+fn document(status: StatusCode, body: &impl Serialize) -> Response {
+    let headers = [
+        ("content-type", "application/json"),
+        ("cache-control", "no-store"),
+        ("x-content-type-options", "nosniff"),
+    ];
+    (status, headers, text::json(body) + "\n").into_response()
+}

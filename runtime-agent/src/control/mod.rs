@@ -1,0 +1,159 @@
+//! The one door for operators. The socket and the dev console only carry a command here, so they cannot differ.
+
+mod console;
+mod operator;
+mod show;
+mod socket;
+mod switches;
+
+use std::sync::Arc;
+
+use cameleer_control_proto::command::{Call, Request};
+use cameleer_control_proto::reply::{CallReply, Compensation, Console, Hello};
+use cameleer_control_proto::{Command, PROTOCOL, VERSION, home, text};
+use serde::Serialize;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::console::routes as console_routes;
+pub use self::operator::{Operator, OperatorTokens};
+pub(crate) use self::socket::ControlSocket;
+use crate::{AiRegistry, Error, ErrorCode, ToolCall};
+
+/// Carries out operators' commands on one process.
+#[derive(Clone)]
+pub struct Control {
+    pub(crate) registry: AiRegistry,
+    pub(crate) hello: Arc<Hello>,
+    /// Cancelled to ask the process to stop.
+    pub(crate) stop: CancellationToken,
+}
+
+impl Control {
+    /// Carries out `command` for `operator`, whom the caller has verified.
+    pub async fn execute(&self, command: Command, operator: &Operator) -> Result<Value, Error> {
+        let registry = &self.registry;
+        let store = &registry.0.store;
+        Ok(match command {
+            Command::List => json(show::list(registry).await?),
+            Command::Approvals => json(show::approvals(registry).await?),
+            Command::Show(name) => json(show::one(registry, &name).await?),
+            Command::Disable(switch) => json(registry.disable_as(switch, operator).await?),
+            Command::Enable(switch) => json(registry.enable_as(switch, operator).await?),
+            Command::Approve(decide) => json(CallReply::from(registry.approve_as(decide, operator).await?)),
+            Command::Deny(decide) => json(CallReply::from(registry.deny_as(decide, operator).await?)),
+            Command::Call(call) => json(self.call(call, operator).await?),
+            Command::Compensate { conversation } => json(self.compensate(&conversation, operator).await?),
+            Command::AuditHead => {
+                let head = store.head().await?;
+                crate::audit_file::catch_up(registry).await;
+                json(head)
+            }
+            Command::AuditPage { after, through } => json(store.audit_page(after, through).await?),
+            Command::Log { from } => {
+                let unsupported = || {
+                    Error::new(
+                        ErrorCode::Unsupported,
+                        format!("`{}` keeps its log elsewhere", registry.name()),
+                    )
+                };
+                let path = registry.0.config.log.as_ref().ok_or_else(unsupported)?;
+                let unreadable =
+                    |error| Error::new(ErrorCode::Failed, format!("cannot read {}: {error}", path.display()));
+                json(home::read_log(path, from).map_err(unreadable)?)
+            }
+            Command::Console => json(self.console()?),
+            Command::Stop => {
+                tracing::info!("{} asked for a stop", text::visible(&operator.to_string()));
+                self.stop.cancel();
+                Value::Null
+            }
+        })
+    }
+
+    /// Reads a request from either carrier, and carries it out.
+    async fn handle(&self, request: &[u8], operator: &Operator) -> Result<Value, Error> {
+        let request: Request<Value> = serde_json::from_slice(request).map_err(|error| {
+            Error::new(
+                ErrorCode::BadRequest,
+                format!("this is not a request: {}", text::cut(&error.to_string(), 200)),
+            )
+        })?;
+        let mismatch = |what: String| {
+            let message = format!("`{}` runs Cameleer {VERSION}, which {what}", self.registry.name());
+            Error::new(ErrorCode::VersionMismatch, message)
+                .hint("use the `cameleer` command of the same version")
+        };
+        if request.protocol != PROTOCOL {
+            return Err(mismatch(format!("speaks protocol {PROTOCOL}, not {}", request.protocol)));
+        }
+        let command = serde_json::from_value(request.command).map_err(|error| {
+            mismatch(format!("does not know this command: {}", text::cut(&error.to_string(), 100)))
+        })?;
+        self.execute(command, operator).await
+    }
+
+    async fn call(&self, call: Call, operator: &Operator) -> Result<CallReply, Error> {
+        self.registry.tool(&call.tool).ok_or_else(|| self.registry.no_such_tool(&call.tool))?;
+        let mut tool_call = ToolCall::new(call.tool, call.arguments);
+        let caller = &mut tool_call.caller;
+        caller.principal = call.principal.unwrap_or_else(|| operator.to_string());
+        (caller.call_id, caller.conversation, caller.operator) =
+            (call.call_id, call.conversation, Some(operator.to_string()));
+        Ok(self.registry.call(tool_call).await.into())
+    }
+
+    async fn compensate(&self, conversation: &str, operator: &Operator) -> Result<Compensation, Error> {
+        let steps = self.registry.compensate_as(conversation, operator).await?;
+        if steps.is_empty() {
+            let message = format!(
+                "conversation `{}` has nothing to undo in `{}`",
+                text::cut(conversation, 256),
+                self.registry.name()
+            );
+            return Err(Error::new(ErrorCode::UnknownConversation, message));
+        }
+        Ok(Compensation { steps })
+    }
+
+    fn console(&self) -> Result<Console, Error> {
+        let server = &self.registry.0.config.server;
+        let base = server
+            .public_url
+            .as_ref()
+            .map(|url| url.as_str().trim_end_matches('/'))
+            .or(self.hello.url.as_deref());
+        match base.filter(|_| server.console) {
+            Some(base) => Ok(Console {
+                url: format!("{base}/q/dev"),
+                token: server.tokens.generated().map(str::to_owned),
+            }),
+            None => Err(Error::new(
+                ErrorCode::Unsupported,
+                format!("`{}` has no dev console", self.registry.name()),
+            )
+            .hint("start it with --console")),
+        }
+    }
+}
+
+fn json(reply: impl Serialize) -> Value {
+    serde_json::to_value(reply).expect("replies have string keys")
+}
+
+/// Words that an operator typed, where blank means none. They go into the chain, so they are limited.
+pub(crate) fn words(what: &str, typed: Option<&str>, longest: usize) -> Result<Option<String>, Error> {
+    match typed.map(str::trim).filter(|typed| !typed.is_empty()) {
+        Some(typed) if typed.len() > longest => {
+            Err(Error::new(ErrorCode::BadRequest, format!("{what} may have at most {longest} bytes")))
+        }
+        typed => Ok(typed.map(str::to_owned)),
+    }
+}
+
+pub(crate) fn too_large(limit: u64) -> Error {
+    Error::new(
+        ErrorCode::BadRequest,
+        format!("the request is larger than {limit} bytes (camel.server.max-body-size)"),
+    )
+}

@@ -1,0 +1,93 @@
+//! The commands that only look: `list`, `approvals` and `show`.
+
+use std::sync::atomic::Ordering;
+
+use cameleer_control_proto::reply::{
+    ApprovalRow, Approvals, Shown, ToolDetail, ToolList, ToolRow, ToolStatus,
+};
+
+use crate::store::{Intent, Lookup, Parked};
+use crate::switch::Switch;
+use crate::{AiRegistry, Error, Tool};
+
+pub(super) async fn list(registry: &AiRegistry) -> Result<ToolList, Error> {
+    // This read also brings in the switches of other processes.
+    let pending_approvals = registry.0.store.waiting_count().await?;
+    Ok(ToolList {
+        tools: registry.tools().iter().map(|tool| tool_row(registry, tool)).collect(),
+        pending_approvals,
+    })
+}
+
+pub(super) async fn approvals(registry: &AiRegistry) -> Result<Approvals, Error> {
+    let waiting = registry.0.store.waiting().await?;
+    Ok(Approvals { approvals: waiting.into_iter().map(|parked| approval_row(registry, parked)).collect() })
+}
+
+pub(super) async fn one(registry: &AiRegistry, name: &str) -> Result<Shown, Error> {
+    if let Some(tool) = registry.tool(name) {
+        let claimed = registry.0.store.running().await?;
+        return Ok(Shown::Tool(Box::new(ToolDetail {
+            row: tool_row(registry, &tool),
+            definition_hash: tool.definition.hash.clone(),
+            input_schema: tool.definition.input_schema().clone(),
+            output_schema: tool.definition.output_schema().cloned(),
+            envelope: tool.guards.describe(),
+            running: running(&tool, claimed.iter().map(|intent| &**intent)),
+        })));
+    }
+    match registry.0.store.look_up(name).await? {
+        Lookup::Waiting(parked) => Ok(Shown::Approval(Box::new(approval_row(registry, parked)))),
+        // Handles hold digits nearly always, and tools' names seldom.
+        missing @ Lookup::Missing(_) => {
+            let (no_tool, no_handle) = (registry.no_such_tool(name), registry.not_waiting(name, missing));
+            let suggests =
+                |error: &Error| error.hint.as_ref().is_some_and(|hint| hint.starts_with("did you mean"));
+            let is_handle =
+                !suggests(&no_tool) && (suggests(&no_handle) || name.contains(|c: char| c.is_ascii_digit()));
+            Err(if is_handle { no_handle } else { no_tool })
+        }
+        other => Err(registry.not_waiting(name, other)),
+    }
+}
+
+/// How many calls of `tool` run: the claimed ones in any process, and the read-only ones in this.
+pub(super) fn running<'a>(tool: &Tool, claimed: impl Iterator<Item = &'a Intent>) -> u64 {
+    claimed.filter(|intent| intent.tool == tool.name()).count() as u64 + tool.reading.load(Ordering::Relaxed)
+}
+
+fn tool_row(registry: &AiRegistry, tool: &Tool) -> ToolRow {
+    let (definition, now) = (&tool.definition, registry.0.config.clock.now());
+    let switches = registry.0.switchboard.find(|switch| switch.covers(tool.name(), now));
+    ToolRow {
+        integration: registry.name().to_owned(),
+        name: definition.name.clone(),
+        description: definition.description.clone(),
+        tags: definition.tags.clone(),
+        read_only: tool.is_read_only(),
+        destructive: definition.hints.destructive == Some(true),
+        version: definition.version.clone(),
+        status: if switches.iter().any(|it| it.principal.is_none()) {
+            ToolStatus::Disabled
+        } else {
+            ToolStatus::Enabled
+        },
+        switches: switches.iter().map(Switch::row).collect(),
+    }
+}
+
+fn approval_row(registry: &AiRegistry, Parked { approval, intent }: Parked) -> ApprovalRow {
+    ApprovalRow {
+        integration: registry.name().to_owned(),
+        handle: approval.handle,
+        tool: approval.tool,
+        principal: approval.principal,
+        arguments: intent.arguments.clone(),
+        reason: approval.reason,
+        requested_at: approval.requested_at,
+        expires_at: approval.expires_at,
+        call_id: intent.caller.call_id.clone(),
+        conversation_id: intent.caller.conversation_id().map(str::to_owned),
+        outcome_unknown: approval.outcome_unknown,
+    }
+}

@@ -1,0 +1,81 @@
+//! The one way to answer a caller: after its record has been committed.
+
+use cameleer_control_proto::audit::Entry;
+use tokio::sync::oneshot;
+
+use super::Refusal;
+use crate::store::{Claim, Intent};
+use crate::{AiRegistry, ToolCall, ToolResult};
+
+/// A result, and what the chain must say about it.
+pub(super) struct Answer {
+    pub(super) result: ToolResult,
+    /// What was decided. Nothing, if the store wrote the record together with a change of state.
+    pub(super) record: Option<Entry>,
+}
+
+impl Answer {
+    pub(super) fn new(result: ToolResult, record: Entry) -> Self {
+        Self { result, record: Some(record) }
+    }
+
+    pub(super) fn already_recorded(result: ToolResult) -> Self {
+        Self { result, record: None }
+    }
+}
+
+pub(super) struct Responder {
+    registry: AiRegistry,
+    /// Which call this is.
+    subject: Entry,
+    is_audited: bool,
+    reply: oneshot::Sender<ToolResult>,
+}
+
+impl Responder {
+    pub(super) fn new(registry: &AiRegistry, call: &ToolCall, reply: oneshot::Sender<ToolResult>) -> Self {
+        let tool_is_audited = registry.tool(&call.tool).is_none_or(|tool| tool.guards.audit);
+        Self {
+            registry: registry.clone(),
+            subject: Intent::bare_entry(&call.tool, &call.caller),
+            is_audited: (registry.0.config.audit.enabled && tool_is_audited)
+                || call.caller.operator.is_some(),
+            reply,
+        }
+    }
+
+    /// For an operator who waits for the run that they have set off.
+    pub(super) fn for_claim(
+        registry: &AiRegistry,
+        claim: &Claim,
+        reply: oneshot::Sender<ToolResult>,
+    ) -> Self {
+        Self { registry: registry.clone(), subject: claim.entry(), is_audited: true, reply }
+    }
+
+    pub(super) fn identify(&mut self, intent: &Intent) {
+        self.subject.arguments_digest = Some(intent.arguments_digest.clone());
+    }
+
+    pub(super) async fn refuse(self, refusal: Refusal) {
+        let answer = refusal.answer(self.subject.tool.as_deref().unwrap_or_default());
+        self.answer(answer).await;
+    }
+
+    /// Records and answers, and says whether the caller was still there.
+    pub(super) async fn answer(self, answer: Answer) -> bool {
+        let Answer { mut result, record } = answer;
+        if let Some(record) = record.filter(|_| self.is_audited) {
+            let Entry { tool, principal, call_id, conversation_id, arguments_digest, operator, .. } =
+                self.subject;
+            let name = tool.clone().unwrap_or_default();
+            let entry =
+                Entry { tool, principal, call_id, conversation_id, arguments_digest, operator, ..record };
+            // A refusal stands even if it cannot be recorded. A result does not leave without its record.
+            if let (Err(error), false) = (self.registry.0.store.append(entry).await, result.is_error()) {
+                result = Refusal::Store(error).answer(&name).result;
+            }
+        }
+        self.reply.send(result).is_ok()
+    }
+}

@@ -1,0 +1,91 @@
+//! Whether a call must wait for a person, and what its caller is told while it does.
+
+use cameleer_control_proto::text;
+
+use super::{Answer, authorize};
+use crate::store::{Approval, Intent, Vote, Wish};
+use crate::tool::ApprovalRule;
+use crate::{AiRegistry, Status, Tool, ToolResult};
+
+pub(super) fn wish(tool: &Tool, intent: &Intent, approved_by: Option<String>) -> Wish {
+    let reason = match &tool.guards.approval {
+        ApprovalRule::Never => None,
+        ApprovalRule::Always(reason) => Some((*reason).to_owned()),
+        ApprovalRule::When(rule) => match authorize::evaluate(rule, intent) {
+            Ok(matches) => matches.then(|| format!("it matches the rule {}", rule.source)),
+            // The reason goes into the chain, so it leaves out the value that stood in the way.
+            Err(problem) => {
+                tracing::info!(
+                    tool = intent.tool,
+                    "the approval rule could not be decided: {}",
+                    text::visible(&problem)
+                );
+                Some(format!("the rule {} could not be decided", rule.source))
+            }
+        },
+    };
+    match (reason, approved_by) {
+        (Some(reason), None) => Wish::Park(reason),
+        (_, approver) => Wish::Run(approver),
+    }
+}
+
+/// The answer for a call that has just been parked.
+pub(super) fn parked(registry: &AiRegistry, intent: &Intent, approval: &Approval) -> Answer {
+    let principal = text::visible(&approval.principal);
+    tracing::info!(tool = approval.tool, handle = approval.handle, %principal, "a call waits: {}", text::visible(&approval.reason));
+    registry.0.notice_due.notify_one();
+    Answer::already_recorded(waiting(registry, intent, approval, false))
+}
+
+pub(super) fn waiting(
+    registry: &AiRegistry,
+    intent: &Intent,
+    approval: &Approval,
+    is_repeat: bool,
+) -> ToolResult {
+    let Approval { tool, handle, .. } = approval;
+    let state = match (approval.outcome_unknown, is_repeat) {
+        (true, _) => format!(
+            "The outcome of this call of {tool} is unknown: it may or may not have had its effect. \
+             It will not run again unless an operator decides so (handle {handle})."
+        ),
+        (false, false) => format!(
+            "Approval required: this call of {tool} has not run, and waits for a person (handle {handle})."
+        ),
+        (false, true) => format!("This call of {tool} is still waiting for approval (handle {handle})."),
+    };
+    let how = match &intent.terms.approval_endpoint {
+        None if !approval.outcome_unknown => {
+            format!(" An operator approves it with: {}.", command(registry, "approve", handle))
+        }
+        _ => String::new(),
+    };
+    let text =
+        format!("{state}{how} Tell the user, and make the same call again later to learn the outcome.");
+    ToolResult {
+        handle: Some(handle.clone()),
+        duplicate: is_repeat,
+        ..ToolResult::new(Status::ApprovalRequired, text)
+    }
+}
+
+pub(super) fn denied(tool: &str, vote: &Vote, was_unknown: bool) -> ToolResult {
+    let by = &vote.approver;
+    let reason = vote.reason.as_ref().map(|reason| format!(" Reason: {reason}")).unwrap_or_default();
+    let text = if was_unknown {
+        format!(
+            "This call of {tool} had an unknown outcome, and {by} settled it: it is not run again.{reason}"
+        )
+    } else {
+        format!("This call of {tool} was denied by {by} and did not run.{reason}")
+    };
+    ToolResult::new(Status::Denied, text)
+}
+
+/// A command that a shell takes as it stands. A name never holds a quote.
+pub(super) fn command(registry: &AiRegistry, verb: &str, handle: &str) -> String {
+    let name = registry.name();
+    let quote = if name.contains([' ', '(', ')']) { "'" } else { "" };
+    format!("`cameleer tool {verb} {handle} {quote}{name}{quote}`")
+}

@@ -1,0 +1,40 @@
+//! Who may call, and with what. Whatever cannot be decided is refused.
+
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
+
+use super::Refusal;
+use crate::store::Intent;
+use crate::tool::NamedRule;
+use crate::{AiRegistry, Tool, ToolCall};
+
+/// `allowedRoles`, then `authorizationPolicy`.
+pub(super) async fn check_caller(registry: &AiRegistry, tool: &Tool, call: &ToolCall) -> Result<(), Refusal> {
+    if !tool.admits_roles(&call.caller.roles) {
+        return Err(Refusal::Caller("the caller lacks a role that it requires".into()));
+    }
+    let Some(setting) = &tool.guards.policy else { return Ok(()) };
+    let undecided = || Refusal::Caller("its authorization policy gave no answer".into());
+    let policy = registry.policy(&setting.value).ok_or_else(undecided)?;
+    let verdict = AssertUnwindSafe(policy.authorize(call)).catch_unwind();
+    match super::run::within(tool.guards.timeout, verdict).await {
+        Some(Ok(verdict)) => verdict.map_err(Refusal::Caller),
+        Some(Err(_)) | None => Err(undecided()),
+    }
+}
+
+/// `authorize`.
+pub(super) fn check_rule(tool: &Tool, intent: &Intent) -> Result<(), Refusal> {
+    let Some(rule) = &tool.guards.authorize else { return Ok(()) };
+    match evaluate(rule, intent) {
+        Ok(true) => Ok(()),
+        Ok(false) => Err(Refusal::Rule(format!("rule: {}", rule.source))),
+        Err(_) => Err(Refusal::Rule(format!("rule could not be decided: {}", rule.source))),
+    }
+}
+
+pub(super) fn evaluate(rule: &NamedRule, intent: &Intent) -> Result<bool, String> {
+    let matches = AssertUnwindSafe(|| rule.rule.matches(&intent.tool, &intent.arguments, &intent.caller));
+    std::panic::catch_unwind(matches).unwrap_or_else(|_| Err("the rule panicked".into()))
+}

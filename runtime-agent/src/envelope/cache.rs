@@ -1,0 +1,76 @@
+//! `cacheTtl`: results for the same arguments and principal, in this process's memory.
+
+use std::hash::RandomState;
+use std::sync::Arc;
+
+use cameleer_control_proto::audit::{Decision, Entry, Outcome};
+use quick_cache::Weighter;
+use quick_cache::sync::DefaultLifecycle;
+use tokio::time::Instant;
+
+use super::Answer;
+use crate::store::{Ending, Intent};
+use crate::{Tool, ToolResult};
+
+/// Bounded by the bytes that it holds. It may evict anything: a miss only costs a call.
+pub(crate) struct Cache(quick_cache::sync::Cache<String, Arc<Cached>, ByBytes, RandomState>);
+
+struct Cached {
+    result: ToolResult,
+    digest: Option<String>,
+    until: Instant,
+    bytes: usize,
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<String, Arc<Cached>> for ByBytes {
+    fn weight(&self, key: &String, cached: &Arc<Cached>) -> u64 {
+        (key.len() + size_of::<Cached>() + cached.bytes) as u64
+    }
+}
+
+impl Cache {
+    pub(crate) fn new(bytes: usize) -> Self {
+        Self(quick_cache::sync::Cache::with(
+            256,
+            bytes as u64,
+            ByBytes,
+            RandomState::new(),
+            DefaultLifecycle::default(),
+        ))
+    }
+
+    pub(super) fn answer(&self, tool: &Tool, intent: &Intent) -> Option<Answer> {
+        tool.guards.cache_ttl?;
+        let key = key(intent);
+        let cached = self.0.get(&key)?;
+        if cached.until <= Instant::now() {
+            self.0.remove(&key);
+            return None;
+        }
+        let record =
+            Entry { decision: Decision::Cached, result_digest: cached.digest.clone(), ..Entry::default() };
+        Some(Answer::new(cached.result.clone(), record))
+    }
+
+    pub(super) fn keep(&self, tool: &Tool, intent: &Intent, ending: &Ending) {
+        if let (Some(ttl), Outcome::Completed) = (tool.guards.cache_ttl, ending.outcome) {
+            let (result, digest) = (ending.result.clone(), ending.result_digest.clone());
+            // A structured result is held as text and as a tree, which is the larger.
+            let bytes = super::ending::size(&result) * if result.structured.is_some() { 4 } else { 1 };
+            self.0
+                .insert(key(intent), Arc::new(Cached { result, digest, until: Instant::now() + ttl, bytes }));
+        }
+    }
+
+    /// Forgets everything, because a tool or its guards may have changed.
+    pub(crate) fn clear(&self) {
+        self.0.clear();
+    }
+}
+
+fn key(intent: &Intent) -> String {
+    format!("{} {} {}", intent.tool, intent.arguments_digest, intent.caller.principal)
+}

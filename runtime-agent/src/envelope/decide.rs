@@ -1,0 +1,211 @@
+//! A person's decision on a waiting call. What runs is what was stored, under the rules of today.
+
+use std::sync::Arc;
+
+use cameleer_control_proto::audit::{Decision, Entry};
+use cameleer_control_proto::command::Decide;
+use cameleer_control_proto::text;
+use chrono::{DateTime, SecondsFormat, Utc};
+use tokio::sync::oneshot;
+
+use super::{Pass, Responder, approval, authorize, run};
+use crate::store::{Approval, Claim, Intent, Lookup, Parked, Undecided, Verdict, Vote};
+use crate::{AiRegistry, Error, ErrorCode, Operator, Tool, ToolCall, ToolResult};
+
+impl AiRegistry {
+    /// Runs the call that waits under `handle`, and returns its result. The record names this process's user
+    /// as the operator.
+    pub async fn approve(&self, handle: &str, approver: &str) -> Result<ToolResult, Error> {
+        let decide = Decide { handle: handle.into(), by: Some(approver.into()), reason: None };
+        self.approve_as(decide, &Operator::this_process()).await
+    }
+
+    /// Rejects the call that waits under `handle`. Its caller is told `reason`.
+    pub async fn deny(&self, handle: &str, approver: &str, reason: &str) -> Result<ToolResult, Error> {
+        let decide = Decide { handle: handle.into(), by: Some(approver.into()), reason: Some(reason.into()) };
+        self.deny_as(decide, &Operator::this_process()).await
+    }
+
+    /// Like [`approve`](Self::approve), for an operator whom the host has verified.
+    pub async fn approve_as(&self, decide: Decide, operator: &Operator) -> Result<ToolResult, Error> {
+        let (registry, vote) = (self.clone(), self.vote(&decide, operator)?);
+        let (refuse, refused) = oneshot::channel();
+        let (reply, result) = oneshot::channel();
+        // A task of its own: an operator who hangs up must not leave a claim that nobody runs.
+        self.spawn_for_operator(async move {
+            match registry.claim_approved(&decide.handle, vote).await {
+                Ok((tool, claim)) => {
+                    let pass = tool
+                        .as_ref()
+                        .filter(|_| claim.intent.undoes.is_none())
+                        .map_or_else(Pass::default, |it| it.breaker.force());
+                    let responder = Responder::for_claim(&registry, &claim, reply);
+                    run::claimed(&registry, tool, claim, pass, responder).await;
+                }
+                Err(error) => drop(refuse.send(error)),
+            }
+        })?;
+        match result.await {
+            Ok(result) => Ok(result),
+            Err(_) => Err(refused
+                .await
+                .unwrap_or_else(|_| Error::new(ErrorCode::OutcomeUnknown, "the run was cut short"))),
+        }
+    }
+
+    /// Like [`deny`](Self::deny), for an operator whom the host has verified.
+    pub async fn deny_as(&self, decide: Decide, operator: &Operator) -> Result<ToolResult, Error> {
+        let vote = self.vote(&decide, operator)?;
+        let denied = self.0.store.deny(decide.handle.clone(), vote.clone()).await?;
+        let Parked { approval, .. } = denied.map_err(|lookup| self.not_waiting(&decide.handle, lookup))?;
+        tracing::info!(
+            tool = approval.tool,
+            handle = approval.handle,
+            "denied by {}",
+            text::visible(&vote.approver)
+        );
+        Ok(approval::denied(&approval.tool, &vote, approval.outcome_unknown))
+    }
+
+    /// The tool of the call that waits under exactly this handle.
+    pub async fn waiting_tool(&self, handle: &str) -> Result<String, Error> {
+        match self.0.store.look_up(handle).await? {
+            Lookup::Waiting(parked) if parked.approval.handle == handle => Ok(parked.approval.tool),
+            Lookup::Over(approval) if approval.handle == handle => Err(over(&approval)),
+            // Whoever asks may be a stranger, who must learn nothing of other handles.
+            _ => Err(self.not_waiting(handle, Lookup::Missing(Vec::new()))),
+        }
+    }
+
+    async fn claim_approved(&self, handle: &str, vote: Vote) -> Result<(Option<Arc<Tool>>, Claim), Error> {
+        let store = &self.0.store;
+        let Parked { approval, intent } = match store.look_up(handle).await? {
+            Lookup::Waiting(parked) => parked,
+            other => return Err(self.not_waiting(handle, other)),
+        };
+        let (tool, handle) = (self.tool(&intent.tool), approval.handle);
+        let (decision, error) = match self.check_again(tool.as_deref(), &intent).await {
+            Err(refused) => refused,
+            Ok(()) => match store.approve(handle.clone(), vote.clone()).await? {
+                Ok(claim) => {
+                    tracing::info!(
+                        tool = intent.tool,
+                        handle,
+                        "approved by {}",
+                        text::visible(&vote.approver)
+                    );
+                    return Ok((tool, claim));
+                }
+                Err(Undecided::NotWaiting(lookup)) => return Err(self.not_waiting(&handle, lookup)),
+                Err(Undecided::Off(switch)) => {
+                    let message = format!(
+                        "tool `{}` is disabled by {}, so the call still waits",
+                        intent.tool,
+                        switch.describe()
+                    );
+                    (
+                        Decision::Disabled,
+                        Error::new(ErrorCode::ToolDisabled, message)
+                            .hint("enable the tool first, or deny the call"),
+                    )
+                }
+            },
+        };
+        let entry = vote.sign(intent.entry(decision));
+        store
+            .append(Entry { handle: Some(handle), note: Some("an approval was refused".into()), ..entry })
+            .await?;
+        Err(error)
+    }
+
+    /// The definition must be the one that the call was parked under, and its rules must still allow it.
+    async fn check_again(&self, tool: Option<&Tool>, intent: &Intent) -> Result<(), (Decision, Error)> {
+        if intent.undoes.is_some() {
+            return Ok(());
+        }
+        let name = &intent.tool;
+        let Some(tool) = tool.filter(|tool| tool.definition.fingerprint() == intent.definition) else {
+            let how = if tool.is_some() {
+                "has changed since this call was parked"
+            } else {
+                "is no longer published"
+            };
+            let error = Error::new(
+                ErrorCode::DefinitionChanged,
+                format!("tool `{name}` {how}, so the call was not run"),
+            );
+            return Err((
+                Decision::Invalid,
+                error.hint("deny it, or start the definition that it was parked under"),
+            ));
+        };
+        let call = ToolCall {
+            caller: intent.caller.clone(),
+            ..ToolCall::new(name, intent.arguments.clone().into())
+        };
+        let allowed = authorize::check_caller(self, tool, &call)
+            .await
+            .and_then(|()| authorize::check_rule(tool, intent));
+        allowed.map_err(|_| {
+            let message = format!("the rules of tool `{name}` no longer allow this call, so it was not run");
+            (Decision::Denied, Error::new(ErrorCode::NotAuthorized, message).hint("deny it"))
+        })
+    }
+
+    fn vote(&self, decide: &Decide, operator: &Operator) -> Result<Vote, Error> {
+        let approver = crate::control::words("a name", decide.by.as_deref(), 256)?;
+        Ok(Vote {
+            approver: approver.unwrap_or_else(|| operator.name().to_owned()),
+            operator: Some(operator.to_string()),
+            reason: crate::control::words("a reason", decide.reason.as_deref(), 2000)?,
+            at: self.0.config.clock.now(),
+        })
+    }
+
+    pub(crate) fn not_waiting(&self, typed: &str, lookup: Lookup) -> Error {
+        let (typed, name) = (text::cut(typed, 64), self.name());
+        match lookup {
+            Lookup::Over(approval) | Lookup::Waiting(Parked { approval, .. }) => over(&approval),
+            Lookup::Several(handles) => {
+                Error::new(ErrorCode::AmbiguousHandle, format!("several handles start with `{typed}`"))
+                    .hint(format!("type more of it: {}", handles.join(", ")))
+            }
+            Lookup::Missing(handles) => {
+                let error = Error::new(
+                    ErrorCode::UnknownHandle,
+                    format!("no call has the handle `{typed}` in `{name}`"),
+                );
+                // What was typed may be a prefix, so it is compared with as much of each handle.
+                let start = |handle: &'_ String| handle.chars().take(typed.len().max(4)).collect::<String>();
+                let starts: Vec<_> = handles.iter().map(start).collect();
+                let near = text::nearest(&typed, starts.iter().map(String::as_str));
+                match near.and_then(|near| handles.iter().find(|handle| handle.starts_with(near))) {
+                    Some(handle) => error.hint(format!("did you mean `{handle}`?")),
+                    None => error.hint("`cameleer tool approvals` lists the calls that wait"),
+                }
+            }
+        }
+    }
+}
+
+/// Says by whom, when and how a request was ended.
+fn over(approval: &Approval) -> Error {
+    let time = |at: &DateTime<Utc>| at.to_rfc3339_opts(SecondsFormat::Secs, true);
+    let Approval { handle, tool, .. } = approval;
+    let vote = approval.votes.last();
+    let by = vote.map(|vote| {
+        format!(" by {} ({}) at {}", vote.approver, vote.operator.as_deref().unwrap_or("?"), time(&vote.at))
+    });
+    let (verb, detail) = match &approval.verdict {
+        Some(Verdict::Expired { at }) => {
+            return Error::new(
+                ErrorCode::Expired,
+                format!("call {handle} of `{tool}` expired at {}, undecided", time(at)),
+            );
+        }
+        Some(Verdict::Approved { then }) => ("approved", Some(then.as_deref().unwrap_or("it is running"))),
+        Some(Verdict::Denied) | None => ("denied", vote.and_then(|vote| vote.reason.as_deref())),
+    };
+    let (by, detail) = (by.unwrap_or_default(), detail.map(|it| format!(": {it}")).unwrap_or_default());
+    Error::new(ErrorCode::AlreadyDecided, format!("call {handle} of `{tool}` was already {verb}{by}{detail}"))
+}

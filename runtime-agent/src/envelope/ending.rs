@@ -1,0 +1,153 @@
+//! Judges what a handler returned: a result, a failure that is safe to retry, or an unknown outcome.
+
+use cameleer_control_proto::audit::Outcome;
+use cameleer_control_proto::text;
+use serde_json::Value;
+use tokio::task::JoinError;
+
+use super::{Pass, Redaction};
+use crate::store::{Ending, Intent, Keys};
+use crate::tool::is_deeper_than;
+use crate::{AiRegistry, CallContext, Status, Tool, ToolError, ToolOutput, ToolResult, digest};
+
+/// The most of a failure's cause that is kept. It may quote a whole reply.
+const LONGEST_CAUSE: usize = 2000;
+
+pub(super) fn conclude(
+    registry: &AiRegistry,
+    tool: Option<&Tool>,
+    intent: &Intent,
+    context: &CallContext,
+    joined: Result<Result<ToolOutput, ToolError>, JoinError>,
+    pass: &mut Pass,
+) -> Ending {
+    let none = Redaction::default();
+    let redaction = tool.map_or(&none, |tool| &tool.guards.redaction);
+    let checked = tool.filter(|_| intent.undoes.is_none());
+    let has_panicked = joined.is_err();
+    let returned = joined.unwrap_or_else(|_| Err(ToolError::Failed("it panicked".into())));
+    let shaped = returned.and_then(|output| shape(registry, checked, output).map_err(ToolError::Failed));
+    // A tool that declines is working.
+    pass.report(matches!(shaped, Ok(_) | Err(ToolError::Refused(_))));
+
+    let doubt = match &shaped {
+        _ if !intent.terms.writes => None,
+        Ok(_) => None,
+        Err(ToolError::Cancelled) => Some("it was cut short by its timeout"),
+        Err(ToolError::Unknown(_)) => Some("the tool could not tell"),
+        Err(_) if has_panicked => Some("it was cut short"),
+        Err(_) if context.has_unanswered() => Some("a request that it sent got no answer"),
+        Err(ToolError::Failed(_)) if context.has_written() => {
+            Some("it failed after a step that writes had succeeded")
+        }
+        Err(_) => None,
+    };
+    let (outcome, mut result) = match (shaped, doubt) {
+        (Ok(result), _) => (Outcome::Completed, result),
+        (Err(ToolError::Refused(text)), None) => {
+            (Outcome::Error, ToolResult::error(text::cut(&text, 16 * LONGEST_CAUSE)))
+        }
+        (Err(error), doubt) => return failure(intent, redaction, error, doubt),
+    };
+    let unredacted =
+        (intent.terms.compensation.is_some() && !redaction.is_empty()).then(|| result.text.clone());
+    let redacted = redaction.apply(&mut result);
+    Ending {
+        // The author has said what happened, so a refusal after a write is no mystery; but it must not run again.
+        had_effect: outcome == Outcome::Completed || (intent.terms.writes && context.has_written()),
+        result_digest: Some(digest(registry, &result)),
+        note: (redacted > 0).then(|| format!("redacted {redacted} value(s)")),
+        unredacted,
+        ..Ending::new(outcome, result)
+    }
+}
+
+fn failure(intent: &Intent, redaction: &Redaction, error: ToolError, doubt: Option<&str>) -> Ending {
+    let cause = match error {
+        ToolError::Failed(cause) | ToolError::Unknown(cause) | ToolError::Refused(cause) => cause,
+        ToolError::Cancelled => "it stopped before its next step".into(),
+    };
+    let cause = text::cut(&redaction.text(&cause, &mut 0), LONGEST_CAUSE).into_owned();
+    let (tool, id) = (&intent.tool, digest::random_id(8));
+    tracing::warn!(tool, error_id = id, "a call failed: {}", text::visible(&cause));
+    match doubt {
+        Some(doubt) => {
+            let note = Some(format!("{doubt} (error id {id})"));
+            Ending { note, cause: format!("{doubt} ({cause})"), ..Ending::unknown(tool, doubt) }
+        }
+        None => {
+            let guarded_text =
+                Some(format!("Tool {tool} failed. Its operators find the cause under the error id {id}."));
+            let result =
+                ToolResult { guarded_text, ..ToolResult::error(format!("Tool {tool} failed: {cause}")) };
+            Ending { note: Some(format!("error id {id}")), ..Ending::new(Outcome::Error, result) }
+        }
+    }
+}
+
+pub(super) fn timed_out(intent: &Intent) -> Ending {
+    let limit = humantime::format_duration(intent.terms.timeout.unwrap_or_default());
+    let next = match (intent.terms.writes, intent.terms.keys) {
+        (false, _) => "",
+        (true, Keys::Always) => {
+            " Its last step may still take effect. Make the same call again to learn the outcome; it will not run twice."
+        }
+        (true, _) => " Its last step may still take effect.",
+    };
+    let text = format!("Tool {} timed out after {limit} and was cancelled.{next}", intent.tool);
+    Ending::new(Outcome::Timeout, ToolResult::error(text))
+}
+
+/// The result that a handler's output stands for, or why it is none.
+fn shape(registry: &AiRegistry, tool: Option<&Tool>, output: ToolOutput) -> Result<ToolResult, String> {
+    let limits = &registry.0.config.limits;
+    let (text, structured) = match output.body {
+        Value::Null => (String::new(), None),
+        Value::String(text) => {
+            let looks_structured =
+                text.len() <= limits.result_size && text.trim_start().starts_with(['{', '[']);
+            let structured = looks_structured.then(|| serde_json::from_str(&text).ok()).flatten();
+            (text, structured)
+        }
+        tree @ (Value::Object(_) | Value::Array(_)) => (tree.to_string(), Some(tree)),
+        scalar => (scalar.to_string(), None),
+    };
+    let text = if text.is_empty() { "No result".into() } else { text };
+    let result =
+        ToolResult { structured, content: output.content, ..ToolResult::new(Status::Completed, text) };
+    if size(&result) > limits.result_size {
+        return Err(format!(
+            "its result is larger than {} bytes (camel.ai.max-result-size)",
+            limits.result_size
+        ));
+    }
+    if result.structured.iter().chain(&result.content).any(|tree| is_deeper_than(tree, limits.json_depth)) {
+        return Err(format!(
+            "its result is nested deeper than {} levels (camel.ai.max-json-depth)",
+            limits.json_depth
+        ));
+    }
+    if let Some(schema) = tool.and_then(|tool| tool.definition.output.as_ref()) {
+        let problems = match &result.structured {
+            Some(structured) => schema.problems(structured),
+            None => vec!["$: is not a JSON object or array".into()],
+        };
+        if !problems.is_empty() {
+            return Err(format!("its result does not match its output schema: {}", problems.join("; ")));
+        }
+    }
+    Ok(result)
+}
+
+pub(super) fn size(result: &ToolResult) -> usize {
+    result.text.len() + result.content.iter().map(|block| block.to_string().len()).sum::<usize>()
+}
+
+pub(super) fn digest(registry: &AiRegistry, result: &ToolResult) -> String {
+    let digests = registry.0.store.digests();
+    match (&result.structured, result.content.is_empty()) {
+        (None, true) => digests.text(&result.text),
+        (Some(structured), true) => digests.value(structured),
+        (_, false) => digests.value(&serde_json::json!([result.text, result.content])),
+    }
+}

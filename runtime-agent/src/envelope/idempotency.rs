@@ -1,0 +1,145 @@
+//! What makes two calls the same call, and what the second one is told.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cameleer_control_proto::audit::{Decision, Entry};
+use tokio::time::Instant;
+
+use super::{Answer, Refusal, approval};
+use crate::store::{Earlier, Intent, Keys, Terms, Wish};
+use crate::tool::Idempotency;
+use crate::{AiRegistry, Arguments, Caller, Tool, ToolResult};
+
+const KEY_ARGUMENT: &str = "idempotency_key";
+
+/// The call as it would be stored. Its key belongs to its tool and principal.
+pub(super) fn intent(
+    registry: &AiRegistry,
+    tool: &Tool,
+    caller: Caller,
+    arguments: Arguments,
+    depth: usize,
+) -> Intent {
+    let (digests, guards) = (registry.0.store.digests(), &tool.guards);
+    let arguments_digest = digests.arguments(&arguments);
+    let key = |kind: &str, first: &str, second: &str| {
+        digests.key(&[tool.name(), &caller.principal, kind, first, second])
+    };
+
+    // A blank key is a model's way to leave it out. Taken as a key, it would make all such calls one.
+    let given = arguments
+        .get(KEY_ARGUMENT)
+        .filter(|it| !it.is_null() && it.as_str().is_none_or(|it| !it.trim().is_empty()));
+    let given = given.filter(|_| tool.definition.argument_names().any(|name| name == KEY_ARGUMENT));
+    let is_keyed = given.is_some() || caller.call_id.is_some();
+    let (key, reconnect_key) = match (given, &caller.call_id, &caller.conversation) {
+        (Some(given), ..) => (key("argument", &digests.value(given), ""), None),
+        (None, Some(id), _) => (key("call-id", id, ""), None),
+        (None, None, Some(conversation)) => (key("conversation", conversation, &arguments_digest), None),
+        (None, None, None) => (
+            key("session", caller.session.as_deref().unwrap_or_default(), &arguments_digest),
+            Some(key("any-session", "", &arguments_digest)),
+        ),
+    };
+    let terms = Terms {
+        keys: match guards.idempotency {
+            Idempotency::All => Keys::Always,
+            Idempotency::Keyed if is_keyed => Keys::Always,
+            Idempotency::Keyed => Keys::WhileParked,
+            Idempotency::None => Keys::WhileApproving,
+        },
+        writes: !tool.is_read_only(),
+        audit: (registry.0.config.audit.enabled && guards.audit) || caller.operator.is_some(),
+        window: guards.idempotency_window,
+        approval_timeout: guards.approval_timeout,
+        timeout: guards.timeout,
+        approval_endpoint: guards.approval_endpoint.as_ref().map(|it| it.value.clone()),
+        compensation: guards.compensation.as_ref().map(|it| it.value.clone()),
+    };
+    let (tool, definition) = (tool.name().to_owned(), tool.definition.fingerprint());
+    Intent {
+        tool,
+        definition,
+        caller,
+        arguments,
+        arguments_digest,
+        key,
+        reconnect_key,
+        depth,
+        terms,
+        undoes: None,
+    }
+}
+
+/// Whether the call must be stored before it runs or waits.
+pub(super) fn needs_claim(intent: &Intent, wish: &Wish) -> bool {
+    let terms = &intent.terms;
+    terms.writes
+        || terms.keys == Keys::Always
+        || terms.compensation.is_some()
+        || !matches!(wish, Wish::Run(None))
+}
+
+/// Answers a repeat from the call that it repeats, after waiting for that call if it runs.
+pub(super) async fn await_earlier(
+    registry: &AiRegistry,
+    intent: &Arc<Intent>,
+) -> Result<Option<Answer>, Refusal> {
+    let mut patience = Patience::new(intent.terms.timeout);
+    loop {
+        match registry.0.store.find(Arc::clone(intent)).await? {
+            Some(Earlier::Running) if patience.pause().await => {}
+            earlier => return earlier.map(|earlier| repeat(registry, intent, earlier)).transpose(),
+        }
+    }
+}
+
+pub(super) fn repeat(registry: &AiRegistry, intent: &Intent, earlier: Earlier) -> Result<Answer, Refusal> {
+    let tool = &intent.tool;
+    let record = |decision| Entry { decision, duplicate: true, ..Entry::default() };
+    let (result, record) = match earlier {
+        Earlier::Conflict => return Err(Refusal::KeyReused),
+        Earlier::Running => (
+            ToolResult::error(format!(
+                "The same call of {tool} is still running, so it was not started again. Repeat it later to learn the outcome."
+            )),
+            Entry { note: Some("the first call is still running".into()), ..record(Decision::Allowed) },
+        ),
+        Earlier::Parked(approval) => (
+            approval::waiting(registry, intent, &approval, true),
+            Entry { handle: Some(approval.handle), ..record(Decision::ApprovalRequired) },
+        ),
+        Earlier::Denied { handle, vote, was_unknown } => (
+            approval::denied(tool, &vote, was_unknown),
+            Entry { handle: Some(handle), ..record(Decision::Rejected) },
+        ),
+        Earlier::Ended(result) => {
+            let result_digest = Some(super::ending::digest(registry, &result));
+            (result, Entry { result_digest, ..record(Decision::Allowed) })
+        }
+    };
+    Ok(Answer::new(ToolResult { duplicate: true, ..result }, record))
+}
+
+/// Paces the looks at a call that may be running in another process.
+pub(super) struct Patience {
+    deadline: Option<Instant>,
+    step: Duration,
+}
+
+impl Patience {
+    pub(super) fn new(limit: Option<Duration>) -> Self {
+        Self { deadline: limit.map(|limit| Instant::now() + limit), step: Duration::from_millis(2) }
+    }
+
+    /// Waits a little longer than the last time, or says that time is up.
+    pub(super) async fn pause(&mut self) -> bool {
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return false;
+        }
+        tokio::time::sleep(self.step).await;
+        self.step = (self.step * 2).min(Duration::from_millis(100));
+        true
+    }
+}

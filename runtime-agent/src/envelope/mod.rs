@@ -1,0 +1,161 @@
+//! The envelope that every call goes through. [`admit`] lists its steps in order.
+//!
+//! A caller can be answered only through a [`Responder`], which commits the call's record first, so no
+//! early return can skip the audit. A tool can be run only with an [`Admission`].
+
+mod answer;
+mod approval;
+mod authorize;
+mod breaker;
+mod cache;
+mod compensate;
+mod decide;
+mod ending;
+mod idempotency;
+mod notice;
+mod rate_limit;
+mod redact;
+mod refusal;
+mod run;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use tokio::sync::{SemaphorePermit, oneshot};
+
+use self::answer::{Answer, Responder};
+use self::breaker::Pass;
+pub(crate) use self::breaker::{Breaker, BreakerTerms};
+pub(crate) use self::cache::Cache;
+pub(crate) use self::notice::send_notices;
+pub(crate) use self::redact::Redaction;
+use self::refusal::Refusal;
+use crate::store::{Admitted, Claim, Earlier, Intent};
+use crate::{AiRegistry, Tool, ToolCall, ToolResult};
+
+/// The longest principal, call id or conversation id, in bytes.
+const LONGEST_ID: usize = 256;
+
+/// What is to be done with a call that was not refused.
+enum Admission {
+    /// Nothing runs: it is a repeat, is cached, or now waits for a person.
+    Answered(Box<Answer>),
+    /// It changes nothing, so it runs without a claim.
+    Read(Arc<Tool>, Arc<Intent>, Pass),
+    /// Its intent is on the disk.
+    Claimed(Arc<Tool>, Claim, Pass),
+}
+
+/// Takes one call from the door to its answer. It runs as a task of its own, whether or not anyone still listens.
+pub(crate) async fn serve(registry: AiRegistry, call: ToolCall, reply: oneshot::Sender<ToolResult>) {
+    let mut responder = Responder::new(&registry, &call, reply);
+    let _seat = match take_seat(&registry, &call) {
+        Ok(seat) => seat,
+        Err(refusal) => return responder.refuse(refusal).await,
+    };
+    match admit(&registry, call, &mut responder).await {
+        Err(refusal) => responder.refuse(refusal).await,
+        Ok(Admission::Answered(answer)) => drop(responder.answer(*answer).await),
+        Ok(Admission::Read(tool, intent, pass)) => run::read(&registry, &tool, intent, pass, responder).await,
+        Ok(Admission::Claimed(tool, claim, pass)) => {
+            run::claimed(&registry, Some(tool), claim, pass, responder).await
+        }
+    }
+}
+
+async fn admit(
+    registry: &AiRegistry,
+    call: ToolCall,
+    responder: &mut Responder,
+) -> Result<Admission, Refusal> {
+    let tool = registry.tool(&call.tool).ok_or(Refusal::UnknownTool)?;
+    check_switch(registry, &tool, &call.caller.principal)?;
+    authorize::check_caller(registry, &tool, &call).await?;
+
+    let ToolCall { arguments, caller, approved_by, depth, .. } = call;
+    let arguments =
+        tool.definition.accept(arguments, registry.0.config.limits.json_depth).map_err(Refusal::Invalid)?;
+    let intent = Arc::new(idempotency::intent(registry, &tool, caller, arguments, depth));
+    responder.identify(&intent);
+
+    // Before anything that answers from a record: a stored result must not outlive permission.
+    authorize::check_rule(&tool, &intent)?;
+
+    let wish = approval::wish(&tool, &intent, approved_by);
+    let needs_claim = idempotency::needs_claim(&intent, &wish);
+    // A repeat spends no rate limit and meets no breaker. The claim finds repeats too, so this look is
+    // needed only where something stands in between.
+    let guards = &tool.guards;
+    if needs_claim
+        && (guards.cache_ttl.is_some() || guards.rate_limit.is_some() || guards.breaker.is_some())
+        && let Some(answer) = idempotency::await_earlier(registry, &intent).await?
+    {
+        return Ok(Admission::Answered(answer.into()));
+    }
+    if let Some(answer) = registry.0.cache.answer(&tool, &intent) {
+        check_switch(registry, &tool, &intent.caller.principal)?;
+        return Ok(Admission::Answered(answer.into()));
+    }
+    rate_limit::take(registry, &tool, &intent).await?;
+    let pass = tool.breaker.check()?;
+
+    if !needs_claim {
+        // Steps above may have waited, and an operator may have acted meanwhile.
+        check_switch(registry, &tool, &intent.caller.principal)?;
+        return Ok(Admission::Read(tool, intent, pass));
+    }
+    loop {
+        let answer = match registry.0.store.admit(Arc::clone(&intent), wish.clone()).await? {
+            Admitted::Claimed(claim) => return Ok(Admission::Claimed(tool, claim, pass)),
+            Admitted::Off(switch) => return Err(Refusal::Disabled(switch.into())),
+            Admitted::Full(full) => return Err(Refusal::Full(full)),
+            Admitted::Parked(approval) => Some(approval::parked(registry, &intent, &approval)),
+            // If the call that is running fails and is forgotten, this one takes its place.
+            Admitted::Repeat(Earlier::Running) => idempotency::await_earlier(registry, &intent).await?,
+            Admitted::Repeat(earlier) => Some(idempotency::repeat(registry, &intent, earlier)?),
+        };
+        if let Some(answer) = answer {
+            return Ok(Admission::Answered(answer.into()));
+        }
+    }
+}
+
+/// The limits that a call meets before its tool is even looked up.
+fn take_seat<'a>(registry: &'a AiRegistry, call: &ToolCall) -> Result<SemaphorePermit<'a>, Refusal> {
+    let (inner, caller) = (&registry.0, &call.caller);
+    let full = |limit, of, property| Refusal::Full(crate::store::Full { limit: limit as u64, of, property });
+    // A call made inside a running one is a part of letting that one finish.
+    if inner.tasks.is_closed() && call.depth == 0 {
+        return Err(Refusal::Stopping);
+    }
+    let mut ids = [&caller.principal]
+        .into_iter()
+        .chain(&caller.call_id)
+        .chain(&caller.conversation)
+        .chain(&call.approved_by);
+    if ids.any(|id| id.is_empty() || id.len() > LONGEST_ID) {
+        let text =
+            format!("A principal, call id, conversation id or approver must have 1 to {LONGEST_ID} bytes.");
+        return Err(Refusal::Invalid(text));
+    }
+    if call.depth > inner.config.limits.call_depth {
+        return Err(full(
+            inner.config.limits.call_depth,
+            "tool calls inside one another",
+            "camel.ai.max-call-depth",
+        ));
+    }
+    let busy =
+        || full(inner.config.limits.calls_in_flight, "calls in flight", "camel.ai.max-calls-in-flight");
+    inner.seats.try_acquire().map_err(|_| busy())
+}
+
+/// A call may go on only if no switch holds it and what it does can be recorded.
+fn check_switch(registry: &AiRegistry, tool: &Tool, principal: &str) -> Result<(), Refusal> {
+    let inner = &registry.0;
+    if let Some(switch) = inner.switchboard.holding(tool.name(), Some(principal), inner.config.clock.now()) {
+        return Err(Refusal::Disabled(switch.into()));
+    }
+    inner.store.failure().map_or(Ok(()), |error| Err(error.into()))
+}

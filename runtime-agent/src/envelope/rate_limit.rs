@@ -1,0 +1,15 @@
+//! `rateLimit`: so many calls for each principal in any stretch of `rateLimitPeriod`.
+
+use super::Refusal;
+use crate::store::Intent;
+use crate::{AiRegistry, Tool};
+
+pub(super) async fn take(registry: &AiRegistry, tool: &Tool, intent: &Intent) -> Result<(), Refusal> {
+    let Some((calls, period)) = tool.guards.rate_limit else { return Ok(()) };
+    let store = &registry.0.store;
+    let key = store.digests().key(&["rate", tool.name(), &intent.caller.principal]);
+    match store.take_rate(key, calls, period).await? {
+        Some(wait) => Err(Refusal::RateLimited { calls, period, wait }),
+        None => Ok(()),
+    }
+}

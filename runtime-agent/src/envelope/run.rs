@@ -1,0 +1,145 @@
+//! Runs a call under its timeout, and commits its ending before its caller hears of it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use cameleer_control_proto::audit::Entry;
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+
+use super::{Answer, Pass, Responder, approval, compensate, ending};
+use crate::store::{Claim, Ending, Finished, Intent};
+use crate::{AiRegistry, CallContext, Tool, ToolError, ToolOutput, ToolResult};
+
+/// How long to wait before trying again to record an ending.
+const RETRY: Duration = Duration::from_millis(250);
+
+type Work = JoinHandle<Result<ToolOutput, ToolError>>;
+
+/// Runs a call that changes nothing. At its timeout it is simply dropped.
+pub(super) async fn read(
+    registry: &AiRegistry,
+    tool: &Tool,
+    intent: Arc<Intent>,
+    mut pass: Pass,
+    responder: Responder,
+) {
+    let (context, started) = (CallContext::new(registry.clone(), Arc::clone(&intent), None), Instant::now());
+    tool.reading.fetch_add(1, Ordering::Relaxed);
+    let mut work = start(tool, &intent, &context);
+    let mut ending = match within(intent.terms.timeout, &mut work).await {
+        Some(joined) => ending::conclude(registry, Some(tool), &intent, &context, joined, &mut pass),
+        None => {
+            context.cancel();
+            work.abort();
+            pass.report(false);
+            ending::timed_out(&intent)
+        }
+    };
+    tool.reading.fetch_sub(1, Ordering::Relaxed);
+    ending.duration = Some(started.elapsed());
+    registry.0.cache.keep(tool, &intent, &ending);
+    let record = ending.entry(Entry::default());
+    responder.answer(Answer::new(ending.result, record)).await;
+}
+
+/// Runs a claimed call, or an undo step, whose tool may be gone by now.
+///
+/// At its timeout the caller is answered and the call is told to stop, but it keeps its claim until its
+/// running step has ended: only then is it known what happened.
+pub(super) async fn claimed(
+    registry: &AiRegistry,
+    tool: Option<Arc<Tool>>,
+    claim: Claim,
+    mut pass: Pass,
+    responder: Responder,
+) {
+    let (intent, tool, started) = (&claim.intent, tool.as_deref(), Instant::now());
+    let approver = claim.approved.as_ref().map(|approved| approved.vote.approver.clone());
+    let context = CallContext::new(registry.clone(), Arc::clone(intent), approver);
+    let mut work = match tool.filter(|_| intent.undoes.is_none()) {
+        Some(tool) => start(tool, intent, &context),
+        None => tokio::spawn(compensate::undo(registry.clone(), claim.clone(), context.clone())),
+    };
+
+    let mut responder = Some(responder);
+    let joined = match within(intent.terms.timeout, &mut work).await {
+        Some(joined) => joined,
+        None => {
+            context.cancel();
+            pass.report(false);
+            let ending = Ending { duration: Some(started.elapsed()), ..ending::timed_out(intent) };
+            let record = ending.entry(claim.entry());
+            answer(&mut responder, Answer::new(ending.result, record)).await;
+            work.await
+        }
+    };
+    let mut ending = ending::conclude(registry, tool, intent, &context, joined, &mut pass);
+    ending.duration = Some(started.elapsed());
+    if context.is_cancelled() {
+        ending.note.get_or_insert_with(|| "it ended after its timeout".into());
+    }
+    let ending = Arc::new(ending);
+
+    let finished = loop {
+        match registry.0.store.finish(claim.clone(), Arc::clone(&ending)).await {
+            Ok(finished) => break finished,
+            Err(crate::StoreError::Closed) => break Finished::Lost,
+            Err(error) => {
+                let why = format!("it ran, but the store cannot be written ({error})");
+                answer(&mut responder, unrecorded(intent, &why)).await;
+                tokio::time::sleep(RETRY).await;
+            }
+        }
+    };
+    match finished {
+        Finished::Recorded => {
+            if let Some(tool) = tool.filter(|_| intent.undoes.is_none()) {
+                registry.0.cache.keep(tool, intent, &ending);
+            }
+            let was_heard =
+                answer(&mut responder, Answer::already_recorded(Arc::unwrap_or_clone(ending).result)).await;
+            // After an approval it is the operator who has heard, and not yet the caller.
+            if was_heard && claim.approved.as_ref().is_none_or(|approved| approved.handle.is_none()) {
+                registry.0.store.collected(&claim);
+            }
+        }
+        Finished::Parked(parked) => {
+            drop(answer(&mut responder, approval::parked(registry, intent, &parked)).await)
+        }
+        Finished::Lost => {
+            drop(answer(&mut responder, unrecorded(intent, "this process lost its claim")).await)
+        }
+    }
+}
+
+/// A task of its own, so that a handler that panics or blocks takes nothing else with it.
+fn start(tool: &Tool, intent: &Intent, context: &CallContext) -> Work {
+    let (handler, arguments, context) =
+        (Arc::clone(&tool.handler), intent.arguments.clone(), context.clone());
+    tokio::spawn(async move { handler.call(arguments, context).await })
+}
+
+/// Answers the caller, unless that has been done.
+async fn answer(responder: &mut Option<Responder>, answer: Answer) -> bool {
+    match responder.take() {
+        Some(responder) => responder.answer(answer).await,
+        None => false,
+    }
+}
+
+fn unrecorded(intent: &Intent, why: &str) -> Answer {
+    let text = format!(
+        "The outcome of this call of {} is unknown: {why}. Repeat it later to learn more.",
+        intent.tool
+    );
+    Answer::already_recorded(ToolResult::error(text))
+}
+
+pub(super) async fn within<T>(limit: Option<Duration>, work: impl Future<Output = T>) -> Option<T> {
+    match limit {
+        Some(limit) => tokio::time::timeout(limit, work).await.ok(),
+        None => Some(work.await),
+    }
+}

@@ -1,0 +1,146 @@
+//! What the code behind a tool gets, and what it gives back.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use crate::store::Intent;
+use crate::{AiRegistry, Arguments, Caller, Status, ToolCall, ToolResult};
+
+/// The code behind a tool. Async closures implement it: see [`ToolBuilder::handler`](crate::ToolBuilder::handler).
+#[async_trait]
+pub trait ToolHandler: Send + Sync {
+    /// Runs one call, with arguments that have passed the schema.
+    async fn call(&self, arguments: Arguments, context: CallContext) -> Result<ToolOutput, ToolError>;
+}
+
+/// What a tool produced.
+#[derive(Debug, Clone, Default)]
+pub struct ToolOutput {
+    /// The result. An object or array, or text that spells one, is the structured result too.
+    pub body: Value,
+    /// MCP content blocks, for images, audio and resources.
+    pub content: Vec<Value>,
+}
+
+impl<T: Into<Value>> From<T> for ToolOutput {
+    fn from(body: T) -> Self {
+        Self { body: body.into(), content: Vec::new() }
+    }
+}
+
+/// Why a tool has no result. `?` turns any error into [`Failed`](Self::Failed).
+#[derive(Debug, Clone)]
+pub enum ToolError {
+    /// The tool declines, in words that the model reads as they are.
+    Refused(String),
+    /// It broke. A retry runs it again, unless it had [written](CallContext::wrote) something.
+    Failed(String),
+    /// It may or may not have had its effect, so a person must look.
+    Unknown(String),
+    /// It stopped early because it was [cancelled](CallContext::is_cancelled).
+    Cancelled,
+}
+
+impl<E: std::error::Error> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        let mut text = error.to_string();
+        for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+            text = format!("{text}: {cause}");
+        }
+        Self::Failed(text)
+    }
+}
+
+/// One running call, as its handler sees it. Clones share it.
+#[derive(Clone)]
+pub struct CallContext(Arc<Running>);
+
+struct Running {
+    registry: AiRegistry,
+    intent: Arc<Intent>,
+    approved_by: Option<String>,
+    cancel: CancellationToken,
+    wrote: AtomicBool,
+    unanswered: AtomicBool,
+}
+
+impl CallContext {
+    pub(crate) fn new(registry: AiRegistry, intent: Arc<Intent>, approved_by: Option<String>) -> Self {
+        let (cancel, wrote, unanswered) = Default::default();
+        Self(Arc::new(Running { registry, intent, approved_by, cancel, wrote, unanswered }))
+    }
+
+    /// The tool's name.
+    pub fn tool(&self) -> &str {
+        &self.0.intent.tool
+    }
+
+    /// Who calls.
+    pub fn caller(&self) -> &Caller {
+        &self.0.intent.caller
+    }
+
+    /// Who approved this call, if it needed that.
+    pub fn approved_by(&self) -> Option<&str> {
+        self.0.approved_by.as_deref()
+    }
+
+    /// A key that is the same for every attempt at this call, to pass on to a service that deduplicates.
+    pub fn idempotency_key(&self) -> &str {
+        &self.0.intent.key
+    }
+
+    /// Whether the caller's time is up. Stop before the next step with [`ToolError::Cancelled`].
+    pub fn is_cancelled(&self) -> bool {
+        self.0.cancel.is_cancelled()
+    }
+
+    /// Completes when the caller's time is up.
+    pub async fn cancelled(&self) {
+        self.0.cancel.cancelled().await;
+    }
+
+    /// Says that a step with an effect has succeeded. A failure from here on is an unknown outcome.
+    pub fn wrote(&self) {
+        self.0.wrote.store(true, Ordering::Relaxed);
+    }
+
+    /// Says that a request was sent and got no answer. A failure from here on is an unknown outcome.
+    pub fn got_no_answer(&self) {
+        self.0.unanswered.store(true, Ordering::Relaxed);
+    }
+
+    /// Calls another tool as a part of this call.
+    ///
+    /// The inner call has this call's principal and conversation, and never its approval. Unless it has an
+    /// id of its own, it gets one from this call's key and `step`, so a second attempt does not repeat it.
+    pub async fn call(&self, step: &str, mut call: ToolCall) -> ToolResult {
+        let Running { registry, intent, .. } = &*self.0;
+        let Caller { call_id, properties, variables, .. } = call.caller;
+        let call_id = call_id.unwrap_or_else(|| registry.0.store.digests().key(&["step", &intent.key, step]));
+        call.caller = Caller { call_id: Some(call_id), properties, variables, ..intent.caller.clone() };
+        call.depth = intent.depth + 1;
+        let writes = registry.tool(&call.tool).is_some_and(|tool| !tool.is_read_only());
+        let result = registry.call(call).await;
+        if writes && result.status == Status::Completed {
+            self.wrote();
+        }
+        result
+    }
+
+    pub(crate) fn cancel(&self) {
+        self.0.cancel.cancel();
+    }
+
+    pub(crate) fn has_written(&self) -> bool {
+        self.0.wrote.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn has_unanswered(&self) -> bool {
+        self.0.unanswered.load(Ordering::Relaxed)
+    }
+}

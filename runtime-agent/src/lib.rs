@@ -1,0 +1,42 @@
+//! What a Cameleer host embeds: tools, the envelope that every call goes through, the store that keeps
+//! its promises across crashes, and the control plane that the `cameleer` command talks to.
+//!
+//! There are two doors. A call enters by [`AiRegistry::call`], and an operator's command by
+//! [`Control::execute`]. [`Agent`] opens both:
+//!
+//! ```no_run
+#![doc = include_str!("../examples/billing.rs")]
+//! ```
+
+mod agent;
+mod audit_file;
+mod call;
+mod config;
+mod control;
+mod digest;
+mod envelope;
+mod fault;
+mod handler;
+mod http;
+mod options;
+mod registry;
+mod seams;
+mod store;
+mod switch;
+mod tool;
+mod upkeep;
+
+pub use agent::{Agent, Serving, StartError};
+pub use audit_file::AuditFileError;
+pub use call::{Arguments, Caller, ToolCall, ToolResult};
+pub use cameleer_control_proto::reply::Status;
+pub use cameleer_control_proto::{Error, ErrorCode, audit};
+pub use config::{Config, Provenance, ServerConfig};
+pub use control::{Control, Operator, OperatorTokens};
+pub use fault::{Fault, Faults, Origin};
+pub use handler::{CallContext, ToolError, ToolHandler, ToolOutput};
+pub use options::{Options, Setting, parse_duration, read_text, squash};
+pub use registry::{AiRegistry, AuditLog, WeakRegistry, check_tools};
+pub use seams::{Delivery, Endpoints, Rule, RuleCompiler, ToolAuthorizationPolicy};
+pub use store::StoreError;
+pub use tool::{Definition, Hints, Tool, ToolBuilder, is_reserved_name};

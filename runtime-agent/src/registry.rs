@@ -1,0 +1,306 @@
+//! The registry: the published tools, and the one door that calls go through.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use arc_swap::ArcSwap;
+use cameleer_control_proto::audit::{Head, Record};
+use tokio::sync::{Notify, Semaphore, oneshot, watch};
+use tokio::task::JoinHandle;
+use tokio_util::task::TaskTracker;
+
+use crate::audit_file::Mirror;
+use crate::envelope::{self, Cache};
+use crate::store::Store;
+use crate::switch::{self, Switch, Switchboard};
+use crate::tool::Pins;
+use crate::{
+    CallContext, Config, Delivery, Endpoints, Error, ErrorCode, Faults, StoreError, Tool,
+    ToolAuthorizationPolicy, ToolCall, ToolError, ToolResult,
+};
+
+/// The tools of one integration. Clones share it.
+#[derive(Clone)]
+pub struct AiRegistry(pub(crate) Arc<Inner>);
+
+/// A handle that does not keep the registry alive, for tools that call back into it.
+#[derive(Clone)]
+pub struct WeakRegistry(Weak<Inner>);
+
+pub(crate) struct Inner {
+    pub(crate) config: Config,
+    pub(crate) store: Store,
+    pub(crate) switchboard: Arc<Switchboard>,
+    pub(crate) cache: Cache,
+    /// One for each call in flight.
+    pub(crate) seats: Semaphore,
+    /// Everything that a stop waits for. It is closed once the stop has begun.
+    pub(crate) tasks: TaskTracker,
+    pub(crate) notice_due: Notify,
+    pub(crate) mirror: tokio::sync::Mutex<Mirror>,
+    /// Never changed, only replaced: a call keeps the tool that it started with.
+    catalog: ArcSwap<BTreeMap<String, Arc<Tool>>>,
+    host: Mutex<Host>,
+}
+
+/// What the host has handed over.
+struct Host {
+    /// Which source publishes each tool.
+    sources: HashMap<String, String>,
+    pins: Pins,
+    policies: HashMap<String, Arc<dyn ToolAuthorizationPolicy>>,
+    endpoints: Option<Arc<dyn Endpoints>>,
+}
+
+impl AiRegistry {
+    pub(crate) async fn open(config: Config) -> Result<Self, StoreError> {
+        let configured =
+            config.disabled_tools.iter().flat_map(|setting| setting.items()).map(|tool| Switch {
+                tool,
+                principal: None,
+                reason: None,
+                operator: "camel.ai.disabled-tools".into(),
+                since: config.clock.now(),
+                until: None,
+            });
+        let switchboard = Arc::new(Switchboard::new(configured.collect()));
+        let pins = Pins::new(config.manifest.clone());
+        Ok(Self(Arc::new(Inner {
+            store: Store::open(&config, Arc::clone(&switchboard)).await?,
+            switchboard,
+            cache: Cache::new(config.limits.cache_size),
+            seats: Semaphore::new(config.limits.calls_in_flight.min(Semaphore::MAX_PERMITS)),
+            tasks: TaskTracker::new(),
+            notice_due: Notify::new(),
+            mirror: tokio::sync::Mutex::default(),
+            catalog: ArcSwap::default(),
+            host: Mutex::new(Host {
+                sources: HashMap::new(),
+                pins,
+                policies: HashMap::new(),
+                endpoints: None,
+            }),
+            config,
+        })))
+    }
+
+    /// Takes a call through the envelope. Dropping the future does not stop the call, or its record.
+    pub async fn call(&self, call: ToolCall) -> ToolResult {
+        let (reply, result) = oneshot::channel();
+        self.0.tasks.spawn(envelope::serve(self.clone(), call, reply));
+        result
+            .await
+            .unwrap_or_else(|_| ToolResult::error("The outcome of this call is unknown: it was cut short."))
+    }
+
+    /// Replaces the tools of `source` with `tools`, all or none. Calls that run keep the tool they have.
+    pub fn publish(&self, source: &str, tools: impl IntoIterator<Item = Tool>) -> Result<(), Faults> {
+        let tools: Vec<_> = tools.into_iter().collect();
+        let mut host = self.host();
+        let mut catalog = BTreeMap::clone(&self.0.catalog.load());
+        catalog.retain(|name, _| host.sources.get(name).is_none_or(|owner| owner != source));
+        check_tools(&tools, |name| catalog.contains_key(name), |name| host.policies.contains_key(name))?;
+        if !self.0.config.unpinned {
+            host.pins.admit(&tools)?;
+        }
+        host.sources.retain(|_, owner| owner != source);
+        for tool in tools {
+            host.sources.insert(tool.name().to_owned(), source.to_owned());
+            catalog.insert(tool.name().to_owned(), Arc::new(tool));
+        }
+        self.0.catalog.store(Arc::new(catalog));
+        self.0.cache.clear();
+        self.0.switchboard.changed.send_replace(());
+        Ok(())
+    }
+
+    /// Registers the policy that `authorizationPolicy=#name` refers to. Do this before publishing its tools.
+    pub fn add_policy(&self, name: &str, policy: impl ToolAuthorizationPolicy + 'static) {
+        self.host().policies.insert(name.to_owned(), Arc::new(policy));
+    }
+
+    /// Says how to send to an `approvalEndpoint` or a `compensation`.
+    pub fn set_endpoints(&self, endpoints: Arc<dyn Endpoints>) {
+        self.host().endpoints = Some(endpoints);
+    }
+
+    /// The integration's name.
+    pub fn name(&self) -> &str {
+        self.0.config.name()
+    }
+
+    /// How the integration is set up.
+    pub fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    /// The tool called `name`, whether or not it is switched on.
+    pub fn tool(&self, name: &str) -> Option<Arc<Tool>> {
+        self.0.catalog.load().get(name).cloned()
+    }
+
+    /// Every published tool, in order of name, whether or not it is switched on.
+    pub fn tools(&self) -> Vec<Arc<Tool>> {
+        self.0.catalog.load().values().cloned().collect()
+    }
+
+    /// Whether no switch holds `tool` off for `principal`.
+    pub fn is_enabled(&self, tool: &str, principal: &str) -> bool {
+        self.0.switchboard.holding(tool, Some(principal), self.0.config.clock.now()).is_none()
+    }
+
+    /// Wakes whenever a tool is published, withdrawn or switched, by any process of the integration.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.0.switchboard.changed.subscribe()
+    }
+
+    /// Calls `listener` after each of those [`changes`](Self::changes). Several at once may be told as one.
+    pub fn on_change(&self, listener: impl Fn() + Send + 'static) {
+        let mut changes = self.changes();
+        tokio::spawn(async move {
+            while changes.changed().await.is_ok() {
+                listener();
+            }
+        });
+    }
+
+    /// The audit chain.
+    pub fn audit(&self) -> AuditLog<'_> {
+        AuditLog(self)
+    }
+
+    /// A handle that does not keep the registry alive.
+    pub fn downgrade(&self) -> WeakRegistry {
+        WeakRegistry(Arc::downgrade(&self.0))
+    }
+
+    /// The published tools that `pattern` names, or an error with the nearest name.
+    pub(crate) fn matching(&self, pattern: &str) -> Result<Vec<Arc<Tool>>, Error> {
+        let tools: Vec<_> = if switch::is_pattern(pattern) {
+            self.0
+                .catalog
+                .load()
+                .values()
+                .filter(|tool| switch::matches(pattern, tool.name()))
+                .cloned()
+                .collect()
+        } else {
+            self.tool(pattern).into_iter().collect()
+        };
+        if tools.is_empty() { Err(self.no_such_tool(pattern)) } else { Ok(tools) }
+    }
+
+    pub(crate) fn no_such_tool(&self, typed: &str) -> Error {
+        let verb = if switch::is_pattern(typed) { "matches" } else { "named" };
+        let message = format!(
+            "no tool {verb} `{}` in `{}`",
+            cameleer_control_proto::text::cut(typed, 128),
+            self.name()
+        );
+        let error = Error::new(ErrorCode::UnknownTool, message).hint("`cameleer tool list` names the tools");
+        error.suggest(typed, self.0.catalog.load().keys().map(String::as_str))
+    }
+
+    pub(crate) fn policy(&self, reference: &str) -> Option<Arc<dyn ToolAuthorizationPolicy>> {
+        self.host().policies.get(bean_name(reference)).cloned()
+    }
+
+    pub(crate) fn has_endpoints(&self) -> bool {
+        self.host().endpoints.is_some()
+    }
+
+    pub(crate) async fn send(
+        &self,
+        uri: Option<&str>,
+        delivery: Delivery,
+        context: CallContext,
+    ) -> Result<(), ToolError> {
+        let endpoints = self.host().endpoints.clone();
+        match endpoints.zip(uri) {
+            Some((endpoints, uri)) => endpoints.send(uri, delivery, context).await,
+            None => Err(ToolError::Failed("this process cannot send to endpoints".into())),
+        }
+    }
+
+    /// Starts work that a stop waits for, unless the stop has begun. It takes no seat: a flood of calls must
+    /// not lock operators out.
+    pub(crate) fn spawn_for_operator<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<JoinHandle<T>, Error> {
+        if self.0.tasks.is_closed() {
+            return Err(Error::new(
+                ErrorCode::Busy,
+                format!("`{}` is stopping, so nothing was run", self.name()),
+            ));
+        }
+        Ok(self.0.tasks.spawn(work))
+    }
+
+    fn host(&self) -> MutexGuard<'_, Host> {
+        self.0.host.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// What is wrong with publishing `tools` together, beside tools and policies that exist.
+pub fn check_tools(
+    tools: &[Tool],
+    is_taken: impl Fn(&str) -> bool,
+    has_policy: impl Fn(&str) -> bool,
+) -> Result<(), Faults> {
+    let (mut faults, mut seen) = (Faults::default(), std::collections::HashSet::new());
+    for tool in tools {
+        if is_taken(tool.name()) || !seen.insert(tool.name()) {
+            faults.push(tool.origin.fault(format!("the tool `{}` is published twice", tool.name())));
+        }
+        if let Some(policy) =
+            tool.guards.policy.as_ref().filter(|policy| !has_policy(bean_name(&policy.value)))
+        {
+            let fault = policy.expected("the name of a registered policy");
+            faults.push(
+                fault.hint(
+                    "a Rust host registers one with `AiRegistry::add_policy`; `authorize` takes a rule",
+                ),
+            );
+        }
+    }
+    faults.or(())
+}
+
+fn bean_name(reference: &str) -> &str {
+    let reference = reference.trim();
+    reference.strip_prefix("#bean:").or(reference.strip_prefix('#')).unwrap_or(reference)
+}
+
+impl WeakRegistry {
+    /// The registry, if it still exists.
+    pub fn upgrade(&self) -> Option<AiRegistry> {
+        self.0.upgrade().map(AiRegistry)
+    }
+}
+
+/// The audit chain of a registry.
+pub struct AuditLog<'a>(&'a AiRegistry);
+
+impl AuditLog<'_> {
+    /// Syncs the chain, and names its last record.
+    pub async fn head(&self) -> Result<Head, StoreError> {
+        self.0.0.store.head().await
+    }
+
+    /// The last `camel.ai.audit.max-records` records, oldest first.
+    pub async fn records(&self) -> Result<Vec<Record>, StoreError> {
+        let (inner, last) = (&self.0.0, self.head().await?.seq);
+        let (mut records, mut after) = (Vec::new(), last.saturating_sub(inner.config.audit.max_records));
+        loop {
+            let page = inner.store.audit_page(after, last).await?;
+            if page.lines.is_empty() {
+                return Ok(records);
+            }
+            for line in &page.lines {
+                records.push(serde_json::from_str(line)?);
+            }
+            after = page.next;
+        }
+    }
+}

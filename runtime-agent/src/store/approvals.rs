@@ -1,0 +1,250 @@
+//! Parking and deciding. A decision, the check of the switch and the intent to run are one transaction,
+//! so however many operators approve a handle, one of them gets its claim.
+
+use std::time::Duration;
+
+use cameleer_control_proto::audit::{Decision, Entry};
+
+use super::model::State;
+use super::{Approval, Approved, Claim, Intent, Need, Parked, Result, Store, StoreError, Tx, Verdict, Vote};
+use crate::digest;
+use crate::switch::Switch;
+
+/// How long an unknown outcome waits, and how long a handle can still say who decided it.
+const WEEK: Duration = Duration::from_hours(7 * 24);
+/// How long a process has to deliver a notice before another may try.
+const NOTICE_LEASE: Duration = Duration::from_mins(1);
+/// 80 bits: beyond guessing, and short enough to type.
+const HANDLE_LENGTH: usize = 16;
+
+/// What a handle or its prefix stands for.
+#[derive(Debug)]
+pub(crate) enum Lookup {
+    Waiting(Parked),
+    Over(Approval),
+    /// Some of the handles that start this way.
+    Several(Vec<String>),
+    /// Nothing. These are the handles that wait.
+    Missing(Vec<String>),
+}
+
+/// Why a decision was not taken.
+#[derive(Debug)]
+pub(crate) enum Undecided {
+    NotWaiting(Lookup),
+    Off(Switch),
+}
+
+impl Vote {
+    /// `entry` with this vote's names on it.
+    pub(crate) fn sign(&self, entry: Entry) -> Entry {
+        Entry { approver: Some(self.approver.clone()), operator: self.operator.clone(), ..entry }
+    }
+}
+
+impl Store {
+    /// The calls that wait, oldest first.
+    pub(crate) async fn waiting(&self) -> Result<Vec<Parked>> {
+        self.writer
+            .run(Need::Read, |tx| tx.waiting_approvals()?.into_iter().map(|it| with_call(tx, it)).collect())
+            .await
+    }
+
+    pub(crate) async fn waiting_count(&self) -> Result<u64> {
+        self.writer.run(Need::Read, |tx| Ok(tx.summary.waiting)).await
+    }
+
+    pub(crate) async fn look_up(&self, prefix: &str) -> Result<Lookup> {
+        let prefix = prefix.to_ascii_lowercase();
+        self.writer.run(Need::Read, move |tx| look_up(tx, &prefix)).await
+    }
+
+    /// Claims a waiting call. If its tool is off, it stays as it is.
+    pub(crate) async fn approve(
+        &self,
+        handle: String,
+        vote: Vote,
+    ) -> Result<std::result::Result<Claim, Undecided>> {
+        let approve = move |tx: &mut Tx<'_>| {
+            let Parked { mut approval, intent } = match look_up(tx, &handle)? {
+                Lookup::Waiting(parked) => parked,
+                other => return Ok(Err(Undecided::NotWaiting(other))),
+            };
+            // Undoing is what one does after switching a tool off, so the switch does not hold undo steps.
+            if let Some(switch) = tx.holding(&intent).filter(|_| intent.undoes.is_none()) {
+                return Ok(Err(Undecided::Off(switch)));
+            }
+            let (id, vote) = (approval.call, Vote { at: tx.now, ..vote.clone() });
+            approval.votes.push(vote.clone());
+            let approved =
+                Approved { handle: Some(approval.handle.clone()), vote, again: approval.outcome_unknown };
+            tx.set_state(id, &intent, &tx.running(Some(approved.clone())))?;
+            tx.close_approval(approval, Verdict::Approved { then: None })?;
+            tx.register_undo(id, &intent)?;
+            let undo_body =
+                intent.undoes.map(|step| tx.undo_step(step)).transpose()?.flatten().map(|step| step.body);
+            Ok(Ok(Claim { id, intent, approved: Some(approved), undo_body }))
+        };
+        self.writer.run(Need::Sync, approve).await
+    }
+
+    /// Rejects a waiting call, or settles an unknown outcome.
+    pub(crate) async fn deny(
+        &self,
+        handle: String,
+        vote: Vote,
+    ) -> Result<std::result::Result<Parked, Lookup>> {
+        let deny = move |tx: &mut Tx<'_>| {
+            let parked = match look_up(tx, &handle)? {
+                Lookup::Waiting(parked) => parked,
+                other => return Ok(Err(other)),
+            };
+            let Parked { mut approval, intent } = parked.clone();
+            let (handle, was_unknown) = (approval.handle.clone(), approval.outcome_unknown);
+            let vote = Vote { at: tx.now, ..vote.clone() };
+            let entry = vote.sign(intent.entry(Decision::Rejected));
+            tx.append(&Entry { handle: Some(handle.clone()), note: vote.reason.clone(), ..entry })?;
+            // A settled call may have had its effect, so it is remembered as long as a result would be.
+            let terms = &intent.terms;
+            let until = tx.now
+                + if was_unknown { terms.window.max(terms.approval_timeout) } else { terms.approval_timeout };
+            tx.set_state(
+                approval.call,
+                &intent,
+                &State::Denied { handle, vote: vote.clone(), was_unknown, until },
+            )?;
+            tx.abandon_undo(approval.call, &intent)?;
+            approval.votes.push(vote);
+            tx.close_approval(approval, Verdict::Denied)?;
+            Ok(Ok(parked))
+        };
+        self.writer.run(Need::Sync, deny).await
+    }
+
+    /// Takes the notices that are due. No other process is given them for a while.
+    pub(crate) async fn take_notices(&self, most: u64) -> Result<Vec<Parked>> {
+        if self.writer.run(Need::Read, |tx| tx.notices_due_by(tx.now, 1)).await?.is_empty() {
+            return Ok(Vec::new());
+        }
+        let take = move |tx: &mut Tx<'_>| {
+            let lease = |approval| {
+                let approval = Approval { notice_due: Some(tx.now + NOTICE_LEASE), ..approval };
+                tx.save_approval(&approval)?;
+                with_call(tx, approval)
+            };
+            tx.notices_due_by(tx.now, most)?.into_iter().map(lease).collect()
+        };
+        self.writer.run(Need::Commit, take).await
+    }
+
+    /// Ends a notice, or schedules its next attempt: after 1 s, then twice as long each time up to about 4 min.
+    pub(crate) async fn notice_sent(&self, handle: String, delivered: bool) -> Result<()> {
+        let note = move |tx: &mut Tx<'_>| {
+            let Some(mut approval) = tx.approval(&handle)? else { return Ok(()) };
+            approval.notice_due =
+                (!delivered).then(|| tx.now + Duration::from_secs(1 << approval.notice_failures.min(8)));
+            approval.notice_failures += u32::from(!delivered);
+            tx.save_approval(&approval)
+        };
+        self.writer.run(Need::Commit, note).await
+    }
+}
+
+fn look_up(tx: &Tx<'_>, prefix: &str) -> Result<Lookup> {
+    // Decided handles count too: a prefix typed again from the shell's history must not reach a newer call.
+    let mut found = if prefix.is_empty() { Vec::new() } else { tx.approvals_starting(prefix, 5)? };
+    let handles = |approvals: Vec<Approval>| approvals.into_iter().map(|it| it.handle).collect();
+    if found.len() > 1 {
+        return Ok(Lookup::Several(handles(found)));
+    }
+    Ok(match found.pop() {
+        None => Lookup::Missing(handles(tx.waiting_approvals()?)),
+        Some(approval) if approval.verdict.is_some() => Lookup::Over(approval),
+        Some(approval) if approval.expires_at <= tx.now => {
+            Lookup::Over(Approval { verdict: Some(Verdict::Expired { at: approval.expires_at }), ..approval })
+        }
+        Some(approval) => Lookup::Waiting(with_call(tx, approval)?),
+    })
+}
+
+fn with_call(tx: &Tx<'_>, approval: Approval) -> Result<Parked> {
+    match tx.call(approval.call)? {
+        Some(call) => Ok(Parked { approval, intent: call.intent }),
+        None => Err(StoreError::Damaged(format!("the call behind {} is missing", approval.handle))),
+    }
+}
+
+impl Tx<'_> {
+    /// Makes the stored call `id` wait under a new handle, and records that.
+    pub(super) fn park(
+        &mut self,
+        id: i64,
+        intent: &Intent,
+        reason: String,
+        outcome_unknown: bool,
+    ) -> Result<Approval> {
+        let handle = digest::random_id(HANDLE_LENGTH);
+        self.set_state(id, intent, &State::Parked { handle: handle.clone() })?;
+        for key in [&intent.key].into_iter().chain(&intent.reconnect_key) {
+            self.take_key(key, id)?;
+        }
+        // The reason for an unknown outcome may quote a reply, and the chain holds no data.
+        let note = Some(if outcome_unknown { "outcome unknown".into() } else { reason.clone() });
+        self.append(&Entry {
+            handle: Some(handle.clone()),
+            note,
+            ..intent.entry(Decision::ApprovalRequired)
+        })?;
+        let approval = Approval {
+            handle,
+            call: id,
+            tool: intent.tool.clone(),
+            principal: intent.caller.principal.clone(),
+            reason,
+            outcome_unknown,
+            requested_at: self.now,
+            expires_at: self.now + if outcome_unknown { WEEK } else { intent.terms.approval_timeout },
+            notice_due: intent.terms.approval_endpoint.is_some().then_some(self.now),
+            notice_failures: 0,
+            votes: Vec::new(),
+            verdict: None,
+        };
+        self.save_approval(&approval)?;
+        self.summary.waiting += 1;
+        Ok(approval)
+    }
+
+    /// Records that nobody decided in time, and forgets the call: the same call may ask again.
+    pub(super) fn expire(&mut self, approval: Approval) -> Result<()> {
+        let Parked { approval, intent } = with_call(self, approval)?;
+        let note = approval.outcome_unknown.then(|| "outcome unknown".into());
+        self.append(&Entry {
+            handle: Some(approval.handle.clone()),
+            note,
+            ..intent.entry(Decision::Expired)
+        })?;
+        self.remove_call(approval.call)?;
+        self.abandon_undo(approval.call, &intent)?;
+        let at = approval.expires_at;
+        self.close_approval(approval, Verdict::Expired { at })
+    }
+
+    fn close_approval(&mut self, approval: Approval, verdict: Verdict) -> Result<()> {
+        self.summary.waiting = self.summary.waiting.saturating_sub(1);
+        let reason = String::new();
+        self.save_approval(&Approval {
+            verdict: Some(verdict),
+            expires_at: self.now + WEEK,
+            reason,
+            ..approval
+        })
+    }
+
+    /// Makes notices due that a dead process may have taken and not sent.
+    pub(super) fn release_notices(&self) -> Result<()> {
+        let taken = self.notices_due_by(self.now + NOTICE_LEASE, self.limits.waiting.min(1000))?;
+        taken
+            .into_iter()
+            .try_for_each(|it| self.save_approval(&Approval { notice_due: Some(self.now), ..it }))
+    }
+}

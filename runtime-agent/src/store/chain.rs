@@ -1,0 +1,67 @@
+//! The audit chain. The store gives each record its time, its `seq` and its `prev`.
+
+use cameleer_control_proto::audit::{Entry, Head, Record};
+use cameleer_control_proto::reply::AuditPage;
+
+use super::{Need, Result, Store, Tx};
+
+/// Lines in one read, so that calls are not held up by an export.
+const PAGE: u64 = 2000;
+
+impl Store {
+    /// Commits a record that goes with no change of state. It is synced within a second.
+    pub(crate) async fn append(&self, entry: Entry) -> Result<()> {
+        // What an operator did is synced before the operator hears of it.
+        let need = if entry.approver.is_some() { Need::Sync } else { Need::Commit };
+        self.writer.run(need, move |tx| tx.append(&entry)).await
+    }
+
+    /// Syncs the chain, and names its last record.
+    pub(crate) async fn head(&self) -> Result<Head> {
+        let read = |tx: &mut Tx<'_>| Ok((tx.summary.synced, tx.summary.head.clone()));
+        match self.writer.run(Need::Read, read).await? {
+            // A read can share a transaction with writes, but then `synced` is from before them.
+            (synced, head) if synced >= head.seq => Ok(head),
+            _ => Ok(self.writer.run(Need::Sync, read).await?.1),
+        }
+    }
+
+    /// The `seq` of the last record that is on the disk.
+    pub(crate) async fn synced(&self) -> Result<u64> {
+        self.writer.run(Need::Read, |tx| Ok(tx.summary.synced)).await
+    }
+
+    pub(crate) async fn audit_page(&self, after: u64, through: u64) -> Result<AuditPage> {
+        let rows = self.writer.run(Need::Read, move |tx| tx.audit_lines(after, through, PAGE)).await?;
+        let next = rows.last().map_or(after, |(seq, _)| *seq);
+        Ok(AuditPage { lines: rows.into_iter().map(|(_, line)| line).collect(), next })
+    }
+
+    /// Lets a chain without records carry on from `head`. A chain that has some is left alone.
+    pub(crate) async fn continue_from(&self, head: Head) -> Result<()> {
+        let carry_on = move |tx: &mut Tx<'_>| {
+            if tx.summary.head.seq > 0 || head.seq == 0 {
+                return Ok(());
+            }
+            tx.summary.head = head.clone();
+            tx.append(&Entry::pruned(&head))
+        };
+        self.writer.run(Need::Sync, carry_on).await
+    }
+
+    /// Drops all but the last `keep` records once there are twice as many, but none after `at_most`.
+    pub(crate) async fn trim(&self, keep: u64, at_most: u64) -> Result<()> {
+        let trim = move |tx: &mut Tx<'_>| {
+            let through = tx.summary.head.seq.saturating_sub(keep).min(at_most);
+            // Each trim adds a record, so it must remove several.
+            if tx.audit_lines(0, through.saturating_sub(keep.max(10)), 1)?.is_empty() {
+                return Ok(());
+            }
+            let Some((_, line)) = tx.audit_lines(through - 1, through, 1)?.pop() else { return Ok(()) };
+            let Record { seq, hash, .. } = serde_json::from_str(&line)?;
+            tx.remove_audit_through(seq)?;
+            tx.append(&Entry::pruned(&Head { seq, hash }))
+        };
+        self.writer.run(Need::Commit, trim).await
+    }
+}

@@ -1,0 +1,328 @@
+//! Claims: a call stores its intent before it runs, and its ending before anyone hears of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cameleer_control_proto::audit::{Decision, Entry, Outcome};
+
+use super::model::{State, StoredCall, Verdict};
+use super::{Approval, Approved, Claim, Intent, Keys, Need, Result, Store, StoreError, Tx, Vote};
+use crate::ToolResult;
+use crate::switch::Switch;
+
+/// What to do with a call if it is not a repeat.
+#[derive(Debug, Clone)]
+pub(crate) enum Wish {
+    /// Make it wait for a person, for this reason.
+    Park(String),
+    /// Run it, on the word of this approver if one is named.
+    Run(Option<String>),
+}
+
+/// What became of a call that came to the store.
+#[derive(Debug)]
+pub(crate) enum Admitted {
+    Off(Switch),
+    Repeat(Earlier),
+    Full(Full),
+    /// It waits, and that is recorded.
+    Parked(Approval),
+    Claimed(Claim),
+}
+
+/// The call that another one repeats.
+#[derive(Debug)]
+pub(crate) enum Earlier {
+    /// It has the same key, but other arguments.
+    Conflict,
+    Running,
+    Parked(Approval),
+    Ended(ToolResult),
+    Denied {
+        handle: String,
+        vote: Vote,
+        was_unknown: bool,
+    },
+}
+
+/// A limit that a call met.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Full {
+    pub(crate) limit: u64,
+    pub(crate) of: &'static str,
+    pub(crate) property: &'static str,
+}
+
+/// How an attempt ended.
+#[derive(Debug, Clone)]
+pub(crate) struct Ending {
+    pub(crate) outcome: Outcome,
+    pub(crate) result: ToolResult,
+    /// It had an effect, so a repeat must get this result even if that is a refusal.
+    pub(crate) had_effect: bool,
+    pub(crate) result_digest: Option<String>,
+    /// The result before redaction, if that differs and an undo step will need it.
+    pub(crate) unredacted: Option<String>,
+    pub(crate) duration: Option<Duration>,
+    /// For the audit record, so it holds no data.
+    pub(crate) note: Option<String>,
+    /// For the person who must decide an unknown outcome.
+    pub(crate) cause: String,
+}
+
+impl Ending {
+    pub(crate) fn new(outcome: Outcome, result: ToolResult) -> Self {
+        let (result_digest, unredacted, duration, note, cause) = Default::default();
+        Self {
+            outcome,
+            result,
+            had_effect: outcome == Outcome::Completed,
+            result_digest,
+            unredacted,
+            duration,
+            note,
+            cause,
+        }
+    }
+
+    /// An ending after which nobody knows whether the call had its effect, because of `why`.
+    pub(crate) fn unknown(tool: &str, why: &str) -> Self {
+        let result = ToolResult::error(format!("The outcome of this call of {tool} is unknown: {why}."));
+        Self { note: Some(why.into()), cause: why.into(), ..Self::new(Outcome::Unknown, result) }
+    }
+
+    /// The record of this ending.
+    pub(crate) fn entry(&self, base: Entry) -> Entry {
+        Entry {
+            outcome: Some(self.outcome),
+            result_digest: self.result_digest.clone(),
+            duration_ms: self.duration.map(|duration| duration.as_millis() as u64),
+            note: self.note.clone(),
+            ..base
+        }
+    }
+}
+
+/// What the store made of an ending.
+#[derive(Debug)]
+pub(crate) enum Finished {
+    Recorded,
+    /// The outcome is unknown, and now waits for a person.
+    Parked(Box<Approval>),
+    /// This process no longer owns the claim.
+    Lost,
+}
+
+impl Claim {
+    /// A record about this run. An approved run's carries the decision.
+    pub(crate) fn entry(&self) -> Entry {
+        let decision = match (self.intent.undoes, &self.approved) {
+            (Some(_), _) => Decision::Compensate,
+            (None, Some(_)) => Decision::Approved,
+            (None, None) => Decision::Allowed,
+        };
+        let entry = self.intent.entry(decision);
+        match &self.approved {
+            Some(Approved { handle, vote, .. }) => Entry { handle: handle.clone(), ..vote.sign(entry) },
+            None => entry,
+        }
+    }
+
+    /// Whether the run is recorded: it always is if a person had a part in it.
+    pub(crate) fn is_audited(&self) -> bool {
+        self.intent.terms.audit || self.approved.is_some()
+    }
+}
+
+impl Store {
+    /// The call that `intent` repeats, if there is one.
+    pub(crate) async fn find(&self, intent: Arc<Intent>) -> Result<Option<Earlier>> {
+        self.writer.run(Need::Commit, move |tx| earlier(tx, &intent)).await
+    }
+
+    /// Parks or claims a call, unless its tool is off or it is a repeat. A claim is where a call starts.
+    pub(crate) async fn admit(&self, intent: Arc<Intent>, wish: Wish) -> Result<Admitted> {
+        self.writer.run(Need::Sync, move |tx| admit(tx, &intent, &wish)).await
+    }
+
+    /// Ends a claim, if this process still owns it.
+    pub(crate) async fn finish(&self, claim: Claim, ending: Arc<Ending>) -> Result<Finished> {
+        let finish = move |tx: &mut Tx<'_>| match tx.state(claim.id)? {
+            Some(State::Running { owner, approved, .. })
+                if owner == tx.owner && handle_of(&approved) == handle_of(&claim.approved) =>
+            {
+                end(tx, &claim, &ending)
+            }
+            _ => Ok(Finished::Lost),
+        };
+        self.writer.run(Need::Sync, finish).await
+    }
+
+    /// Notes that the caller has its answer, so that the same call from another session is a new one.
+    pub(crate) fn collected(&self, claim: &Claim) {
+        let intent = &claim.intent;
+        if let (Some(key), Some(_), id) = (intent.reconnect_key.clone(), &intent.caller.session, claim.id) {
+            // If this is lost, one more caller is given the recorded result.
+            drop(self.writer.run(Need::Commit, move |tx| tx.remove_key(&key, id)));
+        }
+    }
+
+    /// The calls with a claim that run now, in any process.
+    pub(crate) async fn running(&self) -> Result<Vec<Arc<Intent>>> {
+        let running = self.writer.run(Need::Read, |tx| tx.all_running_calls()).await?;
+        Ok(running.into_iter().map(|call| call.intent).collect())
+    }
+}
+
+/// Tells one attempt at a call from the next, since each needs an approval of its own.
+fn handle_of(approved: &Option<Approved>) -> Option<&str> {
+    approved.as_ref()?.handle.as_deref()
+}
+
+fn admit(tx: &mut Tx<'_>, intent: &Arc<Intent>, wish: &Wish) -> Result<Admitted> {
+    if let Some(switch) = tx.holding(intent) {
+        return Ok(Admitted::Off(switch));
+    }
+    if let Some(earlier) = earlier(tx, intent)? {
+        return Ok(Admitted::Repeat(earlier));
+    }
+    if let Some(full) = limit_met(tx, intent, wish)? {
+        return Ok(Admitted::Full(full));
+    }
+    let approver = match wish {
+        Wish::Run(approver) => approver.clone(),
+        Wish::Park(reason) => {
+            let id = tx.insert_call(intent, &State::Parked { handle: String::new() })?;
+            return Ok(Admitted::Parked(tx.park(id, intent, reason.clone(), false)?));
+        }
+    };
+    if intent.terms.writes {
+        // The caller has moved on: if it makes one of those calls again, it means it.
+        for id in tx.uncollected_calls(&intent.collector())? {
+            tx.remove_call(id)?;
+        }
+    }
+    let approved = approver.map(|approver| {
+        let vote = Vote { approver, operator: intent.caller.operator.clone(), reason: None, at: tx.now };
+        Approved { handle: None, vote, again: false }
+    });
+    let id = tx.insert_call(intent, &tx.running(approved.clone()))?;
+    if intent.terms.keys == Keys::Always {
+        tx.add_key(&intent.key, id)?;
+        if let (Some(key), Some(_)) = (&intent.reconnect_key, &intent.caller.session) {
+            tx.add_key(key, id)?;
+        }
+    }
+    tx.register_undo(id, intent)?;
+    Ok(Admitted::Claimed(Claim { id, intent: Arc::clone(intent), approved, undo_body: None }))
+}
+
+fn limit_met(tx: &Tx<'_>, intent: &Intent, wish: &Wish) -> Result<Option<Full>> {
+    let (limits, summary) = (tx.limits, &tx.summary);
+    let met = |count, limit, of, property| (count >= limit).then_some(Full { limit, of, property });
+    let stored = met(
+        summary.calls + summary.undo_steps,
+        limits.stored_calls,
+        "stored calls",
+        "camel.ai.max-stored-calls",
+    );
+    let Wish::Park(_) = wish else { return Ok(stored) };
+    let own = tx.count_waiting_for(&intent.caller.principal)?;
+    Ok(stored
+        .or(met(
+            own,
+            limits.waiting_per_principal,
+            "waiting calls for one principal",
+            "camel.ai.max-waiting-calls",
+        ))
+        .or(met(summary.waiting, limits.waiting, "waiting calls", "camel.ai.max-waiting-calls-total")))
+}
+
+fn earlier(tx: &mut Tx<'_>, intent: &Intent) -> Result<Option<Earlier>> {
+    let mut found = current(tx, &intent.key)?;
+    if let (None, Some(key)) = (&found, &intent.reconnect_key) {
+        found = current(tx, key)?;
+        if let Some(call) = &found {
+            tx.add_key(&intent.key, call.id)?;
+        }
+    }
+    let Some(StoredCall { id, intent: first, state }) = found else { return Ok(None) };
+    if first.arguments_digest != intent.arguments_digest {
+        return Ok(Some(Earlier::Conflict));
+    }
+    Ok(Some(match state {
+        State::Running { .. } => Earlier::Running,
+        State::Parked { handle } => Earlier::Parked(tx.known_approval(&handle)?),
+        State::Denied { handle, vote, was_unknown, .. } => Earlier::Denied { handle, vote, was_unknown },
+        State::Ended { result, once, .. } => {
+            if once {
+                tx.remove_call(id)?;
+            } else if let Some(key) = &intent.reconnect_key {
+                tx.remove_key(key, id)?;
+            }
+            Earlier::Ended(result)
+        }
+    }))
+}
+
+/// The call that `key` finds, unless its time is up and the sweep has yet to come by.
+fn current(tx: &mut Tx<'_>, key: &str) -> Result<Option<StoredCall>> {
+    let Some(call) = tx.call_by_key(key)? else { return Ok(None) };
+    match &call.state {
+        State::Ended { until, .. } | State::Denied { until, .. } if *until <= tx.now => {
+            tx.remove_call(call.id)?
+        }
+        State::Parked { handle } => match tx.known_approval(handle)? {
+            approval if approval.expires_at <= tx.now => tx.expire(approval)?,
+            _ => return Ok(Some(call)),
+        },
+        _ => return Ok(Some(call)),
+    }
+    Ok(None)
+}
+
+/// The one way out of `Running`.
+pub(super) fn end(tx: &mut Tx<'_>, claim: &Claim, ending: &Ending) -> Result<Finished> {
+    let (id, intent) = (claim.id, &claim.intent);
+    let is_unknown = ending.outcome == Outcome::Unknown;
+    if claim.is_audited() || is_unknown {
+        tx.append(&ending.entry(claim.entry()))?;
+    }
+    let waited_as = handle_of(&claim.approved);
+    let (finished, then) = if is_unknown && intent.terms.parks_unknown() {
+        let what = if intent.undoes.is_some() { "undo step's " } else { "" };
+        let approval =
+            tx.park(id, intent, format!("its {what}outcome is unknown: {}", ending.cause), true)?;
+        let then = format!("its outcome is unknown, and it waits again as {}", approval.handle);
+        (Finished::Parked(Box::new(approval)), then)
+    } else {
+        let is_kept = ending.had_effect && intent.terms.keys == Keys::Always;
+        // Whoever asked for an approved call was not there when it ran, and must still learn how it ended.
+        if is_kept || (waited_as.is_some() && intent.undoes.is_none()) {
+            let (result, owner) = (ending.result.clone(), tx.owner.to_owned());
+            let until = tx.now + intent.terms.window;
+            tx.set_state(id, intent, &State::Ended { result, once: !is_kept, owner, at: tx.now, until })?;
+        } else {
+            tx.remove_call(id)?;
+        }
+        tx.settle_undo(claim, ending)?;
+        (
+            Finished::Recorded,
+            if ending.outcome == Outcome::Completed { "it completed" } else { "it failed" }.into(),
+        )
+    };
+    if let Some(approval) = waited_as.map(|handle| tx.approval(handle)).transpose()?.flatten() {
+        tx.save_approval(&Approval { verdict: Some(Verdict::Approved { then: Some(then) }), ..approval })?;
+    }
+    Ok(finished)
+}
+
+impl Tx<'_> {
+    pub(super) fn running(&self, approved: Option<Approved>) -> State {
+        State::Running { owner: self.owner.to_owned(), since: self.now, approved }
+    }
+
+    fn known_approval(&self, handle: &str) -> Result<Approval> {
+        self.approval(handle)?.ok_or_else(|| StoreError::Damaged(format!("the approval {handle} is missing")))
+    }
+}

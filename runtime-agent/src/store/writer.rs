@@ -1,0 +1,188 @@
+//! The thread that owns the connection. It runs whatever has queued up as one transaction, so that
+//! concurrent calls share a sync, and answers nobody before that has committed.
+
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwapOption;
+use tokio::sync::oneshot;
+
+use super::sqlite::{Database, Tx};
+use super::{Result, StoreError};
+use crate::Config;
+use crate::switch::Switchboard;
+
+/// How often an idle process looks for other processes' switches. They must bind within 250 ms.
+const POLL: Duration = Duration::from_millis(100);
+/// How long a committed record may stay unsynced. The promise is a second.
+const SYNC_WITHIN: Duration = Duration::from_millis(500);
+/// The most operations in a transaction, which bounds how long other processes wait for their turn.
+const BATCH: usize = 256;
+
+/// What must have happened to an operation's writes before it is answered.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Need {
+    /// It writes nothing.
+    Read,
+    /// They survive the process.
+    Commit,
+    /// They survive the machine.
+    Sync,
+}
+
+pub(super) struct Writer {
+    queue: mpsc::Sender<Message>,
+    failure: Arc<ArcSwapOption<StoreError>>,
+}
+
+enum Message {
+    Job(Box<dyn Job>),
+    Stop(oneshot::Sender<()>),
+}
+
+impl Writer {
+    pub(super) async fn start(
+        path: Option<PathBuf>,
+        config: &Config,
+        owner: String,
+        switchboard: Arc<Switchboard>,
+    ) -> Result<Self> {
+        let (clock, limits) = (config.clock.clone(), config.limits);
+        let open = move || Database::open(path.as_deref(), owner, clock, limits, switchboard);
+        let database = tokio::task::spawn_blocking(open).await.map_err(|_| StoreError::Closed)??;
+        let (queue, inbox) = mpsc::channel();
+        let failure = Arc::default();
+        let worker = Worker { database, failure: Arc::clone(&failure), unsynced_since: None };
+        std::thread::Builder::new().name("cameleer-store".into()).spawn(move || worker.serve(&inbox))?;
+        Ok(Self { queue, failure })
+    }
+
+    /// Runs `operation` atomically. It is queued at once, and takes effect even if the future is dropped.
+    /// It may be run again after a rollback, so it must have no effect outside the transaction.
+    pub(super) fn run<T, F>(&self, need: Need, operation: F) -> impl Future<Output = Result<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnMut(&mut Tx<'_>) -> Result<T> + Send + 'static,
+    {
+        let (reply, answer) = oneshot::channel();
+        // If the thread is gone the job is dropped, and `answer` says so.
+        let _ = self.queue.send(Message::Job(Box::new(Pending { need, operation, output: None, reply })));
+        async { answer.await.unwrap_or(Err(StoreError::Closed)) }
+    }
+
+    pub(super) fn failure(&self) -> Option<StoreError> {
+        self.failure.load().as_deref().cloned()
+    }
+
+    /// Closes the database, after what is queued.
+    pub(super) async fn stop(&self) {
+        let (done, stopped) = oneshot::channel();
+        let _ = self.queue.send(Message::Stop(done));
+        let _ = stopped.await;
+    }
+}
+
+trait Job: Send {
+    fn need(&self) -> Need;
+    fn apply(&mut self, tx: &mut Tx<'_>) -> Result<()>;
+    fn answer(self: Box<Self>, committed: Result<()>);
+}
+
+struct Pending<T, F> {
+    need: Need,
+    operation: F,
+    output: Option<T>,
+    reply: oneshot::Sender<Result<T>>,
+}
+
+impl<T: Send, F: FnMut(&mut Tx<'_>) -> Result<T> + Send> Job for Pending<T, F> {
+    fn need(&self) -> Need {
+        self.need
+    }
+
+    fn apply(&mut self, tx: &mut Tx<'_>) -> Result<()> {
+        self.output = Some((self.operation)(tx)?);
+        Ok(())
+    }
+
+    fn answer(self: Box<Self>, committed: Result<()>) {
+        let Self { output, reply, .. } = *self;
+        let _ = reply.send(committed.map(|()| output.expect("a committed job was applied")));
+    }
+}
+
+struct Worker {
+    database: Database,
+    failure: Arc<ArcSwapOption<StoreError>>,
+    unsynced_since: Option<Instant>,
+}
+
+impl Worker {
+    fn serve(mut self, inbox: &mpsc::Receiver<Message>) {
+        loop {
+            let first = match inbox.recv_timeout(POLL) {
+                Err(mpsc::RecvTimeoutError::Disconnected) => return,
+                received => received.ok(),
+            };
+            let (mut jobs, mut stop) = (Vec::new(), None);
+            for message in first.into_iter().chain(inbox.try_iter()).take(BATCH) {
+                match message {
+                    Message::Job(job) => jobs.push(job),
+                    Message::Stop(done) => stop = Some(done),
+                }
+            }
+            self.run_batch(jobs);
+            if let Some(done) = stop {
+                drop(self);
+                let _ = done.send(());
+                return;
+            }
+        }
+    }
+
+    fn run_batch(&mut self, mut jobs: Vec<Box<dyn Job>>) {
+        // While writing fails, every batch tries a write of its own: that is how recovery is noticed.
+        let probe = self.failure.load().is_some();
+        let is_due = probe || self.unsynced_since.is_some_and(|since| since.elapsed() >= SYNC_WITHIN);
+        let least = if is_due { Need::Sync } else { Need::Read };
+        let need = jobs.iter().map(|job| job.need()).fold(least, Need::max);
+        let committed = self.commit(need, probe, &mut jobs);
+        // One damaged row fails only the operation that read it, and reading goes on while writing fails.
+        let is_one_jobs_fault = matches!(committed, Err(StoreError::Damaged(_)));
+        for mut job in jobs {
+            if is_one_jobs_fault || (committed.is_err() && job.need() == Need::Read) {
+                let alone = self.commit(job.need(), false, std::slice::from_mut(&mut job));
+                job.answer(alone);
+            } else {
+                job.answer(committed.clone());
+            }
+        }
+    }
+
+    fn commit(&mut self, need: Need, probe: bool, jobs: &mut [Box<dyn Job>]) -> Result<()> {
+        let committed = self.database.transact(need, |tx| {
+            if probe {
+                tx.probe()?;
+            }
+            jobs.iter_mut().try_for_each(|job| job.apply(tx))
+        });
+        match &committed {
+            Ok(summary) => {
+                let is_synced = summary.synced >= summary.head.seq;
+                self.unsynced_since = (!is_synced).then(|| self.unsynced_since.unwrap_or_else(Instant::now));
+                if probe {
+                    self.failure.store(None);
+                    tracing::info!("the store can be written again");
+                }
+            }
+            Err(error @ StoreError::Unavailable(_)) if need != Need::Read => {
+                if self.failure.swap(Some(Arc::new(error.clone()))).is_none() {
+                    tracing::error!("the store cannot be written, so calls are refused: {error}");
+                }
+            }
+            Err(_) => {}
+        }
+        committed.map(drop)
+    }
+}

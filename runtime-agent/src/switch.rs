@@ -1,0 +1,122 @@
+//! The kill switch: rules that hold tools off. They stack, and a tool is off while any covers it.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use cameleer_control_proto::reply::SwitchRow;
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Mutex, watch};
+use wildmatch::WildMatch;
+
+/// One rule.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Switch {
+    /// A name or a pattern. A pattern also covers tools that are published later.
+    pub(crate) tool: String,
+    pub(crate) principal: Option<String>,
+    pub(crate) reason: Option<String>,
+    pub(crate) operator: String,
+    pub(crate) since: DateTime<Utc>,
+    pub(crate) until: Option<DateTime<Utc>>,
+}
+
+impl Switch {
+    pub(crate) fn covers(&self, tool: &str, now: DateTime<Utc>) -> bool {
+        !self.is_over(now) && matches(&self.tool, tool)
+    }
+
+    /// Whether it stops `principal` from calling `tool`. No principal stands for everyone.
+    pub(crate) fn holds(&self, tool: &str, principal: Option<&str>, now: DateTime<Utc>) -> bool {
+        self.principal.as_deref().is_none_or(|held| Some(held) == principal) && self.covers(tool, now)
+    }
+
+    pub(crate) fn is_over(&self, now: DateTime<Utc>) -> bool {
+        self.until.is_some_and(|until| until <= now)
+    }
+
+    /// Whether `enable` with these words lifts it: `enable '*'` lifts `refund`, but not the reverse.
+    pub(crate) fn is_lifted_by(&self, tool: &str, principal: Option<&str>) -> bool {
+        let is_within = self.tool == tool
+            || (matches(tool, &self.tool) && !(tool.contains('?') && is_pattern(&self.tool)));
+        self.principal.as_deref() == principal && is_within
+    }
+
+    /// The switch in words, to follow "disabled by".
+    pub(crate) fn describe(&self) -> String {
+        let principal =
+            self.principal.as_ref().map(|it| format!(" for principal `{it}`")).unwrap_or_default();
+        let reason = self.reason.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+        format!("the switch `{}`{principal}, set by {}{reason}", self.tool, self.operator)
+    }
+
+    pub(crate) fn row(&self) -> SwitchRow {
+        let Self { tool, principal, reason, operator, since, until } = self.clone();
+        SwitchRow { tool, principal, operator, reason, since, until }
+    }
+}
+
+pub(crate) fn matches(pattern: &str, name: &str) -> bool {
+    if is_pattern(pattern) { WildMatch::new(pattern).matches(name) } else { pattern == name }
+}
+
+pub(crate) fn is_pattern(text: &str) -> bool {
+    text.contains(['*', '?'])
+}
+
+/// Every switch that binds this process, readable without a lock.
+pub(crate) struct Switchboard {
+    /// From `camel.ai.disabled-tools`. Only a change of configuration lifts them.
+    pub(crate) configured: Vec<Switch>,
+    /// The store's, as of its last transaction.
+    stored: ArcSwap<Vec<Switch>>,
+    /// Set by an operator and not yet in the store, so that `disable` binds even when nothing can be written.
+    unrecorded: ArcSwap<Vec<Switch>>,
+    /// Held while those are moved into the store, so that each is recorded once.
+    pub(crate) recording: Mutex<()>,
+    /// Told whenever the set of callable tools may have changed.
+    pub(crate) changed: watch::Sender<()>,
+}
+
+impl Switchboard {
+    pub(crate) fn new(configured: Vec<Switch>) -> Self {
+        Self {
+            configured,
+            stored: ArcSwap::default(),
+            unrecorded: ArcSwap::default(),
+            recording: Mutex::new(()),
+            changed: watch::Sender::new(()),
+        }
+    }
+
+    /// The switches that `wanted` picks.
+    pub(crate) fn find(&self, wanted: impl Fn(&Switch) -> bool) -> Vec<Switch> {
+        // A switch is stored before it leaves `unrecorded`, so in this order it cannot slip between the two.
+        let (unrecorded, stored) = (self.unrecorded.load(), self.stored.load());
+        let all = self.configured.iter().chain(unrecorded.iter()).chain(stored.iter());
+        all.filter(|switch| wanted(switch)).cloned().collect()
+    }
+
+    /// A switch that stops `principal` from calling `tool`.
+    pub(crate) fn holding(&self, tool: &str, principal: Option<&str>, now: DateTime<Utc>) -> Option<Switch> {
+        self.find(|switch| switch.holds(tool, principal, now)).into_iter().next()
+    }
+
+    pub(crate) fn set_stored(&self, switches: Arc<Vec<Switch>>) {
+        self.stored.store(switches);
+        self.changed.send_replace(());
+    }
+
+    pub(crate) fn unrecorded(&self) -> Arc<Vec<Switch>> {
+        self.unrecorded.load_full()
+    }
+
+    pub(crate) fn edit_unrecorded(&self, edit: impl Fn(&mut Vec<Switch>)) {
+        self.unrecorded.rcu(|before| {
+            let mut after = Vec::clone(before);
+            edit(&mut after);
+            after
+        });
+        self.changed.send_replace(());
+    }
+}

@@ -1,0 +1,152 @@
+//! A tool: what the model is told, the envelope that guards it, and the code behind it.
+
+mod arguments;
+mod definition;
+mod example;
+mod guards;
+mod parameters;
+mod pin;
+mod schema;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use async_trait::async_trait;
+
+pub(crate) use self::arguments::is_deeper_than;
+pub use self::arguments::is_reserved_name;
+pub use self::definition::{Definition, Hints};
+pub(crate) use self::guards::{ApprovalRule, Guards, Idempotency, NamedRule};
+pub(crate) use self::pin::Pins;
+use crate::envelope::Breaker;
+use crate::{
+    Arguments, CallContext, Faults, Options, Origin, RuleCompiler, Setting, ToolError, ToolHandler,
+    ToolOutput,
+};
+
+/// A tool that is ready to be [published](crate::AiRegistry::publish).
+pub struct Tool {
+    pub(crate) definition: Definition,
+    pub(crate) guards: Guards,
+    pub(crate) breaker: Breaker,
+    pub(crate) handler: Arc<dyn ToolHandler>,
+    pub(crate) origin: Origin,
+    /// How many of its calls run without a claim, which the store does not know of.
+    pub(crate) reading: AtomicU64,
+}
+
+impl Tool {
+    /// Starts to define a tool in Rust.
+    pub fn named(name: impl Into<String>) -> ToolBuilder {
+        ToolBuilder { name: name.into(), options: Options::default() }
+    }
+
+    /// Reads a tool from the options of `ai-tool:`. Any option that is left over is a fault.
+    pub fn from_options(
+        name: &str,
+        origin: &Origin,
+        mut options: Options,
+        rules: Option<&dyn RuleCompiler>,
+        handler: Arc<dyn ToolHandler>,
+    ) -> Result<Self, Faults> {
+        let definition = Definition::read(name, origin, &mut options);
+        let guards = Guards::read(&definition.hints, &mut options, rules);
+        options.finish("tool option")?;
+        let breaker = Breaker::new(guards.breaker.clone());
+        Ok(Self { definition, guards, breaker, handler, origin: origin.clone(), reading: AtomicU64::new(0) })
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.definition.name
+    }
+
+    /// What the model is told about it.
+    pub fn definition(&self) -> &Definition {
+        &self.definition
+    }
+
+    /// Whether it says that it changes nothing.
+    pub fn is_read_only(&self) -> bool {
+        self.definition.hints.read_only == Some(true)
+    }
+
+    /// Whether a caller with `roles` passes its `allowedRoles`.
+    pub fn admits_roles(&self, roles: &[String]) -> bool {
+        let mut held = self.guards.allowed_roles.iter().map(|role| roles.contains(role));
+        held.len() == 0 || if self.guards.all_roles_required { held.all(|it| it) } else { held.any(|it| it) }
+    }
+
+    /// Its `approvalEndpoint` and `compensation`, for the host to check that it can send there.
+    pub fn endpoints(&self) -> impl Iterator<Item = &Setting> {
+        self.guards.approval_endpoint.iter().chain(&self.guards.compensation)
+    }
+}
+
+/// A tool that is being defined in Rust.
+#[derive(Debug)]
+#[must_use]
+pub struct ToolBuilder {
+    name: String,
+    options: Options,
+}
+
+impl ToolBuilder {
+    /// Sets any option of `ai-tool:`, such as `("timeout", "5s")`.
+    pub fn option(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.options.set(Setting::new(name, value.to_string()));
+        self
+    }
+
+    /// Tells the model what the tool does.
+    pub fn description(self, text: &str) -> Self {
+        self.option("description", text)
+    }
+
+    /// Declares an optional argument: a `string`, `integer`, `number`, `boolean`, `object` or `array`.
+    pub fn optional(self, name: &str, kind: &str) -> Self {
+        self.option(format!("parameter.{name}"), kind)
+    }
+
+    /// Declares an argument that every call must have.
+    pub fn required(self, name: &str, kind: &str) -> Self {
+        self.optional(name, kind).option(format!("parameter.{name}.required"), true)
+    }
+
+    /// Says that the tool changes nothing, so that its calls are not deduplicated.
+    pub fn read_only(self) -> Self {
+        self.option("readOnlyHint", true)
+    }
+
+    /// Says that the tool may destroy something, so that its calls wait for approval.
+    pub fn destructive(self) -> Self {
+        self.option("destructiveHint", true)
+    }
+
+    /// Finishes the tool with the async closure that runs it.
+    pub fn handler<F, Fut, T>(self, handler: F) -> Result<Tool, Faults>
+    where
+        F: Fn(Arguments, CallContext) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<T, ToolError>> + Send,
+        T: Into<ToolOutput>,
+    {
+        Tool::from_options(&self.name, &Origin::Code, self.options, None, Arc::new(Closure(handler)))
+    }
+}
+
+struct Closure<F>(F);
+
+#[async_trait]
+impl<F, Fut, T> ToolHandler for Closure<F>
+where
+    F: Fn(Arguments, CallContext) -> Fut + Send + Sync,
+    Fut: Future<Output = Result<T, ToolError>> + Send,
+    T: Into<ToolOutput>,
+{
+    async fn call(&self, arguments: Arguments, context: CallContext) -> Result<ToolOutput, ToolError> {
+        let output = (self.0)(arguments, context.clone()).await?.into();
+        // The closure is one step, and it has succeeded: a result that is refused later does not undo that.
+        context.wrote();
+        Ok(output)
+    }
+}
