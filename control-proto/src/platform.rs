@@ -80,9 +80,40 @@ pub fn detach() -> io::Result<()> {
     Ok(())
 }
 
+/// Lets go of the standard output and error that this process was started with, and writes both to `file`.
+pub fn redirect_output(file: &File) -> io::Result<()> {
+    rustix::stdio::dup2_stdout(file)?;
+    Ok(rustix::stdio::dup2_stderr(file)?)
+}
+
 /// Sends SIGKILL to a process.
 pub fn kill(pid: u32) -> io::Result<()> {
     Ok(process::kill_process(to_pid(pid)?, Signal::KILL)?)
+}
+
+/// Ends a child's process group when dropped, so that what the child started does not outlive it.
+#[derive(Debug)]
+pub struct ProcessGroup(Option<Pid>);
+
+impl ProcessGroup {
+    /// Starts `command` as the leader of a new group.
+    pub fn spawn(command: &mut tokio::process::Command) -> io::Result<(tokio::process::Child, Self)> {
+        let child = command.process_group(0).spawn()?;
+        let leader = child.id().map(to_pid).transpose()?;
+        Ok((child, Self(leader)))
+    }
+
+    /// Leaves the group's processes alone.
+    pub fn release(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        // It fails only if the group is gone already.
+        let _ = self.0.map(|leader| process::kill_process_group(leader, Signal::KILL));
+    }
 }
 
 fn to_pid(pid: u32) -> io::Result<Pid> {

@@ -151,7 +151,8 @@ impl ToolResult {
         }
     }
 
-    pub(crate) fn error(text: impl Into<String>) -> Self {
+    /// The answer for a call that failed or was refused.
+    pub fn error(text: impl Into<String>) -> Self {
         Self::new(Status::Error, text)
     }
 

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::store::Intent;
+use crate::store::{Intent, Keys};
 use crate::{AiRegistry, Arguments, Caller, Status, ToolCall, ToolResult};
 
 /// The code behind a tool. Async closures implement it: see [`ToolBuilder::handler`](crate::ToolBuilder::handler).
@@ -79,6 +79,14 @@ impl CallContext {
         &self.0.intent.tool
     }
 
+    /// Whether the tool declares an argument `name`, which this call may have left out.
+    pub fn declares(&self, name: &str) -> bool {
+        self.0
+            .registry
+            .tool(self.tool())
+            .is_some_and(|tool| tool.definition.argument_names().any(|own| own.eq_ignore_ascii_case(name)))
+    }
+
     /// Who calls.
     pub fn caller(&self) -> &Caller {
         &self.0.intent.caller
@@ -121,8 +129,10 @@ impl CallContext {
     pub async fn call(&self, step: &str, mut call: ToolCall) -> ToolResult {
         let Running { registry, intent, .. } = &*self.0;
         let Caller { call_id, properties, variables, .. } = call.caller;
-        let call_id = call_id.unwrap_or_else(|| registry.0.store.digests().key(&["step", &intent.key, step]));
-        call.caller = Caller { call_id: Some(call_id), properties, variables, ..intent.caller.clone() };
+        // Two calls of a tool that may be repeated share a key without being the same call.
+        let derived = || registry.0.store.digests().key(&["step", &intent.key, step]);
+        let call_id = call_id.or_else(|| (intent.terms.keys != Keys::WhileApproving).then(derived));
+        call.caller = Caller { call_id, properties, variables, ..intent.caller.clone() };
         call.depth = intent.depth + 1;
         let writes = registry.tool(&call.tool).is_some_and(|tool| !tool.is_read_only());
         let result = registry.call(call).await;

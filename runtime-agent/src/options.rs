@@ -91,6 +91,11 @@ impl Options {
         taken.filter_map(|(_, setting)| Some((rest(&setting.key)?, setting))).collect()
     }
 
+    /// Notes a name that is read some other way, so that it can be suggested.
+    pub fn know(&mut self, name: &'static str) {
+        self.known.push(name);
+    }
+
     /// Takes all that is left, for a reader that accepts any name.
     pub fn take_rest(&mut self) -> Vec<Setting> {
         self.unread.drain(..).map(|(_, setting)| setting).collect()
@@ -219,7 +224,7 @@ pub fn read_text(source: impl io::Read) -> io::Result<String> {
 }
 
 /// Reads the file that `setting` names.
-pub(crate) fn read_named_file(setting: &Setting, path: &Path) -> Result<String, Fault> {
+pub fn read_named_file(setting: &Setting, path: &Path) -> Result<String, Fault> {
     let text = std::fs::File::open(path).and_then(read_text);
     text.map_err(|error| setting.fault(format!("cannot read {}: {error}", path.display())))
 }

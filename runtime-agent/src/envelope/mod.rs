@@ -56,7 +56,7 @@ pub(crate) async fn serve(registry: AiRegistry, call: ToolCall, reply: oneshot::
     };
     match admit(&registry, call, &mut responder).await {
         Err(refusal) => responder.refuse(refusal).await,
-        Ok(Admission::Answered(answer)) => drop(responder.answer(*answer).await),
+        Ok(Admission::Answered(answer)) => _ = responder.answer(*answer).await,
         Ok(Admission::Read(tool, intent, pass)) => run::read(&registry, &tool, intent, pass, responder).await,
         Ok(Admission::Claimed(tool, claim, pass)) => {
             run::claimed(&registry, Some(tool), claim, pass, responder).await

@@ -165,12 +165,11 @@ fn whole(_: &str, found: Range<usize>) -> Vec<Range<usize>> {
 }
 
 fn addresses(text: &str, found: Range<usize>) -> Vec<Range<usize>> {
-    text[found.clone()]
-        .split('.')
-        .all(|part| part.parse::<u8>().is_ok())
-        .then_some(found)
-        .into_iter()
-        .collect()
+    let address = &text[found.clone()];
+    // `06.12.34.56.78` is a phone number.
+    let is_start_of_phone = address.starts_with('0') && text[found.end..].starts_with('.');
+    let is_address = !is_start_of_phone && address.split('.').all(|part| part.parse::<u8>().is_ok());
+    is_address.then_some(found).into_iter().collect()
 }
 
 /// The runs of digit groups that pass the Luhn check. A card is often followed by its expiry or its code.

@@ -106,10 +106,10 @@ pub(super) async fn claimed(
             }
         }
         Finished::Parked(parked) => {
-            drop(answer(&mut responder, approval::parked(registry, intent, &parked)).await)
+            answer(&mut responder, approval::parked(registry, intent, &parked)).await;
         }
         Finished::Lost => {
-            drop(answer(&mut responder, unrecorded(intent, "this process lost its claim")).await)
+            answer(&mut responder, unrecorded(intent, "this process lost its claim")).await;
         }
     }
 }

@@ -1,0 +1,85 @@
+//! A route as the code behind a tool.
+
+use std::sync::{Arc, PoisonError};
+
+use async_trait::async_trait;
+use cameleer_runtime_agent::{
+    Arguments, CallContext, Options, Setting, Tool, ToolError, ToolHandler, ToolOutput, squash,
+};
+use serde_json::Value;
+
+use crate::address::Address;
+use crate::compiler::Compiler;
+use crate::exchange::Door;
+use crate::pipeline::Route;
+use crate::program::Program;
+use crate::{Exchange, SimpleRules, value};
+
+struct RouteTool {
+    program: Arc<Program>,
+    route: Arc<Route>,
+    arguments_as_body: bool,
+}
+
+pub(super) fn build(address: &mut Address, route: Arc<Route>, compiler: &mut Compiler) {
+    let name = if address.scheme == "ai-tool" { None } else { address.options.text("name") };
+    let name = compiler.faults.keep(name.map_or_else(|| address.name(), Ok));
+    let arguments_as_body = address.options.flag("argumentsAsBody").unwrap_or(false);
+    let mut options = std::mem::take(&mut address.options);
+    // Compiled here, so that they are checked even if something else about the tool is wrong.
+    let settings = options.take_rest();
+    let is_endpoint = |it: &&Setting| {
+        ["approvalendpoint", "compensation"].contains(&squash(&it.key).as_str())
+            && !it.value.trim().is_empty()
+    };
+    for uri in settings.iter().filter(is_endpoint) {
+        let endpoint = compiler.endpoint(uri).map(|endpoint| (uri.value.clone(), endpoint.into()));
+        compiler.program.endpoints.lock().unwrap_or_else(PoisonError::into_inner).extend(endpoint);
+    }
+    settings.into_iter().for_each(|setting| Options::set(&mut options, setting));
+
+    let Some(name) = name else { return };
+    let handler = Arc::new(RouteTool { program: Arc::clone(&compiler.program), route, arguments_as_body });
+    let tool = compiler.faults.keep(Tool::from_options(
+        &name,
+        &address.origin,
+        options,
+        Some(&SimpleRules),
+        handler,
+    ));
+    compiler.tools.extend(tool);
+}
+
+#[async_trait]
+impl ToolHandler for RouteTool {
+    async fn call(&self, arguments: Arguments, call: CallContext) -> Result<ToolOutput, ToolError> {
+        let body = self.arguments_as_body.then(|| Value::from(arguments.clone()).to_string());
+        let mut exchange = Exchange::of_call(call.tool(), arguments, call.caller());
+        exchange.body = body.into();
+        exchange.headers.report("CamelAiToolApprovedBy", call.approved_by());
+        exchange.headers.report("CamelAiToolIdempotencyKey", call.idempotency_key());
+        exchange.door = Door::Tool(call);
+        self.program.enter(&*self.route, &mut exchange).await?;
+        refusal(&exchange).map_or(Ok(()), Err)?;
+
+        let content = match exchange
+            .headers
+            .get("CamelAiToolContent")
+            .map(|it| value::tree(it).map(std::borrow::Cow::into_owned))
+        {
+            None => Vec::new(),
+            Some(Some(Value::Array(blocks))) => blocks,
+            Some(Some(block)) => vec![block],
+            Some(None) => {
+                return Err(ToolError::Failed("`CamelAiToolContent` is not a list of content blocks".into()));
+            }
+        };
+        Ok(ToolOutput { body: exchange.body, content })
+    }
+}
+
+/// The route's own refusal, if it has set `CamelAiToolIsError`.
+pub(crate) fn refusal(exchange: &Exchange) -> Option<ToolError> {
+    let is_error = exchange.headers.get("CamelAiToolIsError").is_some_and(value::is_true);
+    is_error.then(|| ToolError::Refused(value::text(&exchange.body).into_owned()))
+}

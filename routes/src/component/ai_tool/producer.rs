@@ -1,0 +1,141 @@
+//! `to: ai-tool:NAME`: a call, or a decision on one that waits.
+
+use async_trait::async_trait;
+use cameleer_control_proto::command::Decide;
+use cameleer_runtime_agent::{AiRegistry, Operator, Status, ToolCall, ToolResult};
+use serde_json::Value;
+
+use crate::address::Address;
+use crate::compiler::Compiler;
+use crate::exception::Flow;
+use crate::exchange::Door;
+use crate::pipeline::Processor;
+use crate::step::Built;
+use crate::{Exception, Exchange, value};
+
+struct Producer {
+    tool: String,
+    operation: Operation,
+    throws: bool,
+    trusts_caller: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Operation {
+    Call,
+    Approve,
+    Deny,
+}
+
+pub(super) fn build(address: &mut Address, compiler: &mut Compiler) -> Built {
+    let (tool, options) = (compiler.faults.keep(address.name()), &mut address.options);
+    let operations = [("call", Operation::Call), ("approve", Operation::Approve), ("deny", Operation::Deny)];
+    let producer = Producer {
+        operation: options.choice("operation", &operations).unwrap_or(Operation::Call),
+        throws: options.flag("throwOnError").unwrap_or(false),
+        trusts_caller: options.flag("trustCaller").unwrap_or(false),
+        tool: tool?,
+    };
+    compiler.wanted_tools.push((producer.tool.clone(), address.origin.clone()));
+    Some(Box::new(producer))
+}
+
+#[async_trait]
+impl Processor for Producer {
+    async fn process(&self, exchange: &mut Exchange) -> Flow {
+        let registry = exchange.program().registry()?;
+        let result = match self.operation {
+            Operation::Call => self.call(&registry, exchange).await,
+            Operation::Approve | Operation::Deny => self.decide(&registry, exchange).await?,
+        };
+        // An approval is for one call.
+        let approver = exchange.headers.remove("CamelAiToolApprovedBy");
+        exchange.headers.report("CamelAiToolApprovedBy", approver);
+
+        let ToolResult { status, duplicate, handle, structured, text, guarded_text, .. } = result;
+        // A route's body may well reach a client, and the cause of a failure must not go with it.
+        let text = guarded_text.filter(|_| !matches!(exchange.door, Door::Host)).unwrap_or(text);
+        let headers = &mut exchange.headers;
+        headers.report("CamelAiToolStatus", status.to_string());
+        headers.report("CamelAiToolIsError", status != Status::Completed);
+        headers.report("CamelAiToolDuplicate", duplicate);
+        headers.report("CamelAiToolApprovalHandle", handle);
+        headers.report("CamelAiToolStructuredContent", structured);
+        headers.report(
+            "CamelAiToolReturnDirect",
+            registry.tool(&self.tool).is_some_and(|tool| tool.definition().return_direct),
+        );
+        let is_as_asked =
+            status == Status::Completed || (self.operation == Operation::Deny && status == Status::Denied);
+        if self.throws && !is_as_asked {
+            headers.remove("CamelAiToolIsError");
+            return Err(Exception::new("org.apache.camel.component.ai.ToolCallException", text)
+                .with("status", status.to_string())
+                .into());
+        }
+        exchange.body = text.into();
+        Ok(())
+    }
+}
+
+impl Producer {
+    async fn call(&self, registry: &AiRegistry, exchange: &mut Exchange) -> ToolResult {
+        let from_headers = || {
+            let tool = registry.tool(&self.tool);
+            let names = tool.iter().flat_map(|tool| tool.definition().argument_names());
+            names.filter_map(|name| Some((name, exchange.headers.get(name)?.clone()))).collect()
+        };
+        let arguments =
+            value::tree(&exchange.body).map(std::borrow::Cow::into_owned).filter(Value::is_object);
+        let mut call = ToolCall::new(&self.tool, arguments.unwrap_or_else(from_headers));
+        let ordered =
+            |name| exchange.headers.order(name).filter(|it| !it.trim().is_empty()).map(String::from);
+        if let Some(approver) = ordered("CamelAiToolApprovedBy") {
+            call = call.with_approval(approver);
+        }
+        let caller = &mut call.caller;
+        caller.principal = ordered("CamelAiToolPrincipal").unwrap_or_else(|| caller.principal.clone());
+        (caller.call_id, caller.conversation) =
+            (ordered("CamelAiToolCallId"), ordered("CamelAiToolConversationId"));
+        (caller.properties, caller.variables) = (exchange.properties.clone(), exchange.variables.clone());
+
+        let step = exchange.visit(&self.tool);
+        match &exchange.door {
+            Door::Tool(outer) => outer.call(&step, call).await,
+            Door::Delivery(outer, scope) => outer.call(&format!("{scope}/{step}"), call).await,
+            Door::Host | Door::Http(_) => registry.call(call).await,
+        }
+    }
+
+    async fn decide(&self, registry: &AiRegistry, exchange: &Exchange) -> Result<ToolResult, Exception> {
+        let operator = match &exchange.door {
+            Door::Http(Some(operator)) => operator.clone(),
+            // A model knows the handle of its own call, and may be who is asking.
+            Door::Http(None) | Door::Tool(_) if !self.trusts_caller => {
+                return Err(Exception::new(
+                    "org.apache.camel.CamelAuthorizationException",
+                    "Deciding a call needs an operator's token.",
+                ));
+            }
+            _ => Operator::Route(exchange.route_id.to_string()),
+        };
+        let handle = exchange
+            .headers
+            .get("CamelAiToolApprovalHandle")
+            .map(|it| value::text(it).trim().to_owned())
+            .unwrap_or_default();
+        let reason =
+            Some(value::text(&exchange.body).into_owned()).filter(|_| self.operation == Operation::Deny);
+        let decide =
+            Decide { handle, by: exchange.headers.order("CamelAiToolApprovedBy").map(String::from), reason };
+        let decided = match registry.waiting_tool(&decide.handle).await {
+            Ok(tool) if tool != self.tool => {
+                return Ok(ToolResult::error(format!("That handle is not for a call of {}.", self.tool)));
+            }
+            Ok(_) if self.operation == Operation::Approve => registry.approve_as(decide, &operator).await,
+            Ok(_) => registry.deny_as(decide, &operator).await,
+            Err(error) => Err(error),
+        };
+        Ok(decided.unwrap_or_else(|error| ToolResult::error(error.message)))
+    }
+}

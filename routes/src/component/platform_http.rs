@@ -1,0 +1,188 @@
+//! `platform-http:/PATH` starts a route for each request to the integration's listener.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::{HeaderName, HeaderValue, StatusCode, header, request};
+use axum::response::{IntoResponse, Response};
+use cameleer_control_proto::text::visible;
+use cameleer_runtime_agent::Operator;
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+
+use super::Component;
+use crate::address::Address;
+use crate::compiler::Compiler;
+use crate::exchange::Door;
+use crate::headers::Source;
+use crate::pipeline::Route;
+use crate::running::Live;
+use crate::{Exception, Exchange, value};
+
+pub(super) const COMPONENT: Component = Component {
+    schemes: &["platform-http"],
+    path_options: &["path"],
+    consumer: Some(consumer),
+    ..Component::NONE
+};
+
+/// A route, and the requests that it is for.
+pub(crate) struct Page {
+    segments: Vec<String>,
+    /// None for all.
+    methods: Vec<String>,
+    takes_longer_paths: bool,
+    produces: Option<String>,
+    route: Arc<Route>,
+}
+
+fn segments(path: &str) -> Vec<String> {
+    path.split('/')
+        .filter(|it| !it.is_empty())
+        .map(|it| percent_decode_str(it).decode_utf8_lossy().into_owned())
+        .collect()
+}
+
+fn consumer(address: &mut Address, route: Arc<Route>, compiler: &mut Compiler) {
+    let options = &mut address.options;
+    options.take("consumes");
+    let page = Page {
+        segments: segments(&address.path),
+        methods: options.list("httpMethodRestrict").iter().map(|method| method.to_uppercase()).collect(),
+        takes_longer_paths: options.flag("matchOnUriPrefix").unwrap_or(false),
+        produces: options.text("produces"),
+        route,
+    };
+    let shares_method = |other: &Page| {
+        other.methods.is_empty()
+            || page.methods.is_empty()
+            || other.methods.iter().any(|it| page.methods.contains(it))
+    };
+    if page.segments.first().is_some_and(|first| first == "q") || page.segments == ["mcp"] {
+        compiler.fault(address.fault("cannot serve `/mcp` or a path under `/q/`"));
+    } else if compiler.pages.iter().any(|other| other.segments == page.segments && shares_method(other)) {
+        compiler.fault(address.origin.fault(format!("two routes consume `platform-http:{}`", address.path)));
+    }
+    compiler.pages.push(page);
+}
+
+fn placeholder(segment: &str) -> Option<&str> {
+    segment.strip_prefix('{')?.strip_suffix('}')
+}
+
+impl Page {
+    fn is_at(&self, path: &[String]) -> bool {
+        (path.len() == self.segments.len() || (self.takes_longer_paths && path.len() > self.segments.len()))
+            && self.segments.iter().zip(path).all(|(own, asked)| own == asked || placeholder(own).is_some())
+    }
+
+    /// Of several that match, the longest and the most literal is meant.
+    fn precision(&self) -> (usize, usize) {
+        (self.segments.len(), self.segments.iter().filter(|it| placeholder(it).is_none()).count())
+    }
+}
+
+/// Serves whichever routes are live when a request comes.
+pub(crate) fn pages(live: Arc<ArcSwap<Live>>) -> Router {
+    // On its own task, so that a client that hangs up does not cut a route off inside a step.
+    let detached = async |State(live): State<Arc<ArcSwap<Live>>>, request| {
+        tokio::spawn(serve(live.load_full(), request)).await.unwrap_or(Err(StatusCode::INTERNAL_SERVER_ERROR))
+    };
+    Router::new().fallback(detached).with_state(live)
+}
+
+fn find<'a>(pages: &'a [Page], path: &[String], method: &str) -> Result<&'a Page, StatusCode> {
+    let mut here = pages.iter().filter(|page| page.is_at(path)).peekable();
+    here.peek().ok_or(StatusCode::NOT_FOUND)?;
+    let allowed = here.filter(|page| page.methods.is_empty() || page.methods.iter().any(|it| it == method));
+    allowed.max_by_key(|page| page.precision()).ok_or(StatusCode::METHOD_NOT_ALLOWED)
+}
+
+async fn serve(live: Arc<Live>, request: Request) -> Result<Response, StatusCode> {
+    let ((parts, body), program) = (request.into_parts(), &live.program);
+    let path = segments(parts.uri.path());
+    let page = find(&live.pages, &path, parts.method.as_str())?;
+    let registry = program.registry().map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
+    let server = &registry.config().server;
+    let body =
+        axum::body::to_bytes(body, server.max_body_size).await.map_err(|_| StatusCode::PAYLOAD_TOO_LARGE)?;
+
+    let operator = server.tokens.holder(&parts.headers).map(|name| Operator::Token(name.to_owned()));
+    let mut exchange = exchange(page, &path, &parts, &String::from_utf8_lossy(&body));
+    if operator.is_some() {
+        exchange.headers.remove("Authorization");
+    }
+    exchange.door = Door::Http(operator);
+    let Err(interrupt) = program.enter(&*page.route, &mut exchange).await else {
+        return Ok(respond(page, &exchange));
+    };
+    let exception = Exception::from(interrupt);
+    if exception.distance_to("CamelAuthorizationException").is_some() {
+        return Ok((
+            StatusCode::UNAUTHORIZED,
+            [(header::WWW_AUTHENTICATE, "Bearer")],
+            exception.message().to_owned(),
+        )
+            .into_response());
+    }
+    let id = &uuid::Uuid::new_v4().to_string()[..8];
+    tracing::warn!(
+        error_id = id,
+        "the route `{}` failed: {}",
+        page.route.id,
+        visible(&exception.to_string())
+    );
+    Ok((
+        StatusCode::INTERNAL_SERVER_ERROR,
+        format!("The route failed. Its operators find the cause under the error id {id}."),
+    )
+        .into_response())
+}
+
+/// Of two parts of a request with one name, the path counts first, then the query, a form, and the headers.
+fn exchange(page: &Page, path: &[String], request: &request::Parts, body: &str) -> Exchange {
+    let mut exchange = Exchange::new(Some(body).filter(|body| !body.is_empty()));
+    let headers = &mut exchange.headers;
+    let in_path = page.segments.iter().zip(path).filter_map(|(own, asked)| Some((placeholder(own)?, asked)));
+    in_path.for_each(|(name, value)| headers.receive(name, value.as_str().into(), Source::Data));
+    let is_form = request
+        .headers
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|it| it.as_bytes().starts_with(b"application/x-www-form-urlencoded"));
+    for pairs in request.uri.query().into_iter().chain(is_form.then_some(body)) {
+        url::form_urlencoded::parse(pairs.as_bytes())
+            .for_each(|(name, value)| headers.receive(&name, value.into(), Source::Data));
+    }
+    for (name, value) in &request.headers {
+        headers.receive(name.as_str(), String::from_utf8_lossy(value.as_bytes()).into(), Source::Data);
+    }
+    headers.report("CamelHttpMethod", request.method.as_str());
+    headers.report("CamelHttpPath", request.uri.path());
+    headers.report("CamelHttpQuery", request.uri.query());
+    headers.report("CamelHttpUri", request.uri.to_string());
+    exchange
+}
+
+fn respond(page: &Page, exchange: &Exchange) -> Response {
+    let ordered =
+        exchange.headers.get("CamelHttpResponseCode").and_then(|code| value::text(code).trim().parse().ok());
+    let usual = if exchange.body == Value::Null { StatusCode::NO_CONTENT } else { StatusCode::OK };
+    let mut response = (ordered.unwrap_or(usual), value::text(&exchange.body).into_owned()).into_response();
+    let kind = page
+        .produces
+        .clone()
+        .filter(|_| exchange.headers.order("Content-Type").is_none())
+        .unwrap_or_else(|| super::http::content_type(exchange));
+    let set = exchange.headers.outgoing(&[Source::Step]).map(|(name, value)| (name, value::text(value)));
+    for (name, value) in
+        set.chain([("content-type", kind.into()), ("x-content-type-options", "nosniff".into())])
+    {
+        // Routes keep all sorts of values in headers, and one that HTTP cannot carry was not meant for it.
+        if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::from_str(&value)) {
+            response.headers_mut().insert(name, value);
+        }
+    }
+    response
+}

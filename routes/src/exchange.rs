@@ -1,0 +1,117 @@
+//! One message on its way through the routes.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use cameleer_runtime_agent::{Arguments, CallContext, Caller, Operator};
+use serde_json::{Map, Value};
+
+use crate::headers::Source;
+use crate::program::Program;
+use crate::{Exception, Headers};
+
+/// A message, and what the routes have noted about it.
+#[derive(Clone, Default)]
+pub struct Exchange {
+    /// The body. Null is no body.
+    pub body: Value,
+    /// The headers.
+    pub headers: Headers,
+    /// What `setProperty` sets.
+    pub properties: Map<String, Value>,
+    /// What `setVariable` sets.
+    pub variables: Map<String, Value>,
+    /// The failure that is being handled, or was last.
+    pub(crate) exception: Option<Exception>,
+    pub(crate) door: Door,
+    /// The routes as they were when it entered, whatever is reloaded since.
+    pub(crate) program: Option<Arc<Program>>,
+    pub(crate) route_id: Arc<str>,
+    pub(crate) id: OnceLock<String>,
+    /// How many lists of steps it is inside.
+    pub(crate) depth: usize,
+    /// Which item of which split it is.
+    pub(crate) split_path: String,
+    /// How often it has passed each split, and called each tool. A second attempt at a call counts the same.
+    pub(crate) visits: HashMap<String, u32>,
+}
+
+/// Where an exchange came in.
+#[derive(Clone, Default)]
+pub(crate) enum Door {
+    /// The Rust host, a test or a timer.
+    #[default]
+    Host,
+    /// `platform-http`, with the operator whose token the request carried.
+    Http(Option<Operator>),
+    /// A call of a tool.
+    Tool(CallContext),
+    /// A notice about a call, or its undo step. The text tells its nested calls from those of the call itself.
+    Delivery(CallContext, String),
+}
+
+impl Exchange {
+    /// An exchange with this body.
+    pub fn new(body: impl Into<Value>) -> Self {
+        Self { body: body.into(), ..Self::default() }
+    }
+
+    /// Adds a header, as a step would.
+    #[must_use]
+    pub fn with_header(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.headers.set(name, value);
+        self
+    }
+
+    /// What a tool's route and its rules see of a call.
+    pub(crate) fn of_call(tool: &str, arguments: Arguments, caller: &Caller) -> Self {
+        let (properties, variables) = (caller.properties.clone(), caller.variables.clone());
+        let mut exchange = Self { properties, variables, ..Self::default() };
+        let headers = &mut exchange.headers;
+        arguments.into_iter().for_each(|(name, value)| headers.receive(&name, value, Source::Data));
+        for (name, value) in &caller.headers {
+            headers.report(name, value.clone());
+            // Camel keeps the caller's identity in properties.
+            exchange.properties.insert(name.clone(), value.clone());
+        }
+        headers.report("CamelAiToolName", tool);
+        headers.report("CamelAiToolPrincipal", caller.principal.as_str());
+        headers.report("CamelAiToolCallId", caller.call_id.as_deref());
+        headers.report("CamelAiToolConversationId", caller.conversation_id());
+        exchange
+    }
+
+    /// The call that it is a part of.
+    pub(crate) fn call(&self) -> Option<&CallContext> {
+        match &self.door {
+            Door::Tool(call) | Door::Delivery(call, _) => Some(call),
+            Door::Host | Door::Http(_) => None,
+        }
+    }
+
+    /// Notes that a step with an effect has succeeded.
+    pub(crate) fn wrote(&self) {
+        self.call().inspect(|call| call.wrote());
+    }
+
+    /// Notes that a request was sent and got no answer.
+    pub(crate) fn got_no_answer(&self) {
+        self.call().inspect(|call| call.got_no_answer());
+    }
+
+    pub(crate) fn program(&self) -> &Arc<Program> {
+        self.program.as_ref().expect("steps run only on an exchange that entered through a program")
+    }
+
+    /// Counts a visit to `place`, and names that visit among all those of this call.
+    pub(crate) fn visit(&mut self, place: &str) -> String {
+        let count = self.visits.entry(place.to_owned()).or_default();
+        *count += 1;
+        format!("{}{place}#{count}", self.split_path)
+    }
+
+    pub(crate) fn catch(&mut self, exception: Exception) {
+        self.properties.insert("CamelExceptionCaught".into(), exception.to_value());
+        self.exception = Some(exception);
+    }
+}

@@ -1,0 +1,102 @@
+//! Finds where functions, quotes and brackets end.
+
+/// How deeply functions and brackets may nest. The parsers recurse, so this bounds their stack.
+const DEEPEST: usize = 24;
+
+/// Where a parser stands.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Scope {
+    depth: usize,
+    /// In a rule, an ordering that cannot be decided is an error, and not just false.
+    pub(super) is_rule: bool,
+}
+
+impl Scope {
+    pub(super) const RULE: Self = Self { depth: 0, is_rule: true };
+
+    pub(super) fn inner(self) -> Result<Self, String> {
+        if self.depth >= DEEPEST {
+            return Err(format!("the expression is nested deeper than {DEEPEST} levels"));
+        }
+        Ok(Self { depth: self.depth + 1, ..self })
+    }
+}
+
+/// The length of the `${` that `text` starts with, in either spelling.
+pub(super) fn opening(text: &str) -> Option<usize> {
+    ["${", "$simple{"].into_iter().find(|opening| text.starts_with(opening)).map(str::len)
+}
+
+pub(crate) fn has_function(text: &str) -> bool {
+    text.contains("${") || text.contains("$simple{")
+}
+
+/// The length of the function or `{{placeholder}}` that `text` starts with, if it is closed.
+pub(crate) fn closing(text: &str) -> Option<usize> {
+    opening(text).or(text.starts_with("{{").then_some(2))?;
+    let (mut braces, mut brackets, mut quote) = (0usize, 0usize, None);
+    for (at, c) in text.char_indices() {
+        match (quote, c) {
+            (Some(open), _) => quote = (c != open).then_some(open),
+            // A lone apostrophe elsewhere, as in a date pattern or a default, opens nothing.
+            (None, '\'' | '"') if brackets > 0 => quote = Some(c),
+            (None, '(' | '[') => brackets += 1,
+            (None, ')' | ']') => brackets = brackets.saturating_sub(1),
+            (None, '{') => braces += 1,
+            (None, '}') if braces == 1 => return Some(at + 1),
+            (None, '}') => braces -= 1,
+            _ => {}
+        }
+    }
+    None
+}
+
+/// The places in `text` that are outside every quote, bracket and function.
+pub(super) fn top_level(text: &str) -> impl Iterator<Item = usize> {
+    let (mut depth, mut quote, mut skip_to) = (0usize, None, 0);
+    text.char_indices().filter_map(move |(at, c)| {
+        if at < skip_to {
+            return None;
+        }
+        let is_outside = depth == 0 && quote.is_none();
+        match (quote, c) {
+            (_, '$') if opening(&text[at..]).is_some() => {
+                skip_to = closing(&text[at..]).map_or(text.len(), |end| at + end)
+            }
+            (Some(open), _) => quote = (c != open).then_some(open),
+            (None, '\'' | '"') => quote = Some(c),
+            (None, '(' | '[') => depth += 1,
+            (None, ')' | ']') => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        is_outside.then_some(at)
+    })
+}
+
+/// Splits at the first `mark` that is at the top level.
+pub(super) fn split_once<'a>(text: &'a str, mark: &str) -> Option<(&'a str, &'a str)> {
+    let at = top_level(text).find(|at| text[*at..].starts_with(mark))?;
+    Some((&text[..at], &text[at + mark.len()..]))
+}
+
+/// Splits after the quote, bracket or function that `text` starts with.
+pub(super) fn split_first(text: &str) -> (&str, &str) {
+    text.split_at(top_level(text).nth(1).unwrap_or(text.len()))
+}
+
+/// The comma-separated arguments in `text`.
+pub(super) fn arguments(mut text: &str) -> Vec<&str> {
+    let mut all = Vec::new();
+    while let Some((first, rest)) = split_once(text, ",") {
+        all.push(first.trim());
+        text = rest;
+    }
+    all.extend(Some(text.trim()).filter(|last| !last.is_empty()));
+    all
+}
+
+/// What stands between the quotes, if `text` is one quoted string.
+pub(super) fn unquote(text: &str) -> Option<&str> {
+    let quote = text.chars().next().filter(|c| matches!(c, '\'' | '"'))?;
+    text[1..].strip_suffix(quote).filter(|_| split_first(text).1.is_empty())
+}

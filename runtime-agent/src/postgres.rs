@@ -1,0 +1,90 @@
+//! Reaches a PostgreSQL server. TLS, where it is used, always checks the server's certificate and name.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use deadpool_postgres::{Manager, Pool, Runtime};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::{Fault, Setting};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A server and how to sign in to it.
+#[derive(Clone)]
+pub struct Server {
+    /// Its address and credentials.
+    pub config: tokio_postgres::Config,
+    /// What connects to it.
+    pub tls: MakeRustlsConnect,
+}
+
+impl Server {
+    /// Reads a `postgres://` or `jdbc:postgresql://` address. Without `sslmode`, only this machine is reached in the clear.
+    pub fn parse(setting: &Setting) -> Result<Self, Fault> {
+        let address = setting.value.trim();
+        let address = address.strip_prefix("jdbc:").unwrap_or(address);
+        let (base, query) = address.split_once('?').unwrap_or((address, ""));
+        let (mut mode, mut root_file, mut passed_on) = (None, None, Vec::new());
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            match pair.split_once('=').unwrap_or((pair, "")) {
+                ("sslmode", "disable") | ("ssl", "false") => mode = Some(SslMode::Disable),
+                ("sslmode", "prefer") => mode = Some(SslMode::Prefer),
+                ("sslmode", "require" | "verify-ca" | "verify-full") | ("ssl", "true") => {
+                    mode = Some(SslMode::Require)
+                }
+                ("sslrootcert", path) => root_file = Some(setting.origin.resolve(path)),
+                ("currentSchema", schema) => passed_on.push(format!("options=-c%20search_path%3D{schema}")),
+                ("ApplicationName", name) => passed_on.push(format!("application_name={name}")),
+                _ => passed_on.push(pair.to_owned()),
+            }
+        }
+        let mut config: tokio_postgres::Config =
+            format!("{base}?{}", passed_on.join("&")).parse().map_err(|error: tokio_postgres::Error| {
+                let cause =
+                    std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+                setting.fault(format!("this is not a PostgreSQL address: {cause}"))
+            })?;
+        let is_here = |host: &Host| match host {
+            Host::Tcp(name) => {
+                name == "localhost" || name.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
+            }
+            Host::Unix(_) => true,
+        };
+        let is_local = config.get_hosts().iter().all(is_here)
+            && config.get_hostaddrs().iter().all(|ip| ip.is_loopback());
+        let mode =
+            mode.unwrap_or(if is_local && root_file.is_none() { SslMode::Disable } else { SslMode::Require });
+        let connect_timeout = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
+        config.ssl_mode(mode).connect_timeout(connect_timeout).keepalives_idle(Duration::from_secs(30));
+
+        let mut roots = RootCertStore::empty();
+        if let Some(file) = root_file {
+            let certificates =
+                CertificateDer::pem_file_iter(&file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+            roots.add_parsable_certificates(
+                certificates
+                    .map_err(|error| setting.fault(format!("cannot read {}: {error}", file.display())))?,
+            );
+        } else if mode != SslMode::Disable {
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        }
+        let tls =
+            ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+        let tls = tls.with_safe_default_protocol_versions().expect("the provider supports them");
+        Ok(Self {
+            config,
+            tls: MakeRustlsConnect::new(tls.with_root_certificates(roots).with_no_client_auth()),
+        })
+    }
+
+    /// A pool of at most `size` connections, which are made when they are needed.
+    pub fn pool(self, size: usize) -> Pool {
+        let pool = Pool::builder(Manager::new(self.config, self.tls)).max_size(size).runtime(Runtime::Tokio1);
+        pool.create_timeout(Some(2 * CONNECT_TIMEOUT)).build().expect("a runtime is given")
+    }
+}
