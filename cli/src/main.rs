@@ -1,1 +1,5 @@
-fn main() {}
+//! The `cameleer` command.
+
+fn main() -> std::process::ExitCode {
+    cameleer::main()
+}

@@ -60,6 +60,22 @@ pub enum Command {
     Stop,
 }
 
+impl Command {
+    /// Whether it changes nothing, so that a lost reply leaves no doubt.
+    pub fn only_reads(&self) -> bool {
+        matches!(
+            self,
+            Self::List
+                | Self::Approvals
+                | Self::Show(_)
+                | Self::AuditHead
+                | Self::AuditPage { .. }
+                | Self::Log { .. }
+                | Self::Console
+        )
+    }
+}
+
 /// Which calls a switch holds off.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]

@@ -58,6 +58,11 @@ pub fn own_uid() -> u32 {
     process::geteuid().as_raw()
 }
 
+/// The process that started this one.
+pub fn parent_pid() -> u32 {
+    std::os::unix::process::parent_id()
+}
+
 /// The name of a user, or the number if it has none.
 pub fn user_name(uid: u32) -> String {
     uzers::get_user_by_uid(uid).map_or_else(|| uid.to_string(), |user| user.name().to_string_lossy().into())

@@ -261,7 +261,12 @@ impl Serving {
     }
 
     /// Refuses new calls, lets the running ones finish, and closes the store. A second signal cuts that short.
-    pub async fn stop(mut self) {
+    pub async fn stop(self) {
+        self.stop_after(async {}).await;
+    }
+
+    /// Like [`stop`](Self::stop), and gives `other_work` the same time to finish.
+    pub async fn stop_after(mut self, other_work: impl Future<Output = ()>) {
         let registry = &self.control.registry;
         let (tasks, patience) = (&registry.0.tasks, registry.0.config.shutdown_timeout);
         tasks.close();
@@ -279,7 +284,7 @@ impl Serving {
             }
         };
         tokio::select! {
-            _ = timeout(patience, tasks.wait()) => {}
+            _ = timeout(patience, futures_util::future::join(tasks.wait(), other_work)) => {}
             () = impatience => {}
         }
         if !tasks.is_empty() {

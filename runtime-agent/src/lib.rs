@@ -37,7 +37,7 @@ pub use config::{Config, Provenance, ServerConfig};
 pub use control::{Control, Operator, OperatorTokens};
 pub use fault::{Fault, Faults, Origin};
 pub use handler::{CallContext, ToolError, ToolHandler, ToolOutput};
-pub use options::{Options, Setting, parse_duration, read_named_file, read_text, squash};
+pub use options::{Options, Setting, parse_duration, parse_json, read_named_file, read_text, squash};
 pub use registry::{AiRegistry, AuditLog, WeakRegistry, check_tools};
 pub use seams::{Delivery, Endpoints, Rule, RuleCompiler, ToolAuthorizationPolicy};
 pub use store::StoreError;

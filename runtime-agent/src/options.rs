@@ -223,6 +223,22 @@ pub fn read_text(source: impl io::Read) -> io::Result<String> {
     }
 }
 
+/// Parses JSON that a user wrote, in which comments and trailing commas are fine. An error has its line.
+pub fn parse_json(text: &str) -> Result<serde_json::Value, (usize, String)> {
+    let options = jsonc_parser::ParseOptions {
+        allow_comments: true,
+        allow_trailing_commas: true,
+        allow_loose_object_property_names: false,
+        allow_missing_commas: false,
+        allow_single_quoted_strings: false,
+        allow_hexadecimal_numbers: false,
+        allow_unary_plus_numbers: false,
+        ..Default::default()
+    };
+    jsonc_parser::parse_to_serde_value(text, &options)
+        .map_err(|error| (error.line_display(), error.kind().to_string()))
+}
+
 /// Reads the file that `setting` names.
 pub fn read_named_file(setting: &Setting, path: &Path) -> Result<String, Fault> {
     let text = std::fs::File::open(path).and_then(read_text);

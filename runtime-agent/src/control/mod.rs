@@ -30,6 +30,11 @@ pub struct Control {
 }
 
 impl Control {
+    /// What this process says about itself.
+    pub fn hello(&self) -> &Hello {
+        &self.hello
+    }
+
     /// Carries out `command` for `operator`, whom the caller has verified.
     pub async fn execute(&self, command: Command, operator: &Operator) -> Result<Value, Error> {
         let registry = &self.registry;

@@ -64,11 +64,12 @@ fn load(setting: &Setting) -> Result<Map<String, Value>, Fault> {
         Some(path) => read_named_file(setting, &setting.origin.resolve(path))?,
         None => value.to_owned(),
     };
-    serde_json::from_str(&text).map_err(|error| {
-        setting
-            .fault(format!("it is not a JSON object: {error}"))
-            .hint("give the schema itself, or file:PATH")
-    })
+    let problem = match crate::parse_json(&text) {
+        Ok(Value::Object(schema)) => return Ok(schema),
+        Ok(_) => "it is not a JSON object".into(),
+        Err((line, problem)) => format!("its line {line} is not JSON: {problem}"),
+    };
+    Err(setting.fault(problem).hint("give the schema itself, or file:PATH"))
 }
 
 fn assemble(fields: &[(String, Setting)], faults: &mut Faults) -> Value {

@@ -99,7 +99,9 @@ impl Databases {
             #[cfg(feature = "postgres")]
             "postgresql" | "postgres" => Arc::new(super::postgres::Postgres::new(&url, user, password)?),
             _ => {
-                return Err(url.fault("expected an address that starts with jdbc:sqlite: or jdbc:postgresql:"));
+                return Err(
+                    url.fault("expected an address that starts with jdbc:sqlite: or jdbc:postgresql:")
+                );
             }
         };
         open.insert(key, Arc::clone(&database));

@@ -1,0 +1,120 @@
+//! Carries a command to an integration, and its reply back. Silence ends the wait; a slow tool does not.
+
+mod console;
+mod socket;
+
+use cameleer_control_proto::command::Request;
+use cameleer_control_proto::frame::{self, PATIENCE};
+use cameleer_control_proto::home::Home;
+use cameleer_control_proto::reply::{Hello, Reply};
+use cameleer_control_proto::{Command, Error, ErrorCode, PROTOCOL, VERSION};
+use futures_util::future::select_ok;
+use serde::de::DeserializeOwned;
+use tokio::io::AsyncBufRead;
+use tokio::time::timeout;
+
+use self::console::Console;
+use crate::exit::Result;
+
+/// The processes with one name and store. Any of them answers for all.
+pub(crate) struct Integration {
+    pub(crate) processes: Vec<Hello>,
+    carrier: Carrier,
+}
+
+#[derive(Clone)]
+enum Carrier {
+    Socket(Home),
+    Console(Console),
+}
+
+impl Integration {
+    pub(crate) fn local(home: &Home, processes: Vec<Hello>) -> Self {
+        Self { processes, carrier: Carrier::Socket(home.clone()) }
+    }
+
+    pub(crate) async fn at(url: &reqwest::Url) -> Result<Self> {
+        let console = Console::new(url)?;
+        Ok(Self { processes: vec![check(console.hello().await?)?], carrier: Carrier::Console(console) })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.processes[0].name
+    }
+
+    /// Its processes, each to be asked for itself.
+    pub(crate) fn each_process(self) -> impl Iterator<Item = Self> {
+        self.processes
+            .into_iter()
+            .map(move |process| Self { processes: vec![process], carrier: self.carrier.clone() })
+    }
+
+    /// Where its records are, if it runs on this machine.
+    pub(crate) fn home(&self) -> Option<&Home> {
+        if let Carrier::Socket(home) = &self.carrier { Some(home) } else { None }
+    }
+
+    /// Whether it answers the handshake.
+    pub(crate) async fn greet(&self) -> Result<()> {
+        match &self.carrier {
+            Carrier::Socket(home) => socket::connect(home, &self.processes[0]).await.map(drop),
+            Carrier::Console(console) => console.hello().await.map(drop),
+        }
+    }
+
+    pub(crate) async fn send<T: DeserializeOwned>(&self, command: &Command) -> Result<T> {
+        let request = Request { protocol: PROTOCOL, command };
+        let reply = match &self.carrier {
+            Carrier::Socket(home) => {
+                let (connection, _) =
+                    select_ok(self.processes.iter().map(|process| Box::pin(socket::connect(home, process))))
+                        .await?;
+                connection.send(&request).await
+            }
+            Carrier::Console(console) => console.send(&request).await?,
+        };
+        let reply = reply.map_err(|why| self.lost(command, &why))?;
+        let unreadable = |error| {
+            Error::new(
+                ErrorCode::VersionMismatch,
+                format!("the reply of `{}` cannot be read: {error}", self.name()),
+            )
+        };
+        serde_json::from_slice::<Reply<T>>(&reply).map_err(unreadable)?.into()
+    }
+
+    fn lost(&self, command: &Command, why: &str) -> Error {
+        let name = self.name();
+        if command.only_reads() {
+            return Error::new(ErrorCode::NoAnswer, format!("`{name}` did not answer: {why}"));
+        }
+        Error::new(
+            ErrorCode::OutcomeUnknown,
+            format!("the command was sent to `{name}`, but its outcome is not known: {why}"),
+        )
+        .hint("once it answers again, `cameleer tool list` and `cameleer tool approvals` show what happened")
+    }
+}
+
+/// The next line that is no heartbeat, or why there is none.
+async fn next_reply(from: &mut (impl AsyncBufRead + Unpin)) -> std::result::Result<Vec<u8>, String> {
+    loop {
+        match timeout(PATIENCE, frame::read(from, u64::MAX)).await {
+            Ok(Ok(line)) if line.is_empty() => {}
+            Ok(line) => return line.map_err(|error| error.to_string()),
+            Err(_) => return Err("it has been silent for 5 s".into()),
+        }
+    }
+}
+
+fn check(hello: Hello) -> Result<Hello> {
+    if hello.protocol == PROTOCOL {
+        return Ok(hello);
+    }
+    let Hello { name, version, protocol, .. } = hello;
+    let message = format!(
+        "`{name}` runs Cameleer version {version} (protocol {protocol}), and this is version {VERSION} (protocol {PROTOCOL})"
+    );
+    Err(Error::new(ErrorCode::VersionMismatch, message)
+        .hint("use the `cameleer` command of the same version"))
+}

@@ -1,0 +1,130 @@
+//! `cameleer run` puts the crates together, and is the only place that does.
+
+mod background;
+mod logging;
+mod plan;
+mod reload;
+
+use cameleer_control_proto::{Error, ErrorCode};
+use cameleer_mcp::{McpServer, Transport};
+use cameleer_runtime_agent::{Agent, Origin, Setting, StartError};
+
+pub(super) use self::logging::log_warnings;
+pub(super) use self::plan::{Plan, Sources};
+use crate::exit::{self, Exit, Result};
+use crate::output::Output;
+
+/// Run an integration: publish the tools of route files, and serve them
+///
+/// Properties come from application.properties beside the first file, --properties, the profile's file, CAMEL_*
+/// variables and --prop; each overrides those before it. SIGTERM and Ctrl-C let running calls finish.
+#[derive(clap::Args)]
+#[command(after_long_help = "\
+Examples:
+  cameleer run orders.camel.yaml --mcp --console
+  cameleer run orders.camel.yaml --name staging --port 0 --background
+  cameleer run orders.camel.yaml --dev --prop payments.url=http://localhost:9000")]
+pub(crate) struct Run {
+    #[command(flatten)]
+    sources: Sources,
+    /// The integration's name, which chooses its store [default: the first file's name, up to its first dot]
+    #[arg(long)]
+    name: Option<String>,
+    /// Serve the tools to MCP clients over HTTP, at /mcp
+    #[arg(long)]
+    mcp: bool,
+    /// Serve the tools to the MCP client that started this process, over stdin and stdout
+    #[arg(long, conflicts_with_all = ["mcp", "background"])]
+    pub(super) mcp_stdio: bool,
+    /// Serve the dev console, at /q/dev
+    #[arg(long)]
+    console: bool,
+    /// The port of MCP, the console and platform-http; 0 takes a free one [default: 8080]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// Return once the integration serves, and leave it running
+    #[arg(long)]
+    background: bool,
+    /// Reload the routes whenever a file changes, and keep the old ones if the new ones are wrong
+    #[arg(long)]
+    dev: bool,
+}
+
+impl Run {
+    pub(crate) async fn run(self, output: Output) -> Result {
+        let is_detached = self.background && background::is_child();
+        if self.background && !is_detached {
+            return background::start(output).await;
+        }
+        match self.serve(is_detached).await {
+            Err(error) if is_detached => Ok(Output { json: true }.fail(&error)),
+            done => done,
+        }
+    }
+
+    async fn serve(&self, is_detached: bool) -> Result {
+        let log = logging::start();
+        let seen = reload::Seen::now(&self.sources);
+        let Plan { mut config, mcp, routes, property_files } = self.plan()?;
+        config.unpinned = self.dev;
+        config.log = Some(log.open(config.home.log(config.name()))?);
+        property_files.iter().for_each(|file| tracing::info!("read {}", file.display()));
+
+        let serves_http = routes.serves_http();
+        let mut agent = Agent::open(config).await.map_err(not_started)?;
+        let mut routes = routes.start(agent.registry()).await.map_err(exit::invalid)?;
+        if serves_http || (self.dev && mcp.transport == Some(Transport::Http)) {
+            agent.mount(routes.router());
+        }
+        let (transport, mcp) = (mcp.transport, McpServer::new(agent.registry(), mcp));
+        if transport == Some(Transport::Http) {
+            agent.mount(mcp.router(agent.closing()));
+        }
+        let mut serving = agent.serve().await.map_err(not_started)?;
+        let (name, tools) = (serving.registry().name(), serving.registry().tools().len());
+        let at = serving.url().map(|url| format!(" at {url}")).unwrap_or_default();
+        tracing::info!("{name} (pid {}) serves {tools} tool(s){at}", std::process::id());
+        if is_detached {
+            background::let_go(serving.control().hello(), &log)?;
+        }
+
+        tokio::select! {
+            () = serving.stop_requested() => {}
+            () = reload::watch(self, seen, &mut routes), if self.dev => {}
+        }
+        serving.stop_after(routes.stop()).await;
+        Ok(Exit::Done)
+    }
+
+    fn plan(&self) -> Result<Plan> {
+        let set = |flag: &str, key: &str, value: &dyn ToString| Setting {
+            origin: Origin::Named(flag.into()),
+            ..Setting::new(key, value.to_string())
+        };
+        let transport = [(self.mcp, "--mcp", "http"), (self.mcp_stdio, "--mcp-stdio", "stdio")]
+            .into_iter()
+            .find(|(is_given, ..)| *is_given);
+        let mcp = transport.iter().flat_map(|(_, flag, name)| {
+            [set(flag, "camel.server.mcp-enabled", &true), set(flag, "camel.server.mcp-transport", name)]
+        });
+        let console = self.console.then(|| set("--console", "camel.server.dev-console-enabled", &true));
+        let flags = mcp
+            .chain(console)
+            .chain(self.port.map(|port| set("--port", "camel.server.port", &port)))
+            .collect();
+        Plan::make(&self.sources, self.name.as_deref(), flags, crate::target::home()?).map_err(exit::invalid)
+    }
+}
+
+fn not_started(error: StartError) -> Error {
+    let failed = Error::new(ErrorCode::Failed, error.to_string());
+    match error {
+        StartError::Faults(faults) => exit::invalid(faults),
+        StartError::NameTaken { name, .. } => failed
+            .hint(format!("choose another name with --name, or take that state over with --name {name}")),
+        StartError::Listen { .. } => {
+            failed.hint("choose another port with --port; --port 0 takes a free one")
+        }
+        _ => failed,
+    }
+}

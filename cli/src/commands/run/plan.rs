@@ -1,0 +1,147 @@
+//! Reads files, variables and flags into everything that a start needs, without starting anything.
+
+use std::path::{Path, PathBuf};
+
+use cameleer_control_proto::home::Home;
+use cameleer_mcp::McpConfig;
+use cameleer_routes::{CamelContext, Compiled, Properties};
+use cameleer_runtime_agent::{Config, Faults, Options, Origin, Provenance, Setting, check_tools};
+
+#[derive(clap::Args)]
+pub(crate) struct Sources {
+    /// Route files. A .properties file is read as with --properties, and a .test.yaml file is skipped
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Set a property, over every file and variable
+    #[arg(long = "prop", value_name = "KEY=VALUE", value_parser = pair)]
+    pairs: Vec<Setting>,
+    /// Read properties from this file too
+    #[arg(long, value_name = "FILE")]
+    properties: Vec<PathBuf>,
+    /// Read application-PROFILE.properties too
+    #[arg(long)]
+    profile: Option<String>,
+}
+
+pub(crate) struct Plan {
+    pub(crate) config: Config,
+    pub(crate) mcp: McpConfig,
+    pub(crate) routes: Compiled,
+    pub(crate) property_files: Vec<PathBuf>,
+}
+
+fn pair(text: &str) -> Result<Setting, String> {
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("expected KEY=VALUE")?;
+    Ok(Setting { key: key.trim().into(), value: value.into(), origin: Origin::Named("--prop".into()) })
+}
+
+fn ends_with(path: &Path, endings: &[&str]) -> bool {
+    endings.iter().any(|ending| path.to_string_lossy().ends_with(ending))
+}
+
+impl Sources {
+    pub(super) fn route_files(&self) -> Vec<&Path> {
+        let mut seen = std::collections::HashSet::new();
+        let files =
+            self.files.iter().filter(|file| !ends_with(file, &[".properties", ".test.yaml", ".test.yml"]));
+        files
+            .filter(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.to_path_buf())))
+            .map(PathBuf::as_path)
+            .collect()
+    }
+
+    /// The file that names the integration, and whose folder its configuration is in.
+    fn first(&self) -> &Path {
+        self.route_files().first().copied().unwrap_or(&self.files[0])
+    }
+
+    /// In rising order.
+    pub(super) fn property_files(&self) -> Vec<PathBuf> {
+        let find = |name: &str| {
+            [self.first().with_file_name(name), name.into()].into_iter().find(|file| file.is_file())
+        };
+        let named = self.files.iter().filter(|file| {
+            ends_with(file, &[".properties"]) && !file.to_string_lossy().contains("application-")
+        });
+        let profile =
+            self.profile.as_ref().and_then(|profile| find(&format!("application-{profile}.properties")));
+        find("application.properties")
+            .into_iter()
+            .chain(named.chain(&self.properties).cloned())
+            .chain(profile)
+            .collect()
+    }
+
+    fn read_properties(&self, files: &[PathBuf], flags: Vec<Setting>, faults: &mut Faults) -> Properties {
+        let mut properties = Properties::default();
+        if let Some(profile) = self
+            .profile
+            .as_ref()
+            .filter(|it| !files.iter().any(|file| file.ends_with(format!("application-{it}.properties"))))
+        {
+            tracing::warn!(
+                "the profile `{profile}` has no application-{profile}.properties beside {}",
+                self.first().display()
+            );
+        }
+        files.iter().for_each(|file| _ = faults.keep(properties.add_file(file)));
+        properties.add_environment();
+        self.pairs.iter().cloned().chain(flags).for_each(|setting| properties.set(setting));
+        properties
+    }
+}
+
+impl Plan {
+    pub(crate) fn make(
+        sources: &Sources,
+        name: Option<&str>,
+        flags: Vec<Setting>,
+        home: Home,
+    ) -> Result<Self, Faults> {
+        let (mut faults, property_files, first) =
+            (Faults::default(), sources.property_files(), sources.first());
+        let properties = sources.read_properties(&property_files, flags, &mut faults);
+        // Without a file's properties, every placeholder would be a fault of its own.
+        let mut faults = faults.or(Faults::default())?;
+        let mut options: Options = properties
+            .under(&["camel.ai.", "camel.server.", "camel.control."], &mut faults)
+            .into_iter()
+            .collect();
+        CamelContext::PROPERTIES.into_iter().for_each(|name| _ = options.take(name));
+        // Camel needs this to open its listener. Ours opens when something is served.
+        options.flag("camel.server.enabled");
+
+        let configured = faults.keep(properties.get("camel.main.name")).flatten().map(|it| it.value);
+        let file_name = first.file_name().unwrap_or_default().to_string_lossy();
+        let default =
+            configured.as_deref().unwrap_or_else(|| file_name.split('.').next().unwrap_or_default());
+        let mut config = Config::read(name.unwrap_or(default), home, &mut options);
+        let folder = first.with_file_name(".").canonicalize().unwrap_or_default();
+        config.provenance =
+            Some(Provenance { folder, profile: sources.profile.clone(), name_is_chosen: name.is_some() });
+        let mcp = McpConfig::read(&config.server, &mut options);
+        faults.keep(options.finish("property"));
+
+        let mut context = CamelContext::with_properties(properties);
+        sources.route_files().into_iter().for_each(|file| context.add_file(file));
+        if sources.route_files().is_empty() {
+            faults.push(Origin::Code.fault("none of the files is a route file"));
+        }
+        let routes = faults.keep(context.compile());
+        if let Some(routes) = &routes {
+            faults.keep(routes.check_called_tools(|_| false));
+            faults.keep(check_tools(routes.tools(), |_| false, |_| false));
+            faults
+                .keep(config.check_disabled_tools(
+                    &routes.tools().iter().map(|tool| tool.name()).collect::<Vec<_>>(),
+                ));
+        }
+        Ok(Self {
+            routes: faults.or(routes)?.expect("without faults there are routes"),
+            config,
+            mcp,
+            property_files,
+        })
+    }
+}

@@ -1,0 +1,69 @@
+use cameleer_control_proto::Command;
+use cameleer_control_proto::reply::{SwitchRow, ToolList};
+use cameleer_control_proto::text;
+
+use super::Gathered;
+use crate::exit::Result;
+use crate::output::Output;
+use crate::table::{self, Table};
+use crate::target::Target;
+
+/// List the tools, and whether each is on
+#[derive(clap::Args)]
+#[command(
+    after_long_help = "Examples:\n  cameleer tool list orders\n  cameleer tool list --url http://127.0.0.1:8080 --json"
+)]
+pub(crate) struct List {
+    #[command(flatten)]
+    target: Target,
+}
+
+impl List {
+    pub(super) async fn run(self, output: Output) -> Result {
+        let merge = |all: &mut ToolList, more: ToolList| {
+            all.tools.extend(more.tools);
+            all.pending_approvals += more.pending_approvals;
+        };
+        let gathered = Gathered::ask(&self.target, &Command::List, merge).await?;
+        gathered.report(output, |list| {
+            let mut table =
+                Table::new(&["INTEGRATION", "NAME", "TAGS", "READ-ONLY", "DESTRUCTIVE", "VERSION", "STATUS"]);
+            let mut switches = Vec::new();
+            for it in &list.tools {
+                let (read_only, destructive) = (table::yes(it.read_only), table::yes(it.destructive));
+                table.row(&[
+                    &it.integration,
+                    &it.name,
+                    &it.tags.join(","),
+                    read_only,
+                    destructive,
+                    &it.version,
+                    &it.status.to_string(),
+                ]);
+                let place =
+                    if gathered.is_several { format!(" in {}", it.integration) } else { String::new() };
+                let lines = it
+                    .switches
+                    .iter()
+                    .map(|switch| format!("\nDisabled{place}: {}", text::visible(&describe(switch))));
+                switches.extend(lines.filter(|line| !switches.contains(line)).collect::<Vec<_>>());
+            }
+            let table = table.column_if("INTEGRATION", gathered.is_several).render();
+            format!("{table}{}\nPending approvals: {}", switches.concat(), list.pending_approvals)
+        })
+    }
+}
+
+/// What a switch covers, who set it, until when and why.
+pub(super) fn describe(switch: &SwitchRow) -> String {
+    let principal =
+        switch.principal.as_ref().map(|principal| format!(" for {principal}")).unwrap_or_default();
+    let until = switch.until.map(|until| format!(", until {}", table::time(until))).unwrap_or_default();
+    let reason = switch.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    format!(
+        "{}{principal}, by {} at {}{until}{reason}",
+        switch.tool,
+        switch.operator,
+        table::time(switch.since)
+    )
+}

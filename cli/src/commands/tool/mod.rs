@@ -1,0 +1,161 @@
+mod approvals;
+mod approve;
+mod call;
+mod compensate;
+mod deny;
+mod disable;
+mod enable;
+mod list;
+mod show;
+
+use cameleer_control_proto::reply::{CallReply, Status, SwitchResult, SwitchResults};
+use cameleer_control_proto::{self as proto, Error, platform, text};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::exit::{Exit, Result};
+use crate::output::{self, Output};
+use crate::target::{Target, ask_all};
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  cameleer tool list
+  cameleer tool disable refund --reason 'paying twice'
+  cameleer tool approvals
+  cameleer tool approve k3f9";
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    List(list::List),
+    Disable(disable::Disable),
+    Enable(enable::Enable),
+    Approvals(approvals::Approvals),
+    Approve(approve::Approve),
+    Deny(deny::Deny),
+    Show(show::Show),
+    Call(call::Call),
+    Compensate(compensate::Compensate),
+}
+
+impl Command {
+    pub(crate) async fn run(self, output: Output) -> Result {
+        match self {
+            Self::List(command) => command.run(output).await,
+            Self::Disable(command) => command.run(output).await,
+            Self::Enable(command) => command.run(output).await,
+            Self::Approvals(command) => command.run(output).await,
+            Self::Approve(command) => command.run(output).await,
+            Self::Deny(command) => command.run(output).await,
+            Self::Show(command) => command.run(output).await,
+            Self::Call(command) => command.run(output).await,
+            Self::Compensate(command) => command.run(output).await,
+        }
+    }
+}
+
+/// What several integrations answered, as one document.
+#[derive(Serialize)]
+struct Gathered<T> {
+    #[serde(flatten)]
+    all: T,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    errors: Vec<Failure>,
+    #[serde(skip)]
+    is_several: bool,
+}
+
+#[derive(Serialize)]
+struct Failure {
+    integration: String,
+    error: Error,
+}
+
+impl<T: DeserializeOwned + Serialize + Default> Gathered<T> {
+    /// Asks every integration that matches. One that fails does not hide the others.
+    async fn ask(target: &Target, command: &proto::Command, merge: impl Fn(&mut T, T)) -> Result<Self> {
+        let integrations = target.all().await?;
+        let mut gathered = Self { all: T::default(), errors: Vec::new(), is_several: integrations.len() > 1 };
+        for (integration, answer) in integrations.iter().zip(ask_all(&integrations, command).await) {
+            match answer {
+                Ok(answer) => merge(&mut gathered.all, answer),
+                Err(error) if gathered.is_several => {
+                    gathered.errors.push(Failure { integration: integration.name().into(), error })
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(gathered)
+    }
+
+    fn report(&self, output: Output, for_people: impl FnOnce(&T) -> String) -> Result {
+        output.report(self, |it| for_people(&it.all))?;
+        self.errors.iter().filter(|_| !output.json).for_each(|failure| output::complain(&failure.error));
+        Ok(self.errors.iter().map(|failure| Exit::from(&failure.error)).max().unwrap_or(Exit::Done))
+    }
+}
+
+/// Sends `disable` or `enable` to each target, and reports each tool.
+async fn switch(target: &Target, command: &proto::Command, output: Output) -> Result {
+    #[derive(Serialize)]
+    struct Report<'a> {
+        results: &'a [SwitchResult],
+        /// Where the whole command failed, the document is an error too.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<&'a Error>,
+    }
+
+    let (integrations, mut results) = (target.chosen().await?, Vec::new());
+    for (integration, answer) in
+        integrations.iter().zip(ask_all::<SwitchResults>(&integrations, command).await)
+    {
+        results.extend(answer.map_or_else(
+            |error| vec![SwitchResult::Failed { integration: integration.name().into(), error }],
+            |it| it.results,
+        ));
+    }
+    let errors: Vec<_> = results
+        .iter()
+        .filter_map(|it| if let SwitchResult::Failed { error, .. } = it { Some(error) } else { None })
+        .collect();
+    let mut lines = Vec::new();
+    for result in &results {
+        let SwitchResult::Done { integration, tool, status, running, warning } = result else { continue };
+        let place = if integrations.len() > 1 { format!(" in {integration}") } else { String::new() };
+        lines.push(text::visible(&format!("tool {tool} {status}{place}")).into_owned());
+        warning.iter().for_each(|warning| output::warn(warning));
+        if *running > 0 {
+            output::warn(&format!(
+                "{running} call(s) of {tool}{place} started before, and are still running"
+            ));
+        }
+    }
+    output.report(
+        &Report { results: &results, error: errors.first().copied().filter(|_| results.len() == 1) },
+        |_| lines.join("\n"),
+    )?;
+    errors.iter().filter(|_| !output.json).for_each(|error| output::complain(error));
+    Ok(errors.into_iter().map(Exit::from).max().unwrap_or(Exit::Done))
+}
+
+/// Prints how a call ended: its result or its handle on stdout, and a failure on stderr.
+fn report_call(reply: &CallReply, output: Output) -> Result {
+    output.report(reply, |reply| {
+        if reply.duplicate && reply.status == Status::Completed {
+            output::note(
+                "this is the recorded result of the same call made earlier; the tool did not run again",
+            );
+        }
+        if matches!(reply.status, Status::Error | Status::Denied) {
+            output::failure(&reply.text);
+            return String::new();
+        }
+        text::visible_lines(reply.text.trim_end_matches('\n'))
+    })?;
+    Ok(reply.status.into())
+}
+
+/// The name that a decision is recorded under.
+fn approver(given: Option<String>) -> Option<String> {
+    let behind_sudo = || std::env::var("SUDO_USER").ok().filter(|name| !name.is_empty());
+    given.or_else(behind_sudo).or_else(|| Some(platform::user_name(platform::own_uid())))
+}

@@ -1,0 +1,78 @@
+use cameleer_control_proto::reply::{ApprovalRow, Shown, ToolDetail};
+use cameleer_control_proto::{Command, text};
+use chrono::Utc;
+
+use crate::exit::{Exit, Result};
+use crate::output::Output;
+use crate::table;
+use crate::target::Target;
+
+/// Print a tool or a waiting call, with nothing cut
+#[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  cameleer tool show refund\n  cameleer tool show k3f9")]
+pub(crate) struct Show {
+    /// A tool's name, or a call's handle
+    #[arg(value_name = "TOOL-OR-HANDLE")]
+    name: String,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Show {
+    pub(super) async fn run(self, output: Output) -> Result {
+        match self.target.holding(&self.name).await?.send(&Command::Show(self.name)).await? {
+            Shown::Tool(detail) => output.report(&*detail, tool)?,
+            Shown::Approval(row) => output.report(&*row, call)?,
+        }
+        Ok(Exit::Done)
+    }
+}
+
+fn tool(detail: &ToolDetail) -> String {
+    let row = &detail.row;
+    let facts = [
+        ("Tool", row.name.clone()),
+        ("Integration", row.integration.clone()),
+        ("Description", row.description.clone()),
+        ("Tags", row.tags.join(", ")),
+        ("Read-only", table::yes(row.read_only).into()),
+        ("Destructive", table::yes(row.destructive).into()),
+        ("Version", format!("{} (definition {:.12})", row.version, detail.definition_hash)),
+        ("Status", row.status.to_string()),
+        ("Running", detail.running.to_string()),
+    ];
+    let switches = row.switches.iter().map(|switch| ("Disabled", super::list::describe(switch)));
+    let envelope = detail
+        .envelope
+        .iter()
+        .map(|(name, value)| (name.as_str(), value.as_str().unwrap_or_default().to_owned()));
+    let result =
+        detail.output_schema.as_ref().map(|schema| format!("\n\nResult:\n{}", text::pretty_json(schema)));
+    let (facts, envelope) = (table::facts(facts.into_iter().chain(switches)), table::facts(envelope));
+    format!(
+        "{facts}\n\n{envelope}\n\nArguments:\n{}{}",
+        text::pretty_json(&detail.input_schema),
+        result.unwrap_or_default()
+    )
+}
+
+fn call(row: &ApprovalRow) -> String {
+    let now = Utc::now();
+    let caution = "it has run once and may have had its effect; `approve` runs it again, `deny` settles it";
+    let facts = table::facts([
+        ("Handle", row.handle.clone()),
+        ("Integration", row.integration.clone()),
+        ("Tool", row.tool.clone()),
+        ("Principal", row.principal.clone()),
+        ("Conversation", row.conversation_id.clone().unwrap_or_default()),
+        ("Call id", row.call_id.clone().unwrap_or_default()),
+        (
+            "Requested",
+            format!("{} ({} ago)", table::time(row.requested_at), table::span(row.requested_at, now)),
+        ),
+        ("Expires", format!("{} (in {})", table::time(row.expires_at), table::span(now, row.expires_at))),
+        ("Reason", row.reason.clone()),
+        ("Caution", if row.outcome_unknown { caution.into() } else { String::new() }),
+    ]);
+    format!("{facts}\n\nArguments:\n{}", text::pretty_json(&row.arguments))
+}

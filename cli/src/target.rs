@@ -1,0 +1,158 @@
+//! Finds the integrations that a command is for.
+
+use cameleer_control_proto::home::Home;
+use cameleer_control_proto::reply::Hello;
+use cameleer_control_proto::{Command, Error, ErrorCode};
+use futures_util::future::join_all;
+use serde::de::DeserializeOwned;
+use wildmatch::WildMatch;
+
+use crate::client::Integration;
+use crate::exit::{self, Result};
+
+#[derive(clap::Args)]
+pub(crate) struct Target {
+    /// The integration: a name, a pid, or a pattern such as 'ord*'. Not needed if only one runs
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub(crate) target: Option<String>,
+    /// Go through the dev console at this address, with the token in CAMELEER_TOKEN
+    #[arg(long, conflicts_with = "target", display_order = 99)]
+    pub(crate) url: Option<reqwest::Url>,
+}
+
+impl Target {
+    /// Every integration that matches; without a TARGET, every one that runs.
+    pub(crate) async fn all(&self) -> Result<Vec<Integration>> {
+        if let Some(url) = &self.url {
+            return Ok(vec![Integration::at(url).await?]);
+        }
+        let (home, running) = instances()?;
+        let mut groups: Vec<Vec<Hello>> = Vec::new();
+        for process in self.matching(&running) {
+            match groups
+                .iter_mut()
+                .find(|group| (&group[0].name, &group[0].store) == (&process.name, &process.store))
+            {
+                Some(group) => group.push(process.clone()),
+                None => groups.push(vec![process.clone()]),
+            }
+        }
+        if groups.is_empty() {
+            return Err(self.none(&home, &running));
+        }
+        Ok(groups.into_iter().map(|processes| Integration::local(&home, processes)).collect())
+    }
+
+    /// The integrations that a change may be made to: several only if a TARGET asks for them.
+    pub(crate) async fn chosen(&self) -> Result<Vec<Integration>> {
+        let all = self.all().await?;
+        if self.target.is_none() && all.len() > 1 { Err(several(&all)) } else { Ok(all) }
+    }
+
+    pub(crate) async fn one(&self) -> Result<Integration> {
+        let mut all = self.all().await?;
+        if all.len() > 1 { Err(several(&all)) } else { Ok(all.remove(0)) }
+    }
+
+    /// The integration that holds the call with this handle.
+    pub(crate) async fn holding(&self, handle: &str) -> Result<Integration> {
+        let mut all = self.all().await?;
+        if all.len() == 1 {
+            return Ok(all.remove(0));
+        }
+        let answers = ask_all::<serde_json::Value>(&all, &Command::Show(handle.to_owned())).await;
+        let is_missing =
+            |error: &Error| matches!(error.code, ErrorCode::UnknownHandle | ErrorCode::UnknownTool);
+        let is_unreached = |error: &Error| exit::Exit::from(error) == exit::Exit::Unreached;
+        if answers.iter().any(|answer| answer.as_ref().is_ok_and(|shown| shown.get("tool").is_some())) {
+            return Err(several(&all));
+        }
+        let holds = |index: &usize| {
+            answers[*index].as_ref().err().is_none_or(|error| !is_missing(error) && !is_unreached(error))
+        };
+        match (0..all.len()).filter(holds).collect::<Vec<_>>()[..] {
+            [index] => Ok(all.remove(index)),
+            [] => {
+                let errors = || answers.iter().filter_map(|answer| answer.as_ref().err());
+                let suggests =
+                    |error: &&Error| error.hint.as_ref().is_some_and(|hint| hint.starts_with("did you mean"));
+                let nowhere = Error::new(
+                    ErrorCode::UnknownHandle,
+                    format!("no call has the handle `{handle}` in {}", names(&all)),
+                );
+                Err(errors()
+                    .find(|error| is_unreached(error))
+                    .or(errors().find(suggests))
+                    .cloned()
+                    .unwrap_or(nowhere))
+            }
+            _ => Err(Error::new(
+                ErrorCode::AmbiguousHandle,
+                format!("handles in several integrations start with `{handle}`"),
+            )
+            .hint("type more of it")),
+        }
+    }
+
+    fn matching<'a>(&self, running: &'a [Hello]) -> Vec<&'a Hello> {
+        let Some(target) = &self.target else { return running.iter().collect() };
+        let named: Vec<_> = running.iter().filter(|it| WildMatch::new(target).matches(&it.name)).collect();
+        if named.is_empty() {
+            running.iter().filter(|it| it.pid.to_string() == *target).collect()
+        } else {
+            named
+        }
+    }
+
+    fn none(&self, home: &Home, running: &[Hello]) -> Error {
+        let mut names: Vec<_> = running.iter().map(|it| it.name.as_str()).collect();
+        names.dedup();
+        let folder = home.run_dir();
+        match (&self.target, &names[..]) {
+            (Some(target), [_, ..]) => {
+                Error::new(ErrorCode::NoIntegration, format!("no running integration matches `{target}`"))
+                    .hint(format!("these run: {}", names.join(", ")))
+                    .suggest(target, names.iter().copied())
+            }
+            _ => Error::new(
+                ErrorCode::NoIntegration,
+                format!("no integration is running (looked in {})", folder.display()),
+            )
+            .hint(
+                "start one with `cameleer run FILE`; one that runs as another user has another CAMELEER_HOME",
+            ),
+        }
+    }
+}
+
+pub(crate) fn home() -> Result<Home> {
+    Home::from_env().map_err(|error| exit::failed("cannot find CAMELEER_HOME", error))
+}
+
+/// The processes that are alive.
+pub(crate) fn instances() -> Result<(Home, Vec<Hello>)> {
+    let home = home()?;
+    match home.instances() {
+        Ok(running) => Ok((home, running)),
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+            let message = format!("no permission to look into {}", home.run_dir().display());
+            Err(Error::new(ErrorCode::NoPermission, message)
+                .hint("run this as the user that the integration runs as, or as root"))
+        }
+        Err(error) => Err(exit::failed(format!("cannot read {}", home.run_dir().display()), error)),
+    }
+}
+
+/// Sends `command` to all at once, so that a frozen one delays no other.
+pub(crate) async fn ask_all<T: DeserializeOwned>(all: &[Integration], command: &Command) -> Vec<Result<T>> {
+    join_all(all.iter().map(|integration| integration.send(command))).await
+}
+
+fn several(all: &[Integration]) -> Error {
+    Error::new(ErrorCode::SeveralIntegrations, format!("several integrations are running: {}", names(all)))
+        .hint("add the name or pid of the one you mean")
+}
+
+fn names(all: &[Integration]) -> String {
+    all.iter().map(|it| format!("{} (pid {})", it.name(), it.processes[0].pid)).collect::<Vec<_>>().join(", ")
+}

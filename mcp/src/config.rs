@@ -1,0 +1,72 @@
+//! The `camel.server.mcp-*` properties.
+
+use cameleer_runtime_agent::{Definition, Options, Origin, ServerConfig};
+use wildmatch::WildMatch;
+
+/// How the registry is served.
+#[derive(Debug, Clone)]
+pub struct McpConfig {
+    /// How clients connect, if they can.
+    pub transport: Option<Transport>,
+    pub(crate) path: String,
+    /// None for every tool.
+    tags: Vec<WildMatch>,
+    pub(crate) name: Option<String>,
+    pub(crate) title: Option<String>,
+    pub(crate) description: Option<String>,
+    pub(crate) instructions: Option<String>,
+    pub(crate) exposes_errors: bool,
+}
+
+/// How MCP clients connect.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Transport {
+    /// Streamable HTTP, on the integration's listener.
+    Http,
+    /// Standard input and output.
+    Stdio,
+}
+
+impl McpConfig {
+    /// Takes its properties out of `options`, and leaves its faults there.
+    pub fn read(server: &ServerConfig, options: &mut Options) -> Self {
+        let transport = options
+            .choice("camel.server.mcp-transport", &[("http", Transport::Http), ("stdio", Transport::Stdio)]);
+        let transport = options
+            .flag("camel.server.mcp-enabled")
+            .unwrap_or(false)
+            .then_some(transport.unwrap_or(Transport::Http));
+        let path = options.read("camel.server.mcp-path", |it| {
+            let path = it.value.trim();
+            let is_plain = path.starts_with('/')
+                && !path.starts_with("/q/")
+                && path.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c));
+            is_plain.then(|| path.to_owned()).ok_or_else(|| it.expected("a path such as /mcp"))
+        });
+        let is_open = options.choice("camel.server.mcp-auth", &[("none", ())]).is_some();
+        if transport == Some(Transport::Http) && !server.is_local() && !is_open {
+            let fault = Origin::Code
+                .fault("MCP would be reachable from other machines, and camel.server.mcp-auth is not set");
+            options.faults().push(fault.hint("set it to `none` if anyone may call"));
+        }
+        Self {
+            transport,
+            path: path.unwrap_or_else(|| "/mcp".into()),
+            tags: options.list("camel.server.mcp-tags").iter().map(|tag| WildMatch::new(tag)).collect(),
+            name: options.text("camel.server.mcp-server-name"),
+            title: options.text("camel.server.mcp-server-title"),
+            description: options.text("camel.server.mcp-server-description"),
+            instructions: options.text("camel.server.mcp-instructions"),
+            exposes_errors: options.flag("camel.server.mcp-expose-errors").unwrap_or(false),
+        }
+    }
+
+    /// Whether `camel.server.mcp-tags` chooses this tool.
+    pub(crate) fn exposes(&self, tool: &Definition) -> bool {
+        let chooses = |pattern: &WildMatch| match &tool.tags[..] {
+            [] => pattern.pattern() == "untagged",
+            tags => tags.iter().any(|tag| pattern.matches(tag)),
+        };
+        self.tags.is_empty() || self.tags.iter().any(chooses)
+    }
+}

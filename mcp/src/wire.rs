@@ -1,0 +1,42 @@
+//! Our tools and results as MCP's.
+
+use std::sync::Arc;
+
+use cameleer_runtime_agent::{Definition, ToolResult};
+use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool, ToolAnnotations};
+use serde_json::Value;
+
+pub(crate) fn tool(definition: &Definition) -> Tool {
+    let object = |schema: &Value| Arc::new(schema.as_object().cloned().unwrap_or_default());
+    let mut tool =
+        Tool::new(definition.name.clone(), definition.description.clone(), object(definition.input_schema()));
+    tool.title = definition.title.clone();
+    tool.output_schema = definition.output_schema().map(object);
+    let (hints, mut annotations) = (definition.hints, ToolAnnotations::default());
+    (annotations.read_only_hint, annotations.destructive_hint) = (hints.read_only, hints.destructive);
+    (annotations.idempotent_hint, annotations.open_world_hint) = (hints.idempotent, hints.open_world);
+    tool.annotations = Some(annotations).filter(|annotations| *annotations != ToolAnnotations::default());
+    tool
+}
+
+pub(crate) fn result(result: ToolResult, exposes_errors: bool) -> CallToolResult {
+    let (is_error, notice) = (result.is_error(), result.duplicate_notice());
+    let mut meta =
+        JsonObject::from_iter([("io.cameleer/status".to_owned(), result.status.to_string().into())]);
+    meta.extend(result.handle.map(|handle| ("io.cameleer/approvalHandle".to_owned(), handle.into())));
+    meta.extend(result.duplicate.then(|| ("io.cameleer/duplicate".to_owned(), true.into())));
+
+    let text = result.guarded_text.filter(|_| !exposes_errors).unwrap_or(result.text);
+    let block = |block: Value| {
+        serde_json::from_value(block.clone()).unwrap_or_else(|_| ContentBlock::text(block.to_string()))
+    };
+    let mut content = if result.content.is_empty() {
+        vec![ContentBlock::text(text)]
+    } else {
+        result.content.into_iter().map(block).collect()
+    };
+    content.extend(notice.map(ContentBlock::text));
+    let mut answer = if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) };
+    (answer.structured_content, answer.meta) = (result.structured, Some(meta.into()));
+    answer
+}
