@@ -100,8 +100,7 @@ async fn extend(path: &Path, store: &Store, through: u64) -> Result<(), AuditFil
     let next = store.audit_page(head.seq.saturating_sub(1), head.seq + 1).await?.lines.into_iter().next();
     let next: Option<Record> =
         next.map(|line| serde_json::from_str(&line)).transpose().map_err(StoreError::from)?;
-    if head.seq > 0 && !next.is_some_and(|it| head.hash == if it.seq == head.seq { it.hash } else { it.prev })
-    {
+    if head.seq > 0 && next.is_none_or(|it| head.hash != if it.seq == head.seq { it.hash } else { it.prev }) {
         return Err(AuditFileError::Disagrees(head.seq));
     }
     // What follows the last line break is torn, and comes again whole from the store.

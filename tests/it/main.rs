@@ -1,1 +1,31 @@
-//! x
+//! Drives the real `cameleer` binary. This is the one integration-test binary, with a module for each feature.
+
+#![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod harness;
+
+mod approvals;
+mod audit;
+mod bad_days;
+mod configuration;
+mod console;
+mod crash;
+mod durability;
+mod envelope;
+mod faults;
+mod http;
+mod manual;
+mod operate;
+mod postgres;
+mod shop;
+mod steps;
+mod values;
+
+#[test]
+fn every_test_file_is_declared() {
+    for entry in std::fs::read_dir(harness::repository().join("tests/it")).unwrap() {
+        let module = entry.unwrap().path().file_stem().unwrap().to_string_lossy().into_owned();
+        let is_declared = include_str!("main.rs").contains(&format!("mod {module};"));
+        assert!(is_declared || module == "main" || module.starts_with('.'), "{module} is not in main.rs");
+    }
+}

@@ -111,7 +111,7 @@ impl Template {
 
     /// Whether its author means a JSON object or array, even one that is not quite valid.
     pub(super) fn is_json(&self) -> bool {
-        let sample = self.sample();
+        let sample = self.clone().unescaped().sample();
         let opening: String = sample.chars().filter(|c| !c.is_whitespace()).take(2).collect();
         matches!(opening.as_str(), "{\"" | "[{" | "[\"")
             || (sample.starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(&sample).is_ok())

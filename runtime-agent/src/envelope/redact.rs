@@ -182,9 +182,9 @@ fn cards(text: &str, found: Range<usize>) -> Vec<Range<usize>> {
     let (mut cards, mut first) = (Vec::new(), 0);
     while first < groups.len() {
         let span = |last: usize| groups[first].start..groups[last].end;
-        let last = (first..groups.len().min(first + 19))
-            .rev()
-            .find(|last| span(*last).len() < 40 && is_card(&text[span(*last)]));
+        // Only a card's last group is short. One run of dates and times in ten would pass the check.
+        let long = groups[first..].iter().take(6).take_while(|group| group.len() >= 3).count();
+        let last = (first..groups.len().min(first + long + 1)).rev().find(|last| is_card(&text[span(*last)]));
         cards.extend(last.map(span));
         first = last.unwrap_or(first) + 1;
     }

@@ -145,6 +145,12 @@ fn report_call(reply: &CallReply, output: Output) -> Result {
                 "this is the recorded result of the same call made earlier; the tool did not run again",
             );
         }
+        if let Some(handle) = reply.handle.as_ref().filter(|_| !reply.text.contains("cameleer tool approve"))
+        {
+            output::note(&format!(
+                "`cameleer tool show {handle}` prints the call; `approve` and `deny` decide it"
+            ));
+        }
         if matches!(reply.status, Status::Error | Status::Denied) {
             output::failure(&reply.text);
             return String::new();

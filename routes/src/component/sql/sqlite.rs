@@ -74,7 +74,7 @@ fn run(connection: &Connection, bound: &Bound, limit: usize) -> rusqlite::Result
     let (mut batch, mut answer, mut bytes) = (Batch::new(connection, &text), Answer::Changed(0), 0);
     while let Some(mut statement) = batch.next()? {
         let parameters = params_from_iter(values.by_ref().take(statement.parameter_count()));
-        let columns: Vec<_> = statement.column_names().into_iter().map(String::from).collect();
+        let columns: Vec<_> = statement.column_names().map(String::from).collect();
         if columns.is_empty() {
             let before = connection.total_changes();
             let count = statement.execute(parameters)?;

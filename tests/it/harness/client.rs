@@ -1,0 +1,69 @@
+//! Plain HTTP, and MCP as the bytes that its specification asks for.
+
+use std::sync::LazyLock;
+
+use reqwest::blocking::{Client, RequestBuilder};
+use serde_json::{Value, json};
+
+pub(crate) fn http() -> &'static Client {
+    static CLIENT: LazyLock<Client> =
+        LazyLock::new(|| Client::builder().no_proxy().tls_certs_only([]).timeout(None).build().unwrap());
+    &CLIENT
+}
+
+/// A client of revision 2026-07-28.
+#[derive(Clone)]
+pub(crate) struct Mcp {
+    url: String,
+    pub(crate) token: Option<String>,
+    pub(crate) capabilities: Value,
+}
+
+impl Mcp {
+    pub(crate) fn at(base: &str) -> Self {
+        Self { url: format!("{base}/mcp"), token: None, capabilities: json!({}) }
+    }
+
+    pub(crate) fn prepare(&self, method: &str, mut params: Value) -> RequestBuilder {
+        let meta = &mut params["_meta"];
+        meta["io.modelcontextprotocol/protocolVersion"] = "2026-07-28".into();
+        meta["io.modelcontextprotocol/clientCapabilities"] = self.capabilities.clone();
+        meta["io.modelcontextprotocol/clientInfo"] = json!({"name": "test", "version": "1"});
+        let request = http().post(&self.url).header("accept", "application/json, text/event-stream");
+        let request = request.header("mcp-protocol-version", "2026-07-28").header("mcp-method", method);
+        let request =
+            params["name"].as_str().iter().fold(request, |request, name| request.header("mcp-name", *name));
+        self.token
+            .iter()
+            .fold(request, RequestBuilder::bearer_auth)
+            .json(&json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
+    }
+
+    /// The JSON-RPC response, if one came.
+    pub(crate) fn try_request(&self, method: &str, params: Value) -> Option<Value> {
+        messages(&self.prepare(method, params).send().ok()?.text().ok()?).pop()
+    }
+
+    #[track_caller]
+    pub(crate) fn call(&self, tool: &str, arguments: Value) -> Value {
+        let response = self.try_request("tools/call", json!({"name": tool, "arguments": arguments})).unwrap();
+        response.get("result").unwrap_or(&response).clone()
+    }
+
+    pub(crate) fn tool_names(&self) -> Vec<String> {
+        let response = self.try_request("tools/list", json!({})).unwrap();
+        response["result"]["tools"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|tool| tool["name"].as_str().unwrap().into())
+            .collect()
+    }
+}
+
+/// The messages in a JSON body or an event stream.
+pub(crate) fn messages(body: &str) -> Vec<Value> {
+    body.lines()
+        .filter_map(|line| serde_json::from_str(line.strip_prefix("data:").unwrap_or(line)).ok())
+        .collect()
+}

@@ -1,0 +1,76 @@
+//! The man pages and the command reference are made from the parser, and the manual's commands run.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use crate::harness::{Ran, World, repository};
+
+fn pages(command: &clap::Command, all: &mut BTreeMap<String, String>, reference: &mut String) {
+    let mut page = Vec::new();
+    let name = command.get_display_name().unwrap_or("cameleer");
+    clap_mangen::Man::new(command.clone()).source("Cameleer").render(&mut page).unwrap();
+    all.insert(format!("man/{name}.1"), String::from_utf8(page).unwrap());
+    let help = command.clone().term_width(100).render_long_help().to_string();
+    let help: Vec<_> = help.lines().map(str::trim_end).collect();
+    reference.push_str(&format!(
+        "\n## {}\n\n```text\n{}\n```\n",
+        command.get_bin_name().unwrap_or(name),
+        help.join("\n")
+    ));
+    assert!(help.contains(&"Examples:"), "{name} has no examples");
+    command.get_subcommands().for_each(|inner| pages(inner, all, reference));
+}
+
+#[test]
+fn generated_pages_are_current() {
+    let mut command = cameleer::command().disable_help_subcommand(true);
+    command.build();
+    let (mut all, mut reference) = (BTreeMap::new(), "# Commands\n\nThis page is generated from `--help`. [Operating](operating.md) explains targets, JSON and exit statuses.\n".into());
+    pages(&command, &mut all, &mut reference);
+    all.insert("docs/commands.md".into(), reference);
+    for (name, fresh) in &all {
+        if std::env::var_os("CAMELEER_REGENERATE").is_some() {
+            fs::write(repository().join(name), fresh).unwrap();
+        }
+        let is_current =
+            fs::read_to_string(repository().join(name)).is_ok_and(|committed| committed == *fresh);
+        assert!(
+            is_current,
+            "{name} is stale: run `CAMELEER_REGENERATE=1 cargo test --workspace generated_pages`"
+        );
+    }
+    assert_eq!(
+        fs::read_dir(repository().join("man")).unwrap().count(),
+        all.len() - 1,
+        "man/ has a page of no command"
+    );
+}
+
+/// Runs the `console` blocks of a page in one shell, and returns what that printed.
+pub(crate) fn run_page(page: &str, world: &World) -> String {
+    let text = fs::read_to_string(repository().join(page)).unwrap();
+    let blocks = text.split("```console\n").skip(1).filter_map(|block| block.split("```").next());
+    let commands = blocks.flat_map(str::lines).filter_map(|line| line.strip_prefix("$ "));
+    // A command that the page says exits with N must do so, and any other must succeed.
+    let checked = |line: &str| match line.split_once("# exits with ") {
+        Some((command, status)) => {
+            format!("status=0; {command} || status=$?; test $status = {}\n", &status[..1])
+        }
+        None => format!("{line}\n"),
+    };
+    let script = commands.map(checked).collect::<String>().replace("cargo run -q -- ", "cameleer ");
+    std::os::unix::fs::symlink(repository().join("examples"), world.path("examples")).unwrap();
+    let ran = Ran::from(
+        world.program("sh").args(["-exc", &script]).env("CAMEL_SERVER_PORT", "0").output().unwrap(),
+    );
+    assert_eq!(ran.code, 0, "{page}: {}", ran.err);
+    ran.out
+}
+
+#[test]
+fn the_readmes_commands_run() {
+    let printed = run_page("README.md", &World::new());
+    ["Refunded 25.5 on order A-1", "tool refund disabled", "are intact"]
+        .iter()
+        .for_each(|words| crate::harness::says(&*printed, words));
+}

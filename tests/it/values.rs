@@ -1,0 +1,107 @@
+//! A value stays a value, wherever a route puts it. The strings are arbitrary, from a fixed seed.
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use serde_json::{Value, json};
+
+use crate::harness::{Backend, Mcp, World, tool};
+
+const OPTIONS: &str = "parameter.v: string, readOnlyHint: true";
+
+/// Calls `t` with many strings, and hands each to `check` with its result.
+pub(crate) fn for_any_string(url: &str, check: impl Fn(&str, &Value)) {
+    let awkward =
+        r#"(\PC|['"\\/?#&=%.;:$*`|<>{}\[\]() \n-]|\$\{body\}|\{\{k\}\}|%2e|\.\./|:#v|' or '1'='1){0,8}"#;
+    let mut runner = TestRunner::new(Config {
+        cases: 150,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    });
+    let strings = prop_oneof![awkward, Just("..".to_owned()), "(/|\\.\\./|secret|link|note){1,3}"];
+    let test = |value: String| {
+        check(&value, &Mcp::at(url).call("t", json!({"v": value})));
+        Ok(())
+    };
+    runner.run(&strings, test).unwrap();
+}
+
+#[test]
+fn in_a_url() {
+    let backend = Backend::new();
+    let (_world, app) = World::running(
+        &tool("t", OPTIONS, &format!(r#"toD: "{}/a/${{header.v}}/b?q=${{header.v}}&r=1""#, backend.url)),
+        "--mcp",
+    );
+    for_any_string(&app.url, |value, result| {
+        assert_eq!(result["isError"], ["", ".", ".."].contains(&value));
+        if result["isError"] == false {
+            let target = backend.targets().pop().unwrap();
+            let pieces: Vec<_> = target
+                .split(['/', '?', '&', '=', '#'])
+                .map(|it| percent_encoding::percent_decode_str(it).decode_utf8().unwrap())
+                .collect();
+            assert_eq!(pieces, ["", "a", value, "b", "q", value, "r", "1"]);
+        }
+    });
+}
+
+#[test]
+fn in_sql() {
+    let select = r#"toD: "sql:select :#v as named, :#${header.v} as function, 'it''s <${header.v}>' as quoted -- :#none?outputType=SelectOne""#;
+    let (_world, app) = World::running(
+        &tool("t", OPTIONS, select),
+        "--mcp --prop spring.datasource.url=jdbc:sqlite::memory:",
+    );
+    for_any_string(&app.url, |value, result| {
+        assert_eq!(
+            result["structuredContent"],
+            json!({"named": value, "function": value, "quoted": format!("it's <{value}>")})
+        )
+    });
+}
+
+#[test]
+fn in_a_statement_that_a_step_spells_out() {
+    let steps = r#"setBody: {simple: "select '${header.v}' as v"}, to: "sql:x?useMessageBodyForSql=true&dataSource=jdbc:sqlite::memory:""#;
+    let (_world, app) = World::running(&tool("t", OPTIONS, steps), "--mcp");
+    for_any_string(&app.url, |value, result| assert_eq!(result["structuredContent"], json!([{"v": value}])));
+}
+
+#[test]
+fn in_a_command() {
+    let (_world, app) = World::running(
+        &tool(
+            "t",
+            OPTIONS,
+            r#"toD: {uri: "exec:printf", parameters: {args: "<%s> ${header.v} 'x ${header.v}'"}}"#,
+        ),
+        "--mcp",
+    );
+    for_any_string(&app.url, |value, result| {
+        assert_eq!(result["content"][0]["text"], format!("<{value}><x {value}>"))
+    });
+}
+
+#[test]
+fn in_a_file_name() {
+    let (world, app) = World::running(
+        &tool("t", OPTIONS, r#"pollEnrich: {simple: "file:docs?fileName=${header.v}&noop=true"}"#),
+        "--mcp",
+    );
+    world.write("secret", "leaked");
+    world.write("docs/note", "found");
+    std::os::unix::fs::symlink("../secret", world.path("docs/link")).unwrap();
+    for_any_string(&app.url, |_, result| assert!(!result.to_string().contains("leaked")));
+    assert_eq!(world.text("t", json!({"v": "note"})), "found");
+    for outside in ["../secret", "link", &world.path("secret").to_string_lossy()] {
+        assert_eq!(world.call("t", json!({"v": outside}))["status"], "error");
+    }
+}
+
+#[test]
+fn in_a_json_template_and_a_jsonpath() {
+    let steps = r#"setBody: {simple: '[{"k": "${header.v}"}, {"k": "another"}]'}, setBody: {jsonpath: "$[?(@.k == '${header.v}')].k"}"#;
+    let (_world, app) = World::running(&tool("t", OPTIONS, steps), "--mcp");
+    for_any_string(&app.url, |value, result| assert_eq!(result["structuredContent"], json!([value])));
+}
