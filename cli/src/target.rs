@@ -64,7 +64,7 @@ impl Target {
         let is_missing =
             |error: &Error| matches!(error.code, ErrorCode::UnknownHandle | ErrorCode::UnknownTool);
         let is_unreached = |error: &Error| exit::Exit::from(error) == exit::Exit::Unreached;
-        if answers.iter().any(|answer| answer.as_ref().is_ok_and(|shown| shown.get("tool").is_some())) {
+        if answers.iter().any(|answer| answer.as_ref().is_ok_and(|shown| shown.get("approval").is_none())) {
             return Err(several(&all));
         }
         let holds = |index: &usize| {

@@ -35,6 +35,8 @@ pub enum Command {
     Show(String),
     /// Calls a tool: `CallReply`.
     Call(Call),
+    /// Publishes the imported tools of this name or pattern that have changed: `Accepted`.
+    Accept(String),
     /// Runs the undo steps of a conversation: `Compensation`.
     Compensate {
         /// The conversation's id.

@@ -5,8 +5,10 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use rustix::process::{self, Pid, Signal};
+use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Creates `path` and its missing parents, for their owner alone.
@@ -96,13 +98,47 @@ pub fn kill(pid: u32) -> io::Result<()> {
     Ok(process::kill_process(to_pid(pid)?, Signal::KILL)?)
 }
 
+/// A command for a program of someone else's. It gets none of our own variables, which may hold keys and tokens.
+pub fn child(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in std::env::vars_os()
+        .filter(|(name, _)| name == "CAMELEER_TOKEN" || name.as_encoded_bytes().starts_with(b"CAMEL_"))
+    {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// A process group that ends when this is dropped, and also when this process is killed.
+#[derive(Debug)]
+pub struct TiedGroup {
+    _group: ProcessGroup,
+    _watcher: Child,
+}
+
+impl TiedGroup {
+    /// Starts `command` in a new group, whose leader waits for a pipe from us to close.
+    pub fn spawn(command: &mut Command) -> io::Result<(Child, Self)> {
+        let mut watcher = Command::new("/bin/sh");
+        watcher
+            .args(["-c", "read line; kill -s KILL 0"])
+            .env_clear()
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        let (watcher, group) = ProcessGroup::spawn(&mut watcher)?;
+        let child = command.process_group(Pid::as_raw(group.0)).spawn()?;
+        Ok((child, Self { _group: group, _watcher: watcher }))
+    }
+}
+
 /// Ends a child's process group when dropped, so that what the child started does not outlive it.
 #[derive(Debug)]
 pub struct ProcessGroup(Option<Pid>);
 
 impl ProcessGroup {
     /// Starts `command` as the leader of a new group.
-    pub fn spawn(command: &mut tokio::process::Command) -> io::Result<(tokio::process::Child, Self)> {
+    pub fn spawn(command: &mut Command) -> io::Result<(Child, Self)> {
         let child = command.process_group(0).spawn()?;
         let leader = child.id().map(to_pid).transpose()?;
         Ok((child, Self(leader)))

@@ -63,6 +63,29 @@ pub struct ToolList {
     pub tools: Vec<ToolRow>,
     /// How many calls wait for a decision.
     pub pending_approvals: u64,
+    /// The imported tools that are withdrawn because they changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withdrawn: Vec<String>,
+}
+
+/// An imported tool whose definition is not the one that is pinned.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Change {
+    /// The integration that imports it.
+    pub integration: String,
+    /// Its name.
+    pub name: String,
+    /// The definition as it was.
+    pub pinned: Value,
+    /// The definition as it is now.
+    pub offered: Value,
+}
+
+/// What `accept` did.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Accepted {
+    /// The tools that are published again.
+    pub accepted: Vec<String>,
 }
 
 /// One tool, as an operator sees it.
@@ -201,6 +224,8 @@ pub enum Shown {
     Tool(Box<ToolDetail>),
     /// A waiting call.
     Approval(Box<ApprovalRow>),
+    /// A tool that is withdrawn.
+    Change(Box<Change>),
 }
 
 /// A tool with its schemas and the envelope that is in force for it.

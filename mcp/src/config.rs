@@ -1,10 +1,15 @@
 //! The `camel.server.mcp-*` properties.
 
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
 use cameleer_runtime_agent::{Definition, Options, Origin, ServerConfig};
 use wildmatch::WildMatch;
 
+use crate::auth::Auth;
+
 /// How the registry is served.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct McpConfig {
     /// How clients connect, if they can.
     pub transport: Option<Transport>,
@@ -16,6 +21,12 @@ pub struct McpConfig {
     pub(crate) description: Option<String>,
     pub(crate) instructions: Option<String>,
     pub(crate) exposes_errors: bool,
+    pub(crate) client_approvals: bool,
+    pub(crate) auth: Auth,
+    pub(crate) page_size: usize,
+    pub(crate) max_sessions: usize,
+    pub(crate) max_streams: usize,
+    pub(crate) session_timeout: Duration,
 }
 
 /// How MCP clients connect.
@@ -43,15 +54,26 @@ impl McpConfig {
                 && path.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c));
             is_plain.then(|| path.to_owned()).ok_or_else(|| it.expected("a path such as /mcp"))
         });
-        let is_open = options.choice("camel.server.mcp-auth", &[("none", ())]).is_some();
-        if transport == Some(Transport::Http) && !server.is_local() && !is_open {
+        let path = path.unwrap_or_else(|| "/mcp".into());
+        let auth = Auth::read(server, &path, options);
+        if transport == Some(Transport::Http) && !server.is_local() && auth.is_none() {
             let fault = Origin::Code
                 .fault("MCP would be reachable from other machines, and camel.server.mcp-auth is not set");
-            options.faults().push(fault.hint("set it to `none` if anyone may call"));
+            options
+                .faults()
+                .push(fault.hint("set it to `api-key` or `jwt`, or to `none` if anyone may call"));
         }
         Self {
             transport,
-            path: path.unwrap_or_else(|| "/mcp".into()),
+            path,
+            auth: auth.unwrap_or(Auth::None),
+            client_approvals: options.flag("camel.server.mcp-client-approvals").unwrap_or(true),
+            page_size: options.number("camel.server.mcp-page-size").map_or(1000, NonZeroUsize::get),
+            max_sessions: options.number("camel.server.mcp-max-sessions").unwrap_or(10_000),
+            max_streams: options.number::<u32>("camel.server.mcp-max-streams").unwrap_or(10_000) as usize,
+            session_timeout: options
+                .period("camel.server.mcp-session-timeout")
+                .unwrap_or(Duration::from_mins(30)),
             tags: options.list("camel.server.mcp-tags").iter().map(|tag| WildMatch::new(tag)).collect(),
             name: options.text("camel.server.mcp-server-name"),
             title: options.text("camel.server.mcp-server-title"),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use cameleer_runtime_agent::{AiRegistry, Fault, Faults, Options, Origin, Tool, check_tools};
+use cameleer_runtime_agent::{AiRegistry, Fault, Faults, Options, Origin, Setting, Tool, check_tools};
 
 use crate::compiler::Compiler;
 use crate::component::{Page, Timer};
@@ -149,6 +149,11 @@ impl Compiled {
     /// Whether a route consumes from `platform-http`.
     pub fn serves_http(&self) -> bool {
         !self.pages.is_empty()
+    }
+
+    /// Checks that `uri` is an endpoint that can be sent to.
+    pub fn check_endpoint(&self, uri: &Setting) -> Result<(), Faults> {
+        self.program.endpoint(uri).map(drop)
     }
 
     /// Checks that every tool that a step calls is one of these routes', or one that `exists` elsewhere.

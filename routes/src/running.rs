@@ -63,11 +63,6 @@ impl Routes {
         component::pages(Arc::clone(&self.live))
     }
 
-    /// Checks that `uri` is an endpoint that can be sent to.
-    pub fn check_endpoint(&self, uri: &Setting) -> Result<(), Faults> {
-        self.live.load().program.endpoint(uri).map(drop)
-    }
-
     /// Sends `exchange` to an endpoint such as `direct:start`, and returns what became of it.
     pub async fn send(&self, uri: &str, mut exchange: Exchange) -> Result<Exchange, Exception> {
         let program = Arc::clone(&self.live.load().program);

@@ -138,7 +138,7 @@ impl Agent {
     /// Starts to serve. From when this returns, `cameleer ps` lists the process.
     pub async fn serve(self) -> Result<Serving, StartError> {
         let Self { registry, router, closing } = self;
-        check_published(&registry)?;
+        check_published(&registry).await?;
         let (config, instance) = (&registry.0.config, registry.0.store.instance());
         let no_port = |source| StartError::Listen { address: config.server.address, source };
         let no_socket = |source| StartError::Socket { folder: config.home.run_dir(), source };
@@ -183,12 +183,15 @@ impl Agent {
 }
 
 /// What can be checked only once every tool is there.
-fn check_published(registry: &AiRegistry) -> Result<(), Faults> {
+async fn check_published(registry: &AiRegistry) -> Result<(), Faults> {
     let tools = registry.tools();
     let mut faults = Faults::default();
-    faults.keep(
-        registry.0.config.check_disabled_tools(&tools.iter().map(|tool| tool.name()).collect::<Vec<_>>()),
-    );
+    let mut coming = Vec::new();
+    for switch in &registry.0.switchboard.configured {
+        coming.extend(registry.may_come(&switch.tool).await.then_some(switch.tool.as_str()));
+    }
+    let names: Vec<_> = tools.iter().map(|tool| tool.name()).collect();
+    faults.keep(registry.0.config.check_disabled_tools(&names, |name| coming.contains(&name)));
     for endpoint in tools.iter().flat_map(|tool| tool.endpoints()).filter(|_| !registry.has_endpoints()) {
         faults.push(
             endpoint
@@ -200,12 +203,19 @@ fn check_published(registry: &AiRegistry) -> Result<(), Faults> {
 }
 
 impl Config {
-    /// Checks that every name in `camel.ai.disabled-tools` is one of `tools`: a misspelt one would leave its tool on.
-    pub fn check_disabled_tools(&self, tools: &[&str]) -> Result<(), Faults> {
+    /// Checks that every name in `camel.ai.disabled-tools` is one of `tools`, or `may_come` later. A misspelt
+    /// one would leave its tool on.
+    pub fn check_disabled_tools(
+        &self,
+        tools: &[&str],
+        may_come: impl Fn(&str) -> bool,
+    ) -> Result<(), Faults> {
         let mut faults = Faults::default();
         if let Some(setting) = &self.disabled_tools {
-            for name in
-                setting.items().iter().filter(|name| !tools.iter().any(|tool| switch::matches(name, tool)))
+            for name in setting
+                .items()
+                .iter()
+                .filter(|name| !may_come(name) && !tools.iter().any(|tool| switch::matches(name, tool)))
             {
                 faults.push(
                     setting

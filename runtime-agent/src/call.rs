@@ -3,9 +3,14 @@
 //! Arguments, caller and approval are separate fields, so nothing that a model sends can pose as who it
 //! is or as a person's consent.
 
+use std::sync::Arc;
+
 use cameleer_control_proto::reply::{CallReply, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+use crate::Client;
+use crate::client::Line;
 
 /// A tool's arguments, by name.
 pub type Arguments = Map<String, Value>;
@@ -22,12 +27,20 @@ pub struct ToolCall {
     pub(crate) approved_by: Option<String>,
     /// How many tools' routes this call is made from.
     pub(crate) depth: usize,
+    pub(crate) line: Option<Arc<Line>>,
 }
 
 impl ToolCall {
     /// A call by the principal `anonymous`.
     pub fn new(tool: impl Into<String>, arguments: Value) -> Self {
-        Self { tool: tool.into(), arguments, caller: Caller::default(), approved_by: None, depth: 0 }
+        Self {
+            tool: tool.into(),
+            arguments,
+            caller: Caller::default(),
+            approved_by: None,
+            depth: 0,
+            line: None,
+        }
     }
 
     /// Sets the id that makes a retry the same call.
@@ -48,6 +61,13 @@ impl ToolCall {
     #[must_use]
     pub fn with_conversation(mut self, id: impl Into<String>) -> Self {
         self.caller.conversation = Some(id.into());
+        self
+    }
+
+    /// Lets the tool reach the client that makes the call.
+    #[must_use]
+    pub fn with_client(mut self, client: Arc<dyn Client>) -> Self {
+        self.line = Some(Line::to(client));
         self
     }
 
@@ -136,6 +156,12 @@ pub struct ToolResult {
     /// What to say in place of `text` to a caller who may not learn the cause of a failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub guarded_text: Option<String>,
+    /// The call has ended with a question, and its client is to make it again with the answer.
+    #[serde(skip)]
+    pub needs_input: bool,
+    /// The call waits for an approval that the user of its own client may give.
+    #[serde(skip)]
+    pub caller_may_decide: bool,
 }
 
 impl ToolResult {
@@ -148,6 +174,8 @@ impl ToolResult {
             duplicate: false,
             handle: None,
             guarded_text: None,
+            needs_input: false,
+            caller_may_decide: false,
         }
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::store::Clock;
-use crate::{Fault, Faults, OperatorTokens, Options, Origin, Setting};
+use crate::{Fault, Faults, Options, Origin, Setting, Tokens};
 
 /// How an integration is set up.
 #[derive(Debug, Clone)]
@@ -76,7 +76,7 @@ pub struct ServerConfig {
     /// The largest request, over HTTP and the control socket.
     pub max_body_size: usize,
     /// The operators who may use the dev console.
-    pub tokens: OperatorTokens,
+    pub tokens: Tokens,
     pub(crate) console: bool,
     pub(crate) allowed_origins: Vec<String>,
 }
@@ -98,12 +98,12 @@ impl ServerConfig {
             options.faults().keep(url.ok_or_else(|| it.expected("an http or https address")))
         });
         let tokens = options.filled("camel.server.dev-console-tokens");
-        let tokens = tokens.and_then(|it| options.faults().keep(OperatorTokens::parse(&it)));
+        let tokens = tokens.and_then(|it| options.faults().keep(Tokens::parse(&it)));
         Self {
             address: SocketAddr::new(host.unwrap_or(Ipv4Addr::LOCALHOST.into()), port),
             public_url,
             max_body_size: options.size("camel.server.max-body-size").unwrap_or(4 << 20),
-            tokens: tokens.unwrap_or_else(OperatorTokens::generate),
+            tokens: tokens.unwrap_or_else(Tokens::generate),
             console: options.flag("camel.server.dev-console-enabled").unwrap_or(false),
             allowed_origins: options.list("camel.server.mcp-allowed-origins"),
         }

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use crate::client::Line;
 use crate::store::{Intent, Keys};
 use crate::{AiRegistry, Arguments, Caller, Status, ToolCall, ToolResult};
 
@@ -43,6 +44,8 @@ pub enum ToolError {
     Unknown(String),
     /// It stopped early because it was [cancelled](CallContext::is_cancelled).
     Cancelled,
+    /// It needs an answer that comes in the next round: see [`Unanswered::Later`](crate::Unanswered::Later).
+    InputRequired,
 }
 
 impl<E: std::error::Error> From<E> for ToolError {
@@ -63,15 +66,21 @@ struct Running {
     registry: AiRegistry,
     intent: Arc<Intent>,
     approved_by: Option<String>,
+    line: Option<Arc<Line>>,
     cancel: CancellationToken,
     wrote: AtomicBool,
     unanswered: AtomicBool,
 }
 
 impl CallContext {
-    pub(crate) fn new(registry: AiRegistry, intent: Arc<Intent>, approved_by: Option<String>) -> Self {
+    pub(crate) fn new(
+        registry: AiRegistry,
+        intent: Arc<Intent>,
+        approved_by: Option<String>,
+        line: Option<Arc<Line>>,
+    ) -> Self {
         let (cancel, wrote, unanswered) = Default::default();
-        Self(Arc::new(Running { registry, intent, approved_by, cancel, wrote, unanswered }))
+        Self(Arc::new(Running { registry, intent, approved_by, line, cancel, wrote, unanswered }))
     }
 
     /// The tool's name.
@@ -133,13 +142,21 @@ impl CallContext {
         let derived = || registry.0.store.digests().key(&["step", &intent.key, step]);
         let call_id = call_id.or_else(|| (intent.terms.keys != Keys::WhileApproving).then(derived));
         call.caller = Caller { call_id, properties, variables, ..intent.caller.clone() };
-        call.depth = intent.depth + 1;
+        (call.depth, call.line) = (intent.depth + 1, self.0.line.clone());
         let writes = registry.tool(&call.tool).is_some_and(|tool| !tool.is_read_only());
         let result = registry.call(call).await;
         if writes && result.status == Status::Completed {
             self.wrote();
         }
         result
+    }
+
+    pub(crate) fn line(&self) -> Option<&Line> {
+        self.0.line.as_deref()
+    }
+
+    pub(crate) fn is_nested(&self) -> bool {
+        self.0.intent.depth > 0
     }
 
     pub(crate) fn cancel(&self) {

@@ -84,7 +84,9 @@ impl Options {
     pub fn take_prefixed(&mut self, prefix: &str) -> Vec<(String, Setting)> {
         let (words, prefix) = (prefix.matches('.').count(), squash(prefix));
         let rest = |key: &str| {
-            let (dot, _) = key.match_indices('.').nth(words - 1)?;
+            // Variables have `_` for every dot.
+            let is_variable = !key.contains(|c: char| c == '.' || c.is_lowercase());
+            let (dot, _) = key.match_indices(if is_variable { '_' } else { '.' }).nth(words - 1)?;
             (squash(&key[..dot]) == prefix).then(|| key[dot + 1..].to_owned())
         };
         let taken = self.unread.extract_if(.., |(_, setting)| rest(&setting.key).is_some());

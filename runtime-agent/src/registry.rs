@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use cameleer_control_proto::audit::{Head, Record};
@@ -11,7 +12,8 @@ use tokio_util::task::TaskTracker;
 
 use crate::audit_file::Mirror;
 use crate::envelope::{self, Cache};
-use crate::store::Store;
+use crate::import::Imports;
+use crate::store::{Rate, Store};
 use crate::switch::{self, Switch, Switchboard};
 use crate::tool::Pins;
 use crate::{
@@ -41,12 +43,15 @@ pub(crate) struct Inner {
     /// Never changed, only replaced: a call keeps the tool that it started with.
     catalog: ArcSwap<BTreeMap<String, Arc<Tool>>>,
     host: Mutex<Host>,
+    pub(crate) imports: tokio::sync::Mutex<Imports>,
 }
 
 /// What the host has handed over.
 struct Host {
     /// Which source publishes each tool.
     sources: HashMap<String, String>,
+    /// The sources that have yet to publish, each with the start of its tools' names.
+    awaited: HashMap<String, String>,
     pins: Pins,
     policies: HashMap<String, Arc<dyn ToolAuthorizationPolicy>>,
     endpoints: Option<Arc<dyn Endpoints>>,
@@ -74,7 +79,9 @@ impl AiRegistry {
             notice_due: Notify::new(),
             mirror: tokio::sync::Mutex::default(),
             catalog: ArcSwap::default(),
+            imports: Default::default(),
             host: Mutex::new(Host {
+                awaited: HashMap::new(),
                 sources: HashMap::new(),
                 pins,
                 policies: HashMap::new(),
@@ -97,21 +104,75 @@ impl AiRegistry {
     pub fn publish(&self, source: &str, tools: impl IntoIterator<Item = Tool>) -> Result<(), Faults> {
         let tools: Vec<_> = tools.into_iter().collect();
         let mut host = self.host();
-        let mut catalog = BTreeMap::clone(&self.0.catalog.load());
-        catalog.retain(|name, _| host.sources.get(name).is_none_or(|owner| owner != source));
-        check_tools(&tools, |name| catalog.contains_key(name), |name| host.policies.contains_key(name))?;
+        let is_taken = |name: &str| host.sources.get(name).is_some_and(|owner| owner != source);
+        check_tools(&tools, is_taken, |name| host.policies.contains_key(name))?;
         if !self.0.config.unpinned {
             host.pins.admit(&tools)?;
         }
-        host.sources.retain(|_, owner| owner != source);
+        self.replace_in(&mut host, source, tools.into_iter().map(Arc::new));
+        Ok(())
+    }
+
+    /// Replaces the tools of `source`, but for those whose names are taken.
+    pub(crate) fn replace(&self, source: &str, tools: impl Iterator<Item = Arc<Tool>>) {
+        self.replace_in(&mut self.host(), source, tools);
+    }
+
+    fn replace_in(&self, host: &mut Host, source: &str, tools: impl Iterator<Item = Arc<Tool>>) {
+        let mut catalog = BTreeMap::clone(&self.0.catalog.load());
+        host.sources.retain(|name, owner| owner != source || catalog.remove(name).is_none());
+        host.awaited.remove(source);
         for tool in tools {
+            if catalog.contains_key(tool.name()) {
+                tracing::warn!("skipping the tool {} of `{source}`: its name is taken", tool.name());
+                continue;
+            }
             host.sources.insert(tool.name().to_owned(), source.to_owned());
-            catalog.insert(tool.name().to_owned(), Arc::new(tool));
+            catalog.insert(tool.name().to_owned(), tool);
         }
         self.0.catalog.store(Arc::new(catalog));
         self.0.cache.clear();
         self.0.switchboard.changed.send_replace(());
-        Ok(())
+    }
+
+    /// Says that `source` will publish tools whose names start with `prefix`, so that they can be switched off before.
+    pub fn await_source(&self, source: &str, prefix: &str) {
+        self.host().awaited.insert(source.to_owned(), prefix.to_owned());
+    }
+
+    /// Whether `pattern` may name a tool that is not published now: one that is awaited, or withdrawn.
+    pub(crate) async fn may_come(&self, pattern: &str) -> bool {
+        let is_awaited = self.host().awaited.values().any(|prefix| switch::may_start_with(pattern, prefix));
+        is_awaited
+            || self.changes_to_accept().await.iter().any(|change| switch::matches(pattern, &change.name))
+    }
+
+    /// Records `call` as one of a tool that does not exist, for a door that hides the tool from this caller.
+    pub async fn refuse_unknown(&self, call: ToolCall) -> ToolResult {
+        envelope::refuse_unknown(self, &call).await;
+        ToolResult::unknown_tool(&call.tool)
+    }
+
+    /// A secret for `purpose` that every process of the integration has, and nobody else.
+    pub fn secret(&self, purpose: &str) -> String {
+        self.0.store.digests().key(&["secret", purpose])
+    }
+
+    /// A keyed digest of a call's principal, tool and arguments.
+    pub fn fingerprint(&self, call: &ToolCall) -> String {
+        let digests = self.0.store.digests();
+        digests.key(&["call", &call.caller.principal, &call.tool, &digests.value(&call.arguments)])
+    }
+
+    /// Whether this is the first use of `nonce` in any process. It is remembered for `lifetime`.
+    pub async fn use_once(&self, nonce: &str, lifetime: Duration) -> Result<bool, Error> {
+        match self.0.store.take_rate(self.0.store.digests().key(&["nonce", nonce]), 1, lifetime).await? {
+            Rate::Taken => Ok(true),
+            Rate::Wait(_) => Ok(false),
+            Rate::Full(full) => {
+                Err(Error::new(ErrorCode::Busy, format!("the store is at its limit ({})", full.property)))
+            }
+        }
     }
 
     /// Registers the policy that `authorizationPolicy=#name` refers to. Do this before publishing its tools.

@@ -25,6 +25,7 @@ pub(crate) async fn round(registry: &AiRegistry) -> Result<(), StoreError> {
     let (store, config) = (&registry.0.store, &registry.0.config);
     audit_file::catch_up(registry).await;
     registry.record_switches().await?;
+    registry.follow_pins().await?;
     recover(registry).await?;
     store.sweep().await?;
     if config.in_memory {

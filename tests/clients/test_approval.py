@@ -1,8 +1,9 @@
 """The official Python client asks for a refund, and an operator approves it."""
 
 import pytest
-from conftest import Cameleer
 from mcp import Client
+
+from conftest import Cameleer
 
 ROUTES = """
 - from:

@@ -5,11 +5,10 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cameleer_control_proto::platform::ProcessGroup;
+use cameleer_control_proto::platform::{self, ProcessGroup};
 use cameleer_control_proto::text::cut;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
 
 use super::{Component, Functions};
 use crate::address::Address;
@@ -89,7 +88,7 @@ fn producer(address: &mut Address, compiler: &mut Compiler) -> Built {
 impl Processor for Exec {
     async fn process(&self, exchange: &mut Exchange) -> Flow {
         let input = value::text(&exchange.body).into_owned();
-        let mut command = Command::new(&self.program);
+        let mut command = platform::child(&self.program);
         command.args(self.arguments(exchange)?).current_dir(&self.folder);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let (mut child, group) = ProcessGroup::spawn(&mut command)

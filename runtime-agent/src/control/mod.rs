@@ -16,7 +16,8 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::console::routes as console_routes;
-pub use self::operator::{Operator, OperatorTokens};
+pub use self::operator::{Operator, Tokens};
+pub(crate) use self::show::approval_row;
 pub(crate) use self::socket::ControlSocket;
 use crate::{AiRegistry, Error, ErrorCode, ToolCall};
 
@@ -48,6 +49,7 @@ impl Control {
             Command::Approve(decide) => json(CallReply::from(registry.approve_as(decide, operator).await?)),
             Command::Deny(decide) => json(CallReply::from(registry.deny_as(decide, operator).await?)),
             Command::Call(call) => json(self.call(call, operator).await?),
+            Command::Accept(tool) => json(registry.accept(&tool, operator).await?),
             Command::Compensate { conversation } => json(self.compensate(&conversation, operator).await?),
             Command::AuditHead => {
                 let head = store.head().await?;

@@ -48,13 +48,13 @@ impl fmt::Display for Operator {
 
 /// Bearer tokens, each with the name of its holder.
 #[derive(Clone)]
-pub struct OperatorTokens {
+pub struct Tokens {
     /// Tokens are compared by their hashes, so the time that takes says nothing about them.
     hashes: Vec<(String, [u8; 32])>,
     generated: Option<String>,
 }
 
-impl OperatorTokens {
+impl Tokens {
     /// Reads `NAME=TOKEN,...`.
     pub fn parse(setting: &Setting) -> Result<Self, Fault> {
         let mut hashes = Vec::new();
@@ -80,10 +80,15 @@ impl OperatorTokens {
         self.generated.as_deref()
     }
 
+    /// The token in a request's `Authorization: Bearer`.
+    pub fn sent(headers: &HeaderMap) -> Option<&str> {
+        let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+        scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+    }
+
     /// The name of whoever holds the token in a request's `Authorization: Bearer`.
     pub fn holder(&self, headers: &HeaderMap) -> Option<&str> {
-        let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-        let sent = Some(hash(token.trim())).filter(|_| scheme.eq_ignore_ascii_case("bearer"))?;
+        let sent = hash(Self::sent(headers)?);
         self.hashes.iter().find(|(_, known)| *known == sent).map(|(name, _)| name.as_str())
     }
 
@@ -93,7 +98,7 @@ impl OperatorTokens {
     }
 }
 
-impl fmt::Debug for OperatorTokens {
+impl fmt::Debug for Tokens {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.hashes.iter().map(|(name, _)| name)).finish()
     }

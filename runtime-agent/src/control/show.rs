@@ -16,6 +16,7 @@ pub(super) async fn list(registry: &AiRegistry) -> Result<ToolList, Error> {
     Ok(ToolList {
         tools: registry.tools().iter().map(|tool| tool_row(registry, tool)).collect(),
         pending_approvals,
+        withdrawn: registry.changes_to_accept().await.into_iter().map(|change| change.name).collect(),
     })
 }
 
@@ -35,6 +36,9 @@ pub(super) async fn one(registry: &AiRegistry, name: &str) -> Result<Shown, Erro
             envelope: tool.guards.describe(),
             running: running(&tool, claimed.iter().map(|intent| &**intent)),
         })));
+    }
+    if let Some(change) = registry.changes_to_accept().await.into_iter().find(|change| change.name == name) {
+        return Ok(Shown::Change(Box::new(change)));
     }
     match registry.0.store.look_up(name).await? {
         Lookup::Waiting(parked) => Ok(Shown::Approval(Box::new(approval_row(registry, parked)))),
@@ -76,7 +80,7 @@ fn tool_row(registry: &AiRegistry, tool: &Tool) -> ToolRow {
     }
 }
 
-fn approval_row(registry: &AiRegistry, Parked { approval, intent }: Parked) -> ApprovalRow {
+pub(crate) fn approval_row(registry: &AiRegistry, Parked { approval, intent }: Parked) -> ApprovalRow {
     ApprovalRow {
         integration: registry.name().to_owned(),
         handle: approval.handle,

@@ -26,7 +26,11 @@ impl AiRegistry {
         operator: &Operator,
     ) -> Result<SwitchResults, Error> {
         let principal = check(&asked)?;
-        let (tools, now) = (self.matching(&asked.tool)?, self.0.config.clock.now());
+        let tools = match self.matching(&asked.tool) {
+            Err(_) if self.may_come(&asked.tool).await => Vec::new(),
+            tools => tools?,
+        };
+        let now = self.0.config.clock.now();
         let until = asked.for_ms.map(|millis| {
             let until = chrono::TimeDelta::from_std(Duration::from_millis(millis))
                 .ok()
@@ -59,13 +63,16 @@ impl AiRegistry {
                 .map(|it| &**it)
                 .filter(|it| switch.principal.iter().all(|held| *held == it.caller.principal))
         };
-        let results = tools.iter().map(|tool| SwitchResult::Done {
-            integration: self.name().to_owned(),
-            tool: tool.name().to_owned(),
-            status: ToolStatus::Disabled,
-            running: show::running(tool, held()),
-            warning: warning.clone(),
-        });
+        let to_come = tools.is_empty().then_some((switch.tool.as_str(), 0));
+        let results = tools.iter().map(|tool| (tool.name(), show::running(tool, held()))).chain(to_come).map(
+            |(tool, running)| SwitchResult::Done {
+                integration: self.name().to_owned(),
+                tool: tool.to_owned(),
+                status: ToolStatus::Disabled,
+                running,
+                warning: warning.clone(),
+            },
+        );
         Ok(SwitchResults { results: results.collect() })
     }
 

@@ -1,9 +1,12 @@
 //! The one way to answer a caller: after its record has been committed.
 
+use std::sync::Arc;
+
 use cameleer_control_proto::audit::Entry;
 use tokio::sync::oneshot;
 
 use super::Refusal;
+use crate::client::Line;
 use crate::store::{Claim, Intent};
 use crate::{AiRegistry, ToolCall, ToolResult};
 
@@ -29,6 +32,8 @@ pub(super) struct Responder {
     /// Which call this is.
     subject: Entry,
     is_audited: bool,
+    /// The caller's client, for the tool to talk to.
+    pub(super) line: Option<Arc<Line>>,
     reply: oneshot::Sender<ToolResult>,
 }
 
@@ -40,6 +45,7 @@ impl Responder {
             subject: Intent::bare_entry(&call.tool, &call.caller),
             is_audited: (registry.0.config.audit.enabled && tool_is_audited)
                 || call.caller.operator.is_some(),
+            line: call.line.clone(),
             reply,
         }
     }
@@ -50,7 +56,7 @@ impl Responder {
         claim: &Claim,
         reply: oneshot::Sender<ToolResult>,
     ) -> Self {
-        Self { registry: registry.clone(), subject: claim.entry(), is_audited: true, reply }
+        Self { registry: registry.clone(), subject: claim.entry(), is_audited: true, line: None, reply }
     }
 
     pub(super) fn identify(&mut self, intent: &Intent) {

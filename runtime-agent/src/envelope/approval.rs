@@ -66,6 +66,7 @@ pub(super) fn waiting(
     ToolResult {
         handle: Some(handle.clone()),
         duplicate: is_repeat,
+        caller_may_decide: intent.terms.approval_endpoint.is_none() && !approval.outcome_unknown,
         ..ToolResult::new(Status::ApprovalRequired, text)
     }
 }

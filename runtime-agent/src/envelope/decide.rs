@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use cameleer_control_proto::audit::{Decision, Entry};
 use cameleer_control_proto::command::Decide;
+use cameleer_control_proto::reply::ApprovalRow;
 use cameleer_control_proto::text;
 use chrono::{DateTime, SecondsFormat, Utc};
 use tokio::sync::oneshot;
 
 use super::{Pass, Responder, approval, authorize, run};
+use crate::client::Line;
 use crate::store::{Approval, Claim, Intent, Lookup, Parked, Undecided, Verdict, Vote};
-use crate::{AiRegistry, Error, ErrorCode, Operator, Tool, ToolCall, ToolResult};
+use crate::{AiRegistry, Client, Error, ErrorCode, Operator, Tool, ToolCall, ToolResult};
 
 impl AiRegistry {
     /// Runs the call that waits under `handle`, and returns its result. The record names this process's user
@@ -28,18 +30,38 @@ impl AiRegistry {
 
     /// Like [`approve`](Self::approve), for an operator whom the host has verified.
     pub async fn approve_as(&self, decide: Decide, operator: &Operator) -> Result<ToolResult, Error> {
+        self.run_approved(decide, operator, None).await
+    }
+
+    /// Like [`approve_as`](Self::approve_as), when the call's own client waits for the result and can be asked things.
+    pub async fn approve_for_caller(
+        &self,
+        decide: Decide,
+        user: &Operator,
+        client: Arc<dyn Client>,
+    ) -> Result<ToolResult, Error> {
+        self.run_approved(decide, user, Some(Line::to(client))).await
+    }
+
+    async fn run_approved(
+        &self,
+        decide: Decide,
+        operator: &Operator,
+        line: Option<Arc<Line>>,
+    ) -> Result<ToolResult, Error> {
         let (registry, vote) = (self.clone(), self.vote(&decide, operator)?);
         let (refuse, refused) = oneshot::channel();
         let (reply, result) = oneshot::channel();
         // A task of its own: an operator who hangs up must not leave a claim that nobody runs.
         self.spawn_for_operator(async move {
-            match registry.claim_approved(&decide.handle, vote).await {
+            match registry.claim_approved(&decide.handle, vote, line.is_some()).await {
                 Ok((tool, claim)) => {
                     let pass = tool
                         .as_ref()
                         .filter(|_| claim.intent.undoes.is_none())
                         .map_or_else(Pass::default, |it| it.breaker.force());
-                    let responder = Responder::for_claim(&registry, &claim, reply);
+                    let mut responder = Responder::for_claim(&registry, &claim, reply);
+                    responder.line = line;
                     run::claimed(&registry, tool, claim, pass, responder).await;
                 }
                 Err(error) => drop(refuse.send(error)),
@@ -67,17 +89,24 @@ impl AiRegistry {
         Ok(approval::denied(&approval.tool, &vote, approval.outcome_unknown))
     }
 
-    /// The tool of the call that waits under exactly this handle.
-    pub async fn waiting_tool(&self, handle: &str) -> Result<String, Error> {
+    /// The call that waits under exactly this handle.
+    pub async fn waiting_call(&self, handle: &str) -> Result<ApprovalRow, Error> {
         match self.0.store.look_up(handle).await? {
-            Lookup::Waiting(parked) if parked.approval.handle == handle => Ok(parked.approval.tool),
+            Lookup::Waiting(parked) if parked.approval.handle == handle => {
+                Ok(crate::control::approval_row(self, parked))
+            }
             Lookup::Over(approval) if approval.handle == handle => Err(over(&approval)),
             // Whoever asks may be a stranger, who must learn nothing of other handles.
             _ => Err(self.not_waiting(handle, Lookup::Missing(Vec::new()))),
         }
     }
 
-    async fn claim_approved(&self, handle: &str, vote: Vote) -> Result<(Option<Arc<Tool>>, Claim), Error> {
+    async fn claim_approved(
+        &self,
+        handle: &str,
+        vote: Vote,
+        by_caller: bool,
+    ) -> Result<(Option<Arc<Tool>>, Claim), Error> {
         let store = &self.0.store;
         let Parked { approval, intent } = match store.look_up(handle).await? {
             Lookup::Waiting(parked) => parked,
@@ -86,7 +115,7 @@ impl AiRegistry {
         let (tool, handle) = (self.tool(&intent.tool), approval.handle);
         let (decision, error) = match self.check_again(tool.as_deref(), &intent).await {
             Err(refused) => refused,
-            Ok(()) => match store.approve(handle.clone(), vote.clone()).await? {
+            Ok(()) => match store.approve(handle.clone(), vote.clone(), by_caller).await? {
                 Ok(claim) => {
                     tracing::info!(
                         tool = intent.tool,

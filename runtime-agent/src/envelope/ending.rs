@@ -27,8 +27,8 @@ pub(super) fn conclude(
     let has_panicked = joined.is_err();
     let returned = joined.unwrap_or_else(|_| Err(ToolError::Failed("it panicked".into())));
     let shaped = returned.and_then(|output| shape(registry, checked, output).map_err(ToolError::Failed));
-    // A tool that declines is working.
-    pass.report(matches!(shaped, Ok(_) | Err(ToolError::Refused(_))));
+    // A tool that declines or asks is working.
+    pass.report(matches!(shaped, Ok(_) | Err(ToolError::Refused(_) | ToolError::InputRequired)));
 
     let doubt = match &shaped {
         _ if !intent.terms.writes => None,
@@ -46,6 +46,13 @@ pub(super) fn conclude(
         (Ok(result), _) => (Outcome::Completed, result),
         (Err(ToolError::Refused(text)), None) => {
             (Outcome::Error, ToolResult::error(text::cut(&text, 16 * LONGEST_CAUSE)))
+        }
+        (Err(ToolError::InputRequired), None) => {
+            let result = ToolResult {
+                needs_input: true,
+                ..ToolResult::error("The tool needs an answer from the client.")
+            };
+            return Ending { note: Some("input required".into()), ..Ending::new(Outcome::Error, result) };
         }
         (Err(error), doubt) => return failure(intent, redaction, error, doubt),
     };
@@ -65,7 +72,7 @@ pub(super) fn conclude(
 fn failure(intent: &Intent, redaction: &Redaction, error: ToolError, doubt: Option<&str>) -> Ending {
     let cause = match error {
         ToolError::Failed(cause) | ToolError::Unknown(cause) | ToolError::Refused(cause) => cause,
-        ToolError::Cancelled => "it stopped before its next step".into(),
+        ToolError::Cancelled | ToolError::InputRequired => "it stopped before its next step".into(),
     };
     let cause = text::cut(&redaction.text(&cause, &mut 0), LONGEST_CAUSE).into_owned();
     let (tool, id) = (&intent.tool, digest::random_id(8));

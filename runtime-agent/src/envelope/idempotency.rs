@@ -90,6 +90,7 @@ pub(super) async fn await_earlier(
     loop {
         match registry.0.store.find(Arc::clone(intent)).await? {
             Some(Earlier::Running) if patience.pause().await => {}
+            Some(Earlier::Paused(..)) => return Ok(None),
             earlier => return earlier.map(|earlier| repeat(registry, intent, earlier)).transpose(),
         }
     }
@@ -100,7 +101,7 @@ pub(super) fn repeat(registry: &AiRegistry, intent: &Intent, earlier: Earlier) -
     let record = |decision| Entry { decision, duplicate: true, ..Entry::default() };
     let (result, record) = match earlier {
         Earlier::Conflict => return Err(Refusal::KeyReused),
-        Earlier::Running => (
+        Earlier::Running | Earlier::Paused(..) => (
             ToolResult::error(format!(
                 "The same call of {tool} is still running, so it was not started again. Repeat it later to learn the outcome."
             )),

@@ -64,6 +64,11 @@ pub(crate) async fn serve(registry: AiRegistry, call: ToolCall, reply: oneshot::
     }
 }
 
+/// Answers and records a call as one of a tool that does not exist.
+pub(crate) async fn refuse_unknown(registry: &AiRegistry, call: &ToolCall) {
+    Responder::new(registry, call, oneshot::channel().0).refuse(Refusal::UnknownTool).await;
+}
+
 async fn admit(
     registry: &AiRegistry,
     call: ToolCall,

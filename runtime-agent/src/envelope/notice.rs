@@ -52,7 +52,7 @@ async fn send(registry: &AiRegistry, Parked { approval, intent }: Parked) -> Res
     ];
     let headers = headers.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect();
     let delivery = Delivery { arguments: intent.arguments.clone(), headers, body };
-    let context = CallContext::new(registry.clone(), Arc::clone(&intent), None);
+    let context = CallContext::new(registry.clone(), Arc::clone(&intent), None, None);
     let sent = tokio::time::timeout(
         TIMEOUT,
         registry.send(intent.terms.approval_endpoint.as_deref(), delivery, context),
@@ -60,7 +60,7 @@ async fn send(registry: &AiRegistry, Parked { approval, intent }: Parked) -> Res
     let problem = match sent.await.unwrap_or(Err(ToolError::Cancelled)) {
         Ok(()) => None,
         Err(ToolError::Failed(cause) | ToolError::Refused(cause) | ToolError::Unknown(cause)) => Some(cause),
-        Err(ToolError::Cancelled) => Some("it took too long".into()),
+        Err(ToolError::Cancelled | ToolError::InputRequired) => Some("it took too long".into()),
     };
     if let Some(problem) = &problem {
         tracing::warn!(

@@ -1,7 +1,7 @@
 //! `rateLimit`: so many calls for each principal in any stretch of `rateLimitPeriod`.
 
 use super::Refusal;
-use crate::store::Intent;
+use crate::store::{Intent, Rate};
 use crate::{AiRegistry, Tool};
 
 pub(super) async fn take(registry: &AiRegistry, tool: &Tool, intent: &Intent) -> Result<(), Refusal> {
@@ -9,7 +9,8 @@ pub(super) async fn take(registry: &AiRegistry, tool: &Tool, intent: &Intent) ->
     let store = &registry.0.store;
     let key = store.digests().key(&["rate", tool.name(), &intent.caller.principal]);
     match store.take_rate(key, calls, period).await? {
-        Some(wait) => Err(Refusal::RateLimited { calls, period, wait }),
-        None => Ok(()),
+        Rate::Taken => Ok(()),
+        Rate::Wait(wait) => Err(Refusal::RateLimited { calls, period, wait }),
+        Rate::Full(full) => Err(Refusal::Full(full)),
     }
 }

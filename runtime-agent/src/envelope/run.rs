@@ -9,6 +9,7 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::{Answer, Pass, Responder, approval, compensate, ending};
+use crate::client::Line;
 use crate::store::{Claim, Ending, Finished, Intent};
 use crate::{AiRegistry, CallContext, Tool, ToolError, ToolOutput, ToolResult};
 
@@ -25,10 +26,13 @@ pub(super) async fn read(
     mut pass: Pass,
     responder: Responder,
 ) {
-    let (context, started) = (CallContext::new(registry.clone(), Arc::clone(&intent), None), Instant::now());
+    let (context, started) = (
+        CallContext::new(registry.clone(), Arc::clone(&intent), None, responder.line.clone()),
+        Instant::now(),
+    );
     tool.reading.fetch_add(1, Ordering::Relaxed);
     let mut work = start(tool, &intent, &context);
-    let mut ending = match within(intent.terms.timeout, &mut work).await {
+    let mut ending = match working_within(intent.terms.timeout, &context, &mut work).await {
         Some(joined) => ending::conclude(registry, Some(tool), &intent, &context, joined, &mut pass),
         None => {
             context.cancel();
@@ -57,14 +61,14 @@ pub(super) async fn claimed(
 ) {
     let (intent, tool, started) = (&claim.intent, tool.as_deref(), Instant::now());
     let approver = claim.approved.as_ref().map(|approved| approved.vote.approver.clone());
-    let context = CallContext::new(registry.clone(), Arc::clone(intent), approver);
+    let context = CallContext::new(registry.clone(), Arc::clone(intent), approver, responder.line.clone());
     let mut work = match tool.filter(|_| intent.undoes.is_none()) {
         Some(tool) => start(tool, intent, &context),
         None => tokio::spawn(compensate::undo(registry.clone(), claim.clone(), context.clone())),
     };
 
     let mut responder = Some(responder);
-    let joined = match within(intent.terms.timeout, &mut work).await {
+    let joined = match working_within(intent.terms.timeout, &context, &mut work).await {
         Some(joined) => joined,
         None => {
             context.cancel();
@@ -101,7 +105,7 @@ pub(super) async fn claimed(
             let was_heard =
                 answer(&mut responder, Answer::already_recorded(Arc::unwrap_or_clone(ending).result)).await;
             // After an approval it is the operator who has heard, and not yet the caller.
-            if was_heard && claim.approved.as_ref().is_none_or(|approved| approved.handle.is_none()) {
+            if was_heard && claim.caller_is_there() {
                 registry.0.store.collected(&claim);
             }
         }
@@ -135,6 +139,23 @@ fn unrecorded(intent: &Intent, why: &str) -> Answer {
         intent.tool
     );
     Answer::already_recorded(ToolResult::error(text))
+}
+
+/// Like [`within`], but the time spent waiting for a person's answer does not count.
+async fn working_within(
+    limit: Option<Duration>,
+    context: &CallContext,
+    work: &mut Work,
+) -> Option<<Work as Future>::Output> {
+    let waited = || context.line().map(Line::waited).unwrap_or_default();
+    let (started, before, mut left) = (Instant::now(), waited(), limit);
+    loop {
+        if let Some(joined) = within(left, &mut *work).await {
+            return Some(joined);
+        }
+        left =
+            Some((limit? + waited()).checked_sub(before + started.elapsed())?.max(Duration::from_millis(5)));
+    }
 }
 
 pub(super) async fn within<T>(limit: Option<Duration>, work: impl Future<Output = T>) -> Option<T> {

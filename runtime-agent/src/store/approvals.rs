@@ -64,6 +64,7 @@ impl Store {
         &self,
         handle: String,
         vote: Vote,
+        by_caller: bool,
     ) -> Result<std::result::Result<Claim, Undecided>> {
         let approve = move |tx: &mut Tx<'_>| {
             let Parked { mut approval, intent } = match look_up(tx, &handle)? {
@@ -76,8 +77,12 @@ impl Store {
             }
             let (id, vote) = (approval.call, Vote { at: tx.now, ..vote.clone() });
             approval.votes.push(vote.clone());
-            let approved =
-                Approved { handle: Some(approval.handle.clone()), vote, again: approval.outcome_unknown };
+            let approved = Approved {
+                handle: Some(approval.handle.clone()),
+                vote,
+                again: approval.outcome_unknown,
+                by_caller,
+            };
             tx.set_state(id, &intent, &tx.running(Some(approved.clone())))?;
             tx.close_approval(approval, Verdict::Approved { then: None })?;
             tx.register_undo(id, &intent)?;

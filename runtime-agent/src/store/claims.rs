@@ -36,6 +36,8 @@ pub(crate) enum Earlier {
     /// It has the same key, but other arguments.
     Conflict,
     Running,
+    /// The stored call with this id may run its next round.
+    Paused(i64, Approved),
     Parked(Approval),
     Ended(ToolResult),
     Denied {
@@ -94,7 +96,8 @@ impl Ending {
     /// The record of this ending.
     pub(crate) fn entry(&self, base: Entry) -> Entry {
         Entry {
-            outcome: Some(self.outcome),
+            // A round that ends with a question is no ending.
+            outcome: (!self.result.needs_input).then_some(self.outcome),
             result_digest: self.result_digest.clone(),
             duration_ms: self.duration.map(|duration| duration.as_millis() as u64),
             note: self.note.clone(),
@@ -126,6 +129,11 @@ impl Claim {
             Some(Approved { handle, vote, .. }) => Entry { handle: handle.clone(), ..vote.sign(entry) },
             None => entry,
         }
+    }
+
+    /// Whether the run's result goes to its caller, and not to an operator who approved it.
+    pub(crate) fn caller_is_there(&self) -> bool {
+        self.approved.as_ref().is_none_or(|approved| approved.by_caller)
     }
 
     /// Whether the run is recorded: it always is if a person had a part in it.
@@ -183,8 +191,19 @@ fn admit(tx: &mut Tx<'_>, intent: &Arc<Intent>, wish: &Wish) -> Result<Admitted>
     if let Some(switch) = tx.holding(intent) {
         return Ok(Admitted::Off(switch));
     }
-    if let Some(earlier) = earlier(tx, intent)? {
-        return Ok(Admitted::Repeat(earlier));
+    match earlier(tx, intent)? {
+        Some(Earlier::Paused(id, approved)) => {
+            tx.set_state(id, intent, &tx.running(Some(approved.clone())))?;
+            tx.register_undo(id, intent)?;
+            return Ok(Admitted::Claimed(Claim {
+                id,
+                intent: Arc::clone(intent),
+                approved: Some(approved),
+                undo_body: None,
+            }));
+        }
+        Some(earlier) => return Ok(Admitted::Repeat(earlier)),
+        None => {}
     }
     if let Some(full) = limit_met(tx, intent, wish)? {
         return Ok(Admitted::Full(full));
@@ -204,7 +223,7 @@ fn admit(tx: &mut Tx<'_>, intent: &Arc<Intent>, wish: &Wish) -> Result<Admitted>
     }
     let approved = approver.map(|approver| {
         let vote = Vote { approver, operator: intent.caller.operator.clone(), reason: None, at: tx.now };
-        Approved { handle: None, vote, again: false }
+        Approved { handle: None, vote, again: false, by_caller: true }
     });
     let id = tx.insert_call(intent, &tx.running(approved.clone()))?;
     if intent.terms.keys == Keys::Always {
@@ -252,6 +271,10 @@ fn earlier(tx: &mut Tx<'_>, intent: &Intent) -> Result<Option<Earlier>> {
     }
     Ok(Some(match state {
         State::Running { .. } => Earlier::Running,
+        State::Paused { .. } if first.definition != intent.definition => {
+            return tx.remove_call(id).map(|()| None);
+        }
+        State::Paused { approved, .. } => Earlier::Paused(id, approved),
         State::Parked { handle } => Earlier::Parked(tx.known_approval(&handle)?),
         State::Denied { handle, vote, was_unknown, .. } => Earlier::Denied { handle, vote, was_unknown },
         State::Ended { result, once, .. } => {
@@ -269,7 +292,9 @@ fn earlier(tx: &mut Tx<'_>, intent: &Intent) -> Result<Option<Earlier>> {
 fn current(tx: &mut Tx<'_>, key: &str) -> Result<Option<StoredCall>> {
     let Some(call) = tx.call_by_key(key)? else { return Ok(None) };
     match &call.state {
-        State::Ended { until, .. } | State::Denied { until, .. } if *until <= tx.now => {
+        State::Ended { until, .. } | State::Denied { until, .. } | State::Paused { until, .. }
+            if *until <= tx.now =>
+        {
             tx.remove_call(call.id)?
         }
         State::Parked { handle } => match tx.known_approval(handle)? {
@@ -295,10 +320,16 @@ pub(super) fn end(tx: &mut Tx<'_>, claim: &Claim, ending: &Ending) -> Result<Fin
             tx.park(id, intent, format!("its {what}outcome is unknown: {}", ending.cause), true)?;
         let then = format!("its outcome is unknown, and it waits again as {}", approval.handle);
         (Finished::Parked(Box::new(approval)), then)
+    } else if let Some(approved) =
+        claim.approved.clone().filter(|_| ending.result.needs_input && waited_as.is_some())
+    {
+        tx.set_state(id, intent, &State::Paused { approved, until: tx.now + intent.terms.approval_timeout })?;
+        tx.settle_undo(claim, ending)?;
+        (Finished::Recorded, "it waits for an answer from its client".into())
     } else {
         let is_kept = ending.had_effect && intent.terms.keys == Keys::Always;
         // Whoever asked for an approved call was not there when it ran, and must still learn how it ended.
-        if is_kept || (waited_as.is_some() && intent.undoes.is_none()) {
+        if is_kept || (!claim.caller_is_there() && intent.undoes.is_none()) {
             let (result, owner) = (ending.result.clone(), tx.owner.to_owned());
             let until = tx.now + intent.terms.window;
             tx.set_state(id, intent, &State::Ended { result, once: !is_kept, owner, at: tx.now, until })?;

@@ -20,6 +20,7 @@ pub(super) struct Summary {
     pub(super) calls: u64,
     pub(super) undo_steps: u64,
     pub(super) waiting: u64,
+    pub(super) rate_uses: u64,
 }
 
 /// A call that has passed its checks: everything needed to run it, in any process and at any later time.
@@ -130,6 +131,11 @@ pub(super) enum State {
         since: DateTime<Utc>,
         approved: Option<Approved>,
     },
+    /// It was approved, and a round of it has ended with a question. Its next round needs no new approval.
+    Paused {
+        approved: Approved,
+        until: DateTime<Utc>,
+    },
     /// If `once`, the result is kept only until its caller has collected it.
     Ended {
         result: ToolResult,
@@ -172,6 +178,8 @@ pub(crate) struct Approved {
     pub(crate) vote: Vote,
     /// It ran before, with an unknown outcome.
     pub(crate) again: bool,
+    /// Its caller waits for the result, and need not collect it.
+    pub(crate) by_caller: bool,
 }
 
 /// One person's word on a call.

@@ -18,6 +18,7 @@ pub use self::arguments::is_reserved_name;
 pub use self::definition::{Definition, Hints};
 pub(crate) use self::guards::{ApprovalRule, Guards, Idempotency, NamedRule};
 pub(crate) use self::pin::Pins;
+pub(crate) use self::schema::Schema;
 use crate::envelope::Breaker;
 use crate::{
     Arguments, CallContext, Faults, Options, Origin, RuleCompiler, Setting, ToolError, ToolHandler,
@@ -69,6 +70,11 @@ impl Tool {
     /// Whether it says that it changes nothing.
     pub fn is_read_only(&self) -> bool {
         self.definition.hints.read_only == Some(true)
+    }
+
+    /// Whether some or all of its calls wait for a person.
+    pub fn may_need_approval(&self) -> bool {
+        !matches!(self.guards.approval, ApprovalRule::Never)
     }
 
     /// Whether a caller with `roles` passes its `allowedRoles`.

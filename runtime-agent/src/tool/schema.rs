@@ -9,7 +9,7 @@ use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
 /// More complaints than this help nobody, and would let the caller choose the size of the answer.
-pub(super) const MOST_PROBLEMS: usize = 20;
+pub(crate) const MOST_PROBLEMS: usize = 20;
 
 #[derive(Debug)]
 pub(crate) struct Schema {
@@ -20,14 +20,14 @@ pub(crate) struct Schema {
 
 impl Schema {
     /// Compiles `json` as draft 2020-12, unless it names another. No `$ref` is ever fetched.
-    pub(super) fn compile(json: Value) -> Result<Self, String> {
+    pub(crate) fn compile(json: Value) -> Result<Self, String> {
         let validator = jsonschema::validator_for(&json).map_err(|error| {
             format!("it is not a valid JSON Schema: {error} (at `{}`)", error.instance_path())
         })?;
         Ok(Self { json, validator, example: OnceLock::new() })
     }
 
-    pub(super) fn json(&self) -> &Value {
+    pub(crate) fn json(&self) -> &Value {
         &self.json
     }
 
@@ -40,7 +40,7 @@ impl Schema {
     }
 
     /// A value that passes, if one can be found. One that would not pass is never shown.
-    pub(super) fn example(&self) -> Option<&Value> {
+    pub(crate) fn example(&self) -> Option<&Value> {
         let find = || super::example::candidates(&self.json).find(|value| self.validator.is_valid(value));
         self.example.get_or_init(find).as_ref()
     }
@@ -68,11 +68,11 @@ fn describe(error: &ValidationError<'_>) -> String {
 }
 
 /// The schema that a local `$ref` in `schema` points to.
-pub(super) fn referenced<'a>(schema: &Value, root: &'a Value) -> Option<&'a Value> {
+pub(crate) fn referenced<'a>(schema: &Value, root: &'a Value) -> Option<&'a Value> {
     root.pointer(schema["$ref"].as_str()?.strip_prefix('#')?)
 }
 
 /// The items of the list that `schema` has under `keyword`.
-pub(super) fn listed<'a>(schema: &'a Value, keyword: &str) -> &'a [Value] {
+pub(crate) fn listed<'a>(schema: &'a Value, keyword: &str) -> &'a [Value] {
     schema[keyword].as_array().map_or(&[], Vec::as_slice)
 }

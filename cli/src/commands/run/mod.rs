@@ -6,15 +6,17 @@ mod plan;
 mod reload;
 
 use cameleer_control_proto::{Error, ErrorCode};
-use cameleer_mcp::{McpServer, Transport};
+use cameleer_mcp::{Gateway, McpServer, Transport};
 use cameleer_runtime_agent::{Agent, Origin, Setting, StartError};
+
+use futures_util::future::OptionFuture;
 
 pub(super) use self::logging::log_warnings;
 pub(super) use self::plan::{Plan, Sources};
 use crate::exit::{self, Exit, Result};
 use crate::output::Output;
 
-/// Run an integration: publish the tools of route files, and serve them
+/// Run an integration: publish the tools of route files and other MCP servers, and serve them
 ///
 /// Properties come from application.properties beside the first file, --properties, the profile's file, CAMEL_*
 /// variables and --prop; each overrides those before it. SIGTERM and Ctrl-C let running calls finish.
@@ -22,6 +24,7 @@ use crate::output::Output;
 #[command(after_long_help = "\
 Examples:
   cameleer run orders.camel.yaml --mcp --console
+  cameleer run --import mcp.json --mcp-stdio
   cameleer run orders.camel.yaml --name staging --port 0 --background
   cameleer run orders.camel.yaml --dev --prop payments.url=http://localhost:9000")]
 pub(crate) struct Run {
@@ -65,7 +68,7 @@ impl Run {
     async fn serve(&self, is_detached: bool) -> Result {
         let log = logging::start();
         let seen = reload::Seen::now(&self.sources);
-        let Plan { mut config, mcp, routes, property_files } = self.plan()?;
+        let Plan { mut config, mcp, gateway, routes, property_files } = self.plan()?;
         config.unpinned = self.dev;
         config.log = Some(log.open(config.home.log(config.name()))?);
         property_files.iter().for_each(|file| tracing::info!("read {}", file.display()));
@@ -73,6 +76,7 @@ impl Run {
         let serves_http = routes.serves_http();
         let mut agent = Agent::open(config).await.map_err(not_started)?;
         let mut routes = routes.start(agent.registry()).await.map_err(exit::invalid)?;
+        let gateway = Gateway::start(gateway, agent.registry()).await.map_err(exit::invalid)?;
         if serves_http || (self.dev && mcp.transport == Some(Transport::Http)) {
             agent.mount(routes.router());
         }
@@ -88,11 +92,15 @@ impl Run {
             background::let_go(serving.control().hello(), &log)?;
         }
 
+        // A task of its own, so that calls that finish during a stop are still answered.
+        let stdio = (transport == Some(Transport::Stdio)).then(|| tokio::spawn(mcp.serve_stdio()));
         tokio::select! {
+            Some(_) = OptionFuture::from(stdio) => {}
             () = serving.stop_requested() => {}
             () = reload::watch(self, seen, &mut routes), if self.dev => {}
         }
         serving.stop_after(routes.stop()).await;
+        gateway.stop().await;
         Ok(Exit::Done)
     }
 

@@ -3,15 +3,20 @@
 use std::path::{Path, PathBuf};
 
 use cameleer_control_proto::home::Home;
-use cameleer_mcp::McpConfig;
-use cameleer_routes::{CamelContext, Compiled, Properties};
+use cameleer_mcp::{GatewayConfig, McpConfig};
+use cameleer_routes::{CamelContext, Compiled, Properties, SimpleRules};
 use cameleer_runtime_agent::{Config, Faults, Options, Origin, Provenance, Setting, check_tools};
 
 #[derive(clap::Args)]
+#[group(skip)]
+#[command(group = clap::ArgGroup::new("source").args(["files", "import", "properties", "pairs"]).required(true).multiple(true))]
 pub(crate) struct Sources {
     /// Route files. A .properties file is read as with --properties, and a .test.yaml file is skipped
-    #[arg(value_name = "FILE", required = true)]
+    #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Import the tools of the servers in a desktop client's or an editor's MCP configuration
+    #[arg(long, value_name = "MCP.JSON")]
+    import: Option<PathBuf>,
     /// Set a property, over every file and variable
     #[arg(long = "prop", value_name = "KEY=VALUE", value_parser = pair)]
     pairs: Vec<Setting>,
@@ -26,6 +31,7 @@ pub(crate) struct Sources {
 pub(crate) struct Plan {
     pub(crate) config: Config,
     pub(crate) mcp: McpConfig,
+    pub(crate) gateway: GatewayConfig,
     pub(crate) routes: Compiled,
     pub(crate) property_files: Vec<PathBuf>,
 }
@@ -53,7 +59,8 @@ impl Sources {
 
     /// The file that names the integration, and whose folder its configuration is in.
     fn first(&self) -> &Path {
-        self.route_files().first().copied().unwrap_or(&self.files[0])
+        let others = self.import.iter().chain(&self.files).chain(&self.properties).map(PathBuf::as_path);
+        self.route_files().into_iter().chain(others).next().unwrap_or(Path::new("gateway"))
     }
 
     /// In rising order.
@@ -114,33 +121,38 @@ impl Plan {
 
         let configured = faults.keep(properties.get("camel.main.name")).flatten().map(|it| it.value);
         let file_name = first.file_name().unwrap_or_default().to_string_lossy();
-        let default =
-            configured.as_deref().unwrap_or_else(|| file_name.split('.').next().unwrap_or_default());
+        let default = configured
+            .as_deref()
+            .unwrap_or_else(|| file_name.trim_start_matches('.').split('.').next().unwrap_or_default());
         let mut config = Config::read(name.unwrap_or(default), home, &mut options);
         let folder = first.with_file_name(".").canonicalize().unwrap_or_default();
         config.provenance =
             Some(Provenance { folder, profile: sources.profile.clone(), name_is_chosen: name.is_some() });
         let mcp = McpConfig::read(&config.server, &mut options);
+        let gateway =
+            GatewayConfig::read(sources.import.as_deref(), &config.server, SimpleRules, &mut options);
         faults.keep(options.finish("property"));
 
         let mut context = CamelContext::with_properties(properties);
         sources.route_files().into_iter().for_each(|file| context.add_file(file));
-        if sources.route_files().is_empty() {
-            faults.push(Origin::Code.fault("none of the files is a route file"));
+        if sources.route_files().is_empty() && sources.import.is_none() && !gateway.may_publish("*") {
+            faults.push(Origin::Code.fault("there is no route file, and no MCP server to import"));
         }
         let routes = faults.keep(context.compile());
         if let Some(routes) = &routes {
-            faults.keep(routes.check_called_tools(|_| false));
+            faults.keep(routes.check_called_tools(|name| gateway.may_publish(name)));
+            gateway.endpoints().for_each(|uri| _ = faults.keep(routes.check_endpoint(uri)));
             faults.keep(check_tools(routes.tools(), |_| false, |_| false));
-            faults
-                .keep(config.check_disabled_tools(
-                    &routes.tools().iter().map(|tool| tool.name()).collect::<Vec<_>>(),
-                ));
+            faults.keep(config.check_disabled_tools(
+                &routes.tools().iter().map(|tool| tool.name()).collect::<Vec<_>>(),
+                |name| gateway.may_publish(name),
+            ));
         }
         Ok(Self {
             routes: faults.or(routes)?.expect("without faults there are routes"),
             config,
             mcp,
+            gateway,
             property_files,
         })
     }

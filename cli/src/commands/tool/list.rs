@@ -22,6 +22,7 @@ impl List {
     pub(super) async fn run(self, output: Output) -> Result {
         let merge = |all: &mut ToolList, more: ToolList| {
             all.tools.extend(more.tools);
+            all.withdrawn.extend(more.withdrawn);
             all.pending_approvals += more.pending_approvals;
         };
         let gathered = Gathered::ask(&self.target, &Command::List, merge).await?;
@@ -48,6 +49,11 @@ impl List {
                     .map(|switch| format!("\nDisabled{place}: {}", text::visible(&describe(switch))));
                 switches.extend(lines.filter(|line| !switches.contains(line)).collect::<Vec<_>>());
             }
+            switches.extend(
+                list.withdrawn
+                    .iter()
+                    .map(|tool| format!("\nWithdrawn: {tool} has changed; see `cameleer tool show {tool}`")),
+            );
             let table = table.column_if("INTEGRATION", gathered.is_several).render();
             format!("{table}{}\nPending approvals: {}", switches.concat(), list.pending_approvals)
         })

@@ -1,3 +1,4 @@
+mod accept;
 mod approvals;
 mod approve;
 mod call;
@@ -35,6 +36,7 @@ pub(crate) enum Command {
     Show(show::Show),
     Call(call::Call),
     Compensate(compensate::Compensate),
+    Accept(accept::Accept),
 }
 
 impl Command {
@@ -49,6 +51,7 @@ impl Command {
             Self::Show(command) => command.run(output).await,
             Self::Call(command) => command.run(output).await,
             Self::Compensate(command) => command.run(output).await,
+            Self::Accept(command) => command.run(output).await,
         }
     }
 }

@@ -1,4 +1,4 @@
-use cameleer_control_proto::reply::{ApprovalRow, Shown, ToolDetail};
+use cameleer_control_proto::reply::{ApprovalRow, Change, Shown, ToolDetail};
 use cameleer_control_proto::{Command, text};
 use chrono::Utc;
 
@@ -23,6 +23,7 @@ impl Show {
         match self.target.holding(&self.name).await?.send(&Command::Show(self.name)).await? {
             Shown::Tool(detail) => output.report(&*detail, tool)?,
             Shown::Approval(row) => output.report(&*row, call)?,
+            Shown::Change(change) => output.report(&*change, difference)?,
         }
         Ok(Exit::Done)
     }
@@ -53,6 +54,23 @@ fn tool(detail: &ToolDetail) -> String {
         "{facts}\n\n{envelope}\n\nArguments:\n{}{}",
         text::pretty_json(&detail.input_schema),
         result.unwrap_or_default()
+    )
+}
+
+fn difference(change: &Change) -> String {
+    let [pinned, offered] = [&change.pinned, &change.offered].map(|definition| {
+        let mut sorted = definition.clone();
+        sorted.sort_all_objects();
+        text::pretty_json(&sorted) + "\n"
+    });
+    let difference = similar::TextDiff::from_lines(&pinned, &offered)
+        .unified_diff()
+        .context_radius(5)
+        .header("pinned", "offered")
+        .to_string();
+    format!(
+        "Tool {0} is withdrawn, because its server has changed it.\n\n{difference}\n`cameleer tool accept {0}` publishes it as it is now.",
+        change.name
     )
 }
 

@@ -1,6 +1,7 @@
 //! `ai-tool:NAME` publishes a route as a tool, and calls tools through the envelope.
 
 mod consumer;
+mod interaction;
 mod producer;
 
 use cameleer_runtime_agent::squash;

@@ -2,12 +2,13 @@
 
 use async_trait::async_trait;
 use cameleer_control_proto::command::Decide;
-use cameleer_runtime_agent::{AiRegistry, Operator, Status, ToolCall, ToolResult};
+use cameleer_runtime_agent::{AiRegistry, Operator, Status, ToolCall, ToolError, ToolResult};
 use serde_json::Value;
 
+use super::interaction::{Interaction, Talk};
 use crate::address::Address;
 use crate::compiler::Compiler;
-use crate::exception::Flow;
+use crate::exception::{Flow, Interrupt};
 use crate::exchange::Door;
 use crate::pipeline::Processor;
 use crate::step::Built;
@@ -25,13 +26,29 @@ enum Operation {
     Call,
     Approve,
     Deny,
+    Talk(Talk),
 }
 
 pub(super) fn build(address: &mut Address, compiler: &mut Compiler) -> Built {
     let (tool, options) = (compiler.faults.keep(address.name()), &mut address.options);
-    let operations = [("call", Operation::Call), ("approve", Operation::Approve), ("deny", Operation::Deny)];
+    let operations = [
+        ("call", Operation::Call),
+        ("approve", Operation::Approve),
+        ("deny", Operation::Deny),
+        ("progress", Operation::Talk(Talk::Progress)),
+        ("log", Operation::Talk(Talk::Log)),
+        ("elicit", Operation::Talk(Talk::Elicit)),
+        ("sample", Operation::Talk(Talk::Sample)),
+    ];
+    let operation = options.choice("operation", &operations).unwrap_or(Operation::Call);
+    if let Operation::Talk(talk) = operation {
+        return Some(Box::new(Interaction {
+            talk,
+            key: options.text("key").unwrap_or_else(|| "question".into()),
+        }));
+    }
     let producer = Producer {
-        operation: options.choice("operation", &operations).unwrap_or(Operation::Call),
+        operation,
         throws: options.flag("throwOnError").unwrap_or(false),
         trusts_caller: options.flag("trustCaller").unwrap_or(false),
         tool: tool?,
@@ -46,8 +63,11 @@ impl Processor for Producer {
         let registry = exchange.program().registry()?;
         let result = match self.operation {
             Operation::Call => self.call(&registry, exchange).await,
-            Operation::Approve | Operation::Deny => self.decide(&registry, exchange).await?,
+            _ => self.decide(&registry, exchange).await?,
         };
+        if result.needs_input {
+            return Err(Interrupt::Abort(ToolError::InputRequired));
+        }
         // An approval is for one call.
         let approver = exchange.headers.remove("CamelAiToolApprovedBy");
         exchange.headers.report("CamelAiToolApprovedBy", approver);
@@ -128,8 +148,8 @@ impl Producer {
             Some(value::text(&exchange.body).into_owned()).filter(|_| self.operation == Operation::Deny);
         let decide =
             Decide { handle, by: exchange.headers.order("CamelAiToolApprovedBy").map(String::from), reason };
-        let decided = match registry.waiting_tool(&decide.handle).await {
-            Ok(tool) if tool != self.tool => {
+        let decided = match registry.waiting_call(&decide.handle).await {
+            Ok(waiting) if waiting.tool != self.tool => {
                 return Ok(ToolResult::error(format!("That handle is not for a call of {}.", self.tool)));
             }
             Ok(_) if self.operation == Operation::Approve => registry.approve_as(decide, &operator).await,

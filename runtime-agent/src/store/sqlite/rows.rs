@@ -187,7 +187,9 @@ fn call_columns<'a>(intent: &Intent, state: &'a State) -> (Option<&'a str>, Opti
     match state {
         State::Parked { .. } => (None, None, None),
         State::Running { owner, .. } => (Some(owner), None, None),
-        State::Denied { until, .. } => (None, Some(until.timestamp_millis()), None),
+        State::Denied { until, .. } | State::Paused { until, .. } => {
+            (None, Some(until.timestamp_millis()), None)
+        }
         State::Ended { owner, once, until, .. } => {
             let in_session = intent.caller.session.is_some() && intent.reconnect_key.is_some();
             (in_session.then_some(owner), Some(until.timestamp_millis()), once.then(|| intent.collector()))
@@ -292,7 +294,8 @@ impl Tx<'_> {
             .and_then(DateTime::from_timestamp_millis))
     }
 
-    pub(crate) fn add_rate_use(&self, key: &str, until: DateTime<Utc>) -> Result<()> {
+    pub(crate) fn add_rate_use(&mut self, key: &str, until: DateTime<Utc>) -> Result<()> {
+        self.summary.rate_uses += 1;
         self.execute("INSERT INTO rate_uses VALUES (?, ?)", params![key, until.timestamp_millis()]).map(drop)
     }
 
@@ -300,7 +303,8 @@ impl Tx<'_> {
         self.column("SELECT rowid FROM rate_uses WHERE expires <= ? LIMIT ?", params![self.millis(), most])
     }
 
-    pub(crate) fn remove_rate_use(&self, id: i64) -> Result<()> {
+    pub(crate) fn remove_rate_use(&mut self, id: i64) -> Result<()> {
+        self.summary.rate_uses = self.summary.rate_uses.saturating_sub(1);
         self.execute("DELETE FROM rate_uses WHERE rowid = ?", [id]).map(drop)
     }
 }

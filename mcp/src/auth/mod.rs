@@ -1,0 +1,116 @@
+//! Who calls. A credential ends here: nothing past this module sees a token.
+
+mod jwt;
+
+use std::sync::Arc;
+
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use cameleer_runtime_agent::{Caller, Options, Origin, ServerConfig, Tokens};
+use serde_json::{Map, json};
+
+pub(crate) use self::jwt::Jwt;
+
+#[derive(Clone)]
+pub(crate) enum Auth {
+    None,
+    ApiKey(Tokens),
+    Jwt(Arc<Jwt>),
+}
+
+/// A caller whom the transport has verified.
+#[derive(Debug, Clone)]
+pub(crate) struct Identity {
+    pub(crate) principal: String,
+    pub(crate) roles: Vec<String>,
+    scopes: Vec<String>,
+    /// How it proved who it is, if it did.
+    method: Option<&'static str>,
+}
+
+impl Identity {
+    pub(crate) fn unproved(principal: &str) -> Self {
+        Self { principal: principal.into(), roles: Vec::new(), scopes: Vec::new(), method: None }
+    }
+
+    pub(crate) fn caller(&self) -> Caller {
+        let headers = self.method.map(|method| {
+            let facts = [
+                ("Principal", json!(self.principal)),
+                ("PrincipalName", json!(self.principal)),
+                ("PrincipalRoles", json!(self.roles)),
+                ("PrincipalScopes", json!(self.scopes.join(" "))),
+                ("Method", json!(method)),
+            ];
+            facts
+                .into_iter()
+                .map(|(name, fact)| (format!("CamelMcpSecurity{name}"), fact))
+                .collect::<Map<_, _>>()
+        });
+        Caller {
+            principal: self.principal.clone(),
+            roles: self.roles.clone(),
+            headers: headers.unwrap_or_default(),
+            ..Caller::default()
+        }
+    }
+}
+
+impl Auth {
+    /// Nothing, if `camel.server.mcp-auth` is not set.
+    pub(crate) fn read(server: &ServerConfig, path: &str, options: &mut Options) -> Option<Self> {
+        let kinds = ["none", "api-key", "jwt"].map(|kind| (kind, kind));
+        let (kind, keys) =
+            (options.choice("camel.server.mcp-auth", &kinds), options.filled("camel.server.mcp-api-keys"));
+        let jwt = Jwt::read(kind == Some("jwt"), kind.is_some(), server, path, options);
+        match (kind, keys) {
+            (Some("api-key"), Some(keys)) => {
+                let tokens = options.faults().keep(Tokens::parse(&keys))?;
+                if tokens.overlaps(&server.tokens) {
+                    options.faults().push(
+                        keys.fault(
+                            "a key is also an operator's token, so a model could approve its own calls",
+                        ),
+                    );
+                }
+                return Some(Self::ApiKey(tokens));
+            }
+            (Some("api-key"), None) => options
+                .faults()
+                .push(Origin::Code.fault("`api-key` needs camel.server.mcp-api-keys=NAME=KEY,...")),
+            // Whoever sets keys believes that they are asked for.
+            (None, Some(keys)) => {
+                options.faults().push(keys.fault("it has no effect without camel.server.mcp-auth=api-key"))
+            }
+            _ => {}
+        }
+        kind.map(|_| jwt.map_or(Self::None, |jwt| Self::Jwt(Arc::new(jwt))))
+    }
+
+    pub(crate) async fn verify(&self, headers: &HeaderMap) -> Result<Identity, Box<Response>> {
+        match self {
+            Self::None => Ok(Identity::unproved("anonymous")),
+            Self::Jwt(jwt) => jwt.verify(Tokens::sent(headers)).await,
+            Self::ApiKey(keys) => match (keys.holder(headers), Tokens::sent(headers)) {
+                (Some(name), _) => Ok(Identity { method: Some("api-key"), ..Identity::unproved(name) }),
+                (None, sent) => Err(refuse(
+                    sent.map(|_| "invalid_token"),
+                    "this needs a valid API key, as `Authorization: Bearer KEY`",
+                    "",
+                )),
+            },
+        }
+    }
+}
+
+/// A refusal as RFC 6750 has it. `more` are further parameters of the challenge.
+fn refuse(error: Option<&str>, why: &str, more: &str) -> Box<Response> {
+    let status =
+        if error == Some("insufficient_scope") { StatusCode::FORBIDDEN } else { StatusCode::UNAUTHORIZED };
+    let challenge = format!(
+        "Bearer realm=\"mcp\"{}{more}",
+        error.map(|error| format!(", error=\"{error}\"")).unwrap_or_default()
+    );
+    let body = json!({"error": error.unwrap_or("unauthorized"), "error_description": why});
+    Box::new((status, [(header::WWW_AUTHENTICATE, challenge)], axum::Json(body)).into_response())
+}

@@ -1,0 +1,243 @@
+//! Keeps one server connected and its tools imported, and sends it calls. Nothing that may have arrived is sent again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cameleer_runtime_agent::{AiRegistry, Arguments, CallContext, ToolError};
+use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, ServerNotification, Tool};
+use rmcp::transport::streamable_http_client::StreamableHttpError;
+use rmcp::{Peer, RoleClient, ServiceError};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::config::{Rules, Server};
+use super::connect::{Connection, connect};
+
+/// How long a server may take to start and list its tools. `npx` may have to download it first.
+const CONNECT: Duration = Duration::from_mins(2);
+/// How often the list is read again, for servers that do not announce a change.
+const RELIST: Duration = Duration::from_secs(30);
+/// How long a call waits for a lost connection to come back.
+const RECONNECT: Duration = Duration::from_secs(5);
+/// How long an answer may still come after the call's timeout, before its outcome is unknown.
+const GRACE: Duration = Duration::from_secs(10);
+
+pub(super) struct Upstream {
+    pub(super) server: Server,
+    pub(super) rules: Rules,
+    link: watch::Sender<Link>,
+    /// Asks for the list to be read, or for the next attempt to connect.
+    nudge: Arc<Notify>,
+}
+
+#[derive(Clone)]
+pub(super) enum Link {
+    Connecting,
+    /// With the tools that it offers. Each call in flight holds the peer.
+    Up(Arc<Peer<RoleClient>>, Arc<Vec<Tool>>),
+    Down(String),
+}
+
+impl Upstream {
+    pub(super) fn new(server: Server, rules: Rules) -> Self {
+        Self { server, rules, link: watch::Sender::new(Link::Connecting), nudge: Arc::default() }
+    }
+
+    pub(super) async fn first_link(&self) -> Link {
+        let _ = timeout(
+            self.server.start_timeout,
+            self.link.subscribe().wait_for(|link| !matches!(link, Link::Connecting)),
+        )
+        .await;
+        self.link.borrow().clone()
+    }
+
+    pub(super) async fn supervise(self: Arc<Self>, registry: AiRegistry, stop: CancellationToken) {
+        // A result comes as content and as structure, and either may be escaped.
+        let (largest, mut pause) =
+            (registry.config().max_result_size().saturating_mul(3).max(16 << 20), Duration::ZERO);
+        let (mut imported, mut complaint) = (None, None);
+        while let Some(connected) =
+            stop.run_until_cancelled(timeout(CONNECT, connect(&self.server, largest, &self.nudge))).await
+        {
+            let since = Instant::now();
+            let why = match connected.unwrap_or_else(|_| Err("it did not answer".into())) {
+                Ok(mut connection) => match stop
+                    .run_until_cancelled(self.follow(&mut connection, &registry, &mut imported))
+                    .await
+                {
+                    Some(why) => why,
+                    None => return close(connection).await,
+                },
+                Err(why) => why,
+            };
+            let was_up = matches!(self.link.send_replace(Link::Down(why.clone())), Link::Up(..));
+            if complaint.replace(why.clone()).as_ref() != Some(&why) || was_up {
+                tracing::warn!(
+                    "the MCP server `{}` is down, and will be tried again: {why}",
+                    self.server.name
+                );
+            }
+            pause = if since.elapsed() > RELIST {
+                Duration::ZERO
+            } else {
+                (pause * 2).clamp(Duration::from_millis(250), RELIST)
+            };
+            // A call cuts the pause short, but not to nothing.
+            let rest = async {
+                tokio::join!(
+                    sleep(pause.min(Duration::from_millis(250))),
+                    timeout(pause, self.nudge.notified())
+                )
+            };
+            stop.run_until_cancelled(rest).await;
+        }
+    }
+
+    /// Imports the list whenever it changes, until the connection fails, and says why it did.
+    async fn follow(
+        self: &Arc<Self>,
+        connection: &mut Connection,
+        registry: &AiRegistry,
+        imported: &mut Option<Arc<Vec<Tool>>>,
+    ) -> String {
+        let peer = Arc::new(connection.service.peer().clone());
+        let relist = async {
+            loop {
+                match timeout(RELIST, peer.list_all_tools()).await {
+                    Ok(Ok(offered)) => {
+                        if imported.as_deref() != Some(&offered) {
+                            if let Err(error) = self.import(&offered, registry).await {
+                                return format!("its tools cannot be pinned: {error}");
+                            }
+                            *imported = Some(Arc::new(offered));
+                        }
+                        self.link
+                            .send_replace(Link::Up(Arc::clone(&peer), imported.clone().unwrap_or_default()));
+                    }
+                    Ok(Err(error)) => return self.server.address.describe(&error),
+                    // A server that does one thing at a time is not hung while a call runs.
+                    Err(_) if Arc::strong_count(&peer) > 2 => {}
+                    Err(_) => return "it does not answer".into(),
+                }
+                let _ = timeout(RELIST, self.nudge.notified()).await;
+            }
+        };
+        let subscribe = async {
+            // In the older era this fails, and changes come unasked.
+            let filter = serde_json::from_value(serde_json::json!({"toolsListChanged": true}))
+                .expect("it is a filter");
+            if let Ok(mut subscription) = peer.listen(filter).await {
+                while let Ok(Some(ServerNotification::ToolListChangedNotification(_))) =
+                    subscription.next().await
+                {
+                    self.nudge.notify_one();
+                }
+                self.nudge.notify_one();
+            }
+            std::future::pending().await
+        };
+        let exit = async {
+            match &mut connection.process {
+                Some((child, _)) => child
+                    .wait()
+                    .await
+                    .map_or_else(|error| error.to_string(), |status| format!("its process ended ({status})")),
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            why = relist => why,
+            why = exit => why,
+            never = subscribe => never,
+        }
+    }
+
+    /// Calls `tool`, which must still be as the caller knows it.
+    pub(super) async fn call(
+        &self,
+        tool: &Tool,
+        arguments: Arguments,
+        context: &CallContext,
+    ) -> Result<CallToolResult, ToolError> {
+        let failed = |what: &str| format!("the MCP server `{}` {what}", self.server.name);
+        let (mut links, mut stale) = (self.link.subscribe(), None::<Arc<_>>);
+        for _ in 0..2 {
+            let is_usable = |link: &Link| matches!(link, Link::Up(peer, _) if stale.as_ref().is_none_or(|stale| !Arc::ptr_eq(stale, peer)));
+            if !is_usable(&links.borrow_and_update()) {
+                self.nudge.notify_one();
+                // The next word from the supervisor, whichever it is, ends the wait.
+                let _ = timeout(RECONNECT, async {
+                    while links.changed().await.is_ok() && stale.take().is_some() && !is_up(&links.borrow()) {
+                    }
+                })
+                .await;
+            }
+            let peer = match links.borrow().clone() {
+                Link::Up(peer, offered) if offered.contains(tool) => peer,
+                Link::Up(..) => return Err(ToolError::Failed(failed("has changed this tool"))),
+                Link::Down(why) => return Err(ToolError::Failed(failed(&format!("is down: {why}")))),
+                Link::Connecting => break,
+            };
+            if context.is_cancelled() {
+                break;
+            }
+            let mut request = CallToolRequestParams::new(tool.name.clone());
+            request.arguments = Some(arguments.clone());
+            let answer = tokio::select! {
+                answer = peer.call_tool_once(request) => answer,
+                () = async { context.cancelled().await; sleep(GRACE).await } => return Err(ToolError::Unknown(failed("did not answer"))),
+            };
+            match answer {
+                Ok(CallToolResponse::Complete(result)) => return Ok(result),
+                Ok(_) => {
+                    return Err(ToolError::Failed(failed(
+                        "asks for input, which the gateway does not pass on",
+                    )));
+                }
+                Err(ServiceError::McpError(error)) => {
+                    return Err(ToolError::Failed(failed(&format!("refused the call: {}", error.message))));
+                }
+                Err(error) if never_arrived(&error) => stale = Some(peer),
+                Err(error) => {
+                    self.nudge.notify_one();
+                    context.got_no_answer();
+                    return Err(ToolError::Failed(failed(&format!(
+                        "gave no answer: {}",
+                        self.server.address.describe(&error)
+                    ))));
+                }
+            }
+        }
+        Err(ToolError::Failed(failed("cannot be reached")))
+    }
+}
+
+fn is_up(link: &Link) -> bool {
+    matches!(link, Link::Up(..))
+}
+
+/// Whether the server has certainly not acted on a request that failed this way.
+fn never_arrived(error: &ServiceError) -> bool {
+    let ServiceError::TransportSend(error) = error else { return false };
+    match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+        Some(StreamableHttpError::Client(error)) => error.is_connect(),
+        Some(
+            StreamableHttpError::SessionExpired
+            | StreamableHttpError::AuthRequired(_)
+            | StreamableHttpError::InsufficientScope(_),
+        ) => true,
+        _ => false,
+    }
+}
+
+async fn close(Connection { service, process }: Connection) {
+    let exit = async {
+        let _ = service.cancel().await;
+        if let Some((mut child, _group)) = process {
+            let _ = child.wait().await;
+        }
+    };
+    let _ = timeout(Duration::from_secs(2), exit).await;
+}

@@ -1,0 +1,96 @@
+//! Approval by the client's user. The call is parked as any other, and the first decision counts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cameleer_control_proto::command::Decide;
+use cameleer_control_proto::text;
+use cameleer_runtime_agent::{Client, ErrorCode, Operator, Question, ToolCall, ToolResult, Unanswered};
+use serde_json::{Value, json};
+
+use super::Server;
+use super::line::Line;
+
+/// The form's key among a round's questions.
+pub(super) const KEY: &str = "approval";
+/// How often to look whether an operator has decided while the form is open.
+const POLL: Duration = Duration::from_millis(200);
+
+impl Server {
+    pub(super) async fn ask_for_approval(
+        &self,
+        call: &ToolCall,
+        handle: &str,
+        mut waiting: ToolResult,
+        line: &Arc<Line>,
+    ) -> ToolResult {
+        let Ok(parked) = self.registry.waiting_call(handle).await else {
+            return self.repeat(call, line).await;
+        };
+        // These are the stored arguments, which are what would run.
+        let (tool, arguments, reason) =
+            (&parked.tool, text::pretty_json(&parked.arguments), text::visible(&parked.reason));
+        let form = Question::Elicit(json!({
+            "mode": "form",
+            "message": format!("Allow this call of {tool}?\n\n{arguments}\n\nIt waits because {reason} (handle {handle})."),
+            "requestedSchema": {
+                "type": "object",
+                "properties": {"approve": {"type": "boolean", "title": format!("Run {tool}"), "default": false}},
+                "required": ["approve"],
+            },
+        }));
+        let decided_elsewhere = async {
+            while self.registry.waiting_call(handle).await.is_ok() {
+                tokio::time::sleep(POLL).await;
+            }
+        };
+        // Only sealed state carries an answer to this form, never a key that the client chose.
+        line.forget(KEY);
+        tokio::select! {
+            biased;
+            answer = line.ask(KEY, &form) => match answer {
+                Ok(answer) => self.decide(call, handle, &answer, line).await,
+                Err(unanswered) => {
+                    waiting.needs_input = matches!(unanswered, Unanswered::Later);
+                    waiting
+                }
+            },
+            () = decided_elsewhere => self.repeat(call, line).await,
+        }
+    }
+
+    pub(super) async fn decide(
+        &self,
+        call: &ToolCall,
+        handle: &str,
+        answer: &Value,
+        line: &Arc<Line>,
+    ) -> ToolResult {
+        let (decide, user) = (
+            Decide { handle: handle.into(), ..Decide::default() },
+            Operator::Mcp(call.caller.principal.clone()),
+        );
+        let decided = match (answer["action"].as_str(), answer["content"]["approve"].as_bool()) {
+            (Some("accept"), Some(true)) => {
+                self.registry.approve_for_caller(decide, &user, line.clone()).await
+            }
+            (Some("accept"), Some(false)) | (Some("decline"), _) => {
+                self.registry.deny_as(decide, &user).await
+            }
+            // A form that was dismissed decides nothing.
+            _ => return self.repeat(call, line).await,
+        };
+        match decided {
+            Ok(result) => result,
+            Err(error) if matches!(error.code, ErrorCode::AlreadyDecided | ErrorCode::ToolDisabled) => {
+                self.repeat(call, line).await
+            }
+            Err(error) => ToolResult::error(error.message),
+        }
+    }
+
+    /// The same call again, which is answered from wherever the first one stands.
+    async fn repeat(&self, call: &ToolCall, line: &Arc<Line>) -> ToolResult {
+        self.registry.call(call.clone().with_client(line.clone())).await
+    }
+}

@@ -1,0 +1,137 @@
+//! What rmcp talks to: one for each session, for stdio, or for each request of the stateless era.
+
+use std::sync::{Arc, OnceLock};
+
+use axum::http::request::Parts;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, ListToolsResult, PaginatedRequestParams, ProtocolVersion,
+    ServerConfig, SubscriptionFilter, Tool,
+};
+use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use tokio::sync::watch;
+
+use super::Server;
+use super::call::Asker;
+use super::line::{EventStream, Way};
+use crate::auth::Identity;
+use crate::wire;
+
+pub(super) struct Connection {
+    server: Arc<Server>,
+    /// What stands in for a conversation in the older era. It is not the session's id, which would let anyone in.
+    session: OnceLock<String>,
+    /// What `logging/setLevel` chose. Its receivers also learn from it that the connection is gone.
+    log_level: watch::Sender<Option<serde_json::Value>>,
+}
+
+impl Connection {
+    pub(super) fn new(server: &Arc<Server>) -> Self {
+        Self { server: Arc::clone(server), session: OnceLock::new(), log_level: watch::Sender::new(None) }
+    }
+}
+
+fn identity(context: &RequestContext<RoleServer>) -> Arc<Identity> {
+    match context.extensions.get::<Parts>() {
+        Some(parts) => {
+            parts.extensions.get::<Arc<Identity>>().cloned().expect("the endpoint has verified the caller")
+        }
+        None => Arc::new(Identity::unproved("stdio")),
+    }
+}
+
+#[expect(deprecated, reason = "logging is on its way out of the protocol, and tools still use it")]
+impl ServerHandler for Connection {
+    fn get_info(&self) -> ServerConfig {
+        self.server.info()
+    }
+
+    fn get_tool(&self, name: &str) -> Option<Tool> {
+        self.server.exposed(name).map(|tool| wire::tool(tool.definition()))
+    }
+
+    async fn list_tools(
+        &self,
+        page: Option<PaginatedRequestParams>,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        self.server.list(page.and_then(|page| page.cursor).as_deref(), &identity(&context))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let has_rounds = context
+            .protocol_version()
+            .is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
+        let asker = Asker {
+            identity: &identity(&context),
+            session: (!has_rounds)
+                .then(|| self.session.get_or_init(|| uuid::Uuid::new_v4().simple().to_string()))
+                .cloned(),
+            capabilities: context.client_capabilities().unwrap_or_default(),
+            session_log_level: self.log_level.borrow().clone(),
+            has_rounds,
+            meta: &context.meta,
+        };
+        let events =
+            context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<EventStream>());
+        let call = self.server.call(request, asker, Some(Way { peer: &context.peer, events }));
+        // The call itself is a task of its own, and goes on.
+        context
+            .ct
+            .run_until_cancelled(call)
+            .await
+            .unwrap_or_else(|| Err(ErrorData::internal_error("the request was cancelled", None)))
+    }
+
+    async fn set_level(
+        &self,
+        request: rmcp::model::SetLevelRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        self.log_level.send_replace(serde_json::to_value(request.level).ok());
+        Ok(())
+    }
+
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        let (mut changes, mut alive) = (self.server.registry.changes(), self.log_level.subscribe());
+        // A client that says so twice gets one watcher.
+        if self.log_level.receiver_count() > 1 {
+            return;
+        }
+        tokio::spawn(async move {
+            let tell = async {
+                while changes.changed().await.is_ok() && context.peer.notify_tool_list_changed().await.is_ok()
+                {
+                }
+            };
+            tokio::select! {
+                () = tell => {}
+                _ = alive.wait_for(|_| false) => {}
+            }
+        });
+    }
+
+    fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        // rmcp narrows it to our capabilities.
+        Some(requested.clone())
+    }
+
+    async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
+        let mut changes = self.server.registry.changes();
+        let tell = async {
+            while changes.changed().await.is_ok() {
+                // It fails if the client has not asked for these, or has gone, which ends the wait below.
+                let _ = subscription.sink().notify_tool_list_changed().await;
+            }
+        };
+        tokio::select! {
+            () = tell => {}
+            () = subscription.cancelled() => {}
+        }
+        Ok(())
+    }
+}

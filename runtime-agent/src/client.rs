@@ -1,0 +1,165 @@
+//! A running call's line to the client that made it: progress, logs, and questions for its user or its model.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::tool::Schema;
+use crate::{CallContext, ToolError};
+
+/// The client behind a call. A door that can reach it, such as MCP, implements this.
+#[async_trait]
+pub trait Client: Send + Sync {
+    /// Tells it something, if it wants to hear that.
+    async fn notify(&self, notice: Notice);
+
+    /// Asks it. `key` names the question the same way in every round of the call.
+    async fn ask(&self, key: &str, question: &Question) -> Result<Value, Unanswered>;
+}
+
+/// What a client is told while its call runs.
+#[derive(Debug, Clone)]
+pub enum Notice {
+    /// How far the call is.
+    Progress {
+        /// So far.
+        progress: f64,
+        /// Of how much.
+        total: Option<f64>,
+        /// In words.
+        message: Option<String>,
+    },
+    /// A log message.
+    Log {
+        /// One of [`Notice::LEVELS`].
+        level: String,
+        /// Who logs.
+        logger: Option<String>,
+        /// The message.
+        data: Value,
+    },
+}
+
+impl Notice {
+    /// MCP's log levels, from the least severe.
+    pub const LEVELS: [&str; 8] =
+        ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+}
+
+/// A question, as the parameters of its MCP request. The answer is that request's result.
+#[derive(Debug, Clone)]
+pub enum Question {
+    /// `elicitation/create`, for the client's user.
+    Elicit(Value),
+    /// `sampling/createMessage`, for the client's model.
+    Sample(Value),
+}
+
+/// Why a question has no answer. `?` turns it into the [`ToolError`] that it calls for.
+#[derive(Debug, Clone)]
+pub enum Unanswered {
+    /// The client cannot be asked, or gave no usable answer.
+    Unavailable(String),
+    /// The client will call again with the answer. The handler must end now, and is then run again from its start.
+    Later,
+}
+
+impl From<Unanswered> for ToolError {
+    fn from(unanswered: Unanswered) -> Self {
+        match unanswered {
+            Unanswered::Unavailable(why) => Self::Refused(why),
+            Unanswered::Later => Self::InputRequired,
+        }
+    }
+}
+
+/// A client, as a call and the calls inside it share it.
+pub(crate) struct Line {
+    client: Arc<dyn Client>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// How often each key has been asked.
+    asked: HashMap<String, u32>,
+    /// How many questions are open, and since when.
+    open: Option<(u32, Instant)>,
+    waited: Duration,
+}
+
+impl std::fmt::Debug for Line {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Line")
+    }
+}
+
+impl Line {
+    pub(crate) fn to(client: Arc<dyn Client>) -> Arc<Self> {
+        Arc::new(Self { client, state: Mutex::default() })
+    }
+
+    /// The time spent waiting for answers, which no timeout counts.
+    pub(crate) fn waited(&self) -> Duration {
+        let state = self.state();
+        state.waited + state.open.map(|(_, since)| since.elapsed()).unwrap_or_default()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// One open question.
+struct Waiting<'a>(&'a Line);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        let mut state = self.0.state();
+        match state.open.take() {
+            Some((1, since)) => state.waited += since.elapsed(),
+            open => state.open = open.map(|(count, since)| (count - 1, since)),
+        }
+    }
+}
+
+impl CallContext {
+    /// Tells the client something. Without a client, nothing happens.
+    pub async fn notify(&self, notice: Notice) {
+        if let Some(line) = self.line() {
+            line.client.notify(notice).await;
+        }
+    }
+
+    /// Asks the client. `key` must be the same whenever the handler runs again for this call.
+    pub async fn ask(&self, key: &str, question: Question) -> Result<Value, Unanswered> {
+        let line = self.line().ok_or_else(|| {
+            Unanswered::Unavailable("this call has no MCP client that could be asked".into())
+        })?;
+        // An inner call that has completed is not run again, so its questions must not be counted with ours.
+        let key =
+            if self.is_nested() { format!("{:.8}-{key}", self.idempotency_key()) } else { key.to_owned() };
+        let key = {
+            let mut state = line.state();
+            state.open = Some(state.open.map_or((1, Instant::now()), |(count, since)| (count + 1, since)));
+            let count = state.asked.entry(key.clone()).or_default();
+            *count += 1;
+            if *count == 1 { key } else { format!("{key}-{count}") }
+        };
+        let _waiting = Waiting(line);
+        let answer = line.client.ask(&key, &question).await?;
+        if let Question::Elicit(form) = &question
+            && answer["action"] == "accept"
+            && let Ok(schema) = Schema::compile(form["requestedSchema"].clone())
+            && let [problem, ..] =
+                &schema.problems(answer.get("content").unwrap_or(&serde_json::json!({})))[..]
+        {
+            return Err(Unanswered::Unavailable(format!("the answer does not match the form: {problem}")));
+        }
+        Ok(answer)
+    }
+}
