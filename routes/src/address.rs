@@ -77,11 +77,16 @@ impl Address {
                 .map(|setting| setting.value.trim().to_owned())
                 .next()
                 .unwrap_or_default();
+            let (bare, query) = if scheme == "sql" { (path.as_str(), "") } else { split_query(&path) };
+            settings.splice(..0, pairs(query).map(|pair| option(pair, origin)));
+            path.truncate(bare.len());
         }
 
         let places =
             settings.iter().map(|it| (it.key.as_str(), &it.value, &it.origin)).chain([("", &path, origin)]);
-        let misplaced = places.filter(|(key, value, _)| has_function(value) || has_function(key));
+        let misplaced = places.filter(|(key, value, _)| {
+            (has_function(value) && !compiler.literals.contains(*value)) || has_function(key)
+        });
         let faults: Vec<_> = misplaced
             .filter_map(|(key, _, origin)| component.refuses_value(key, is_dynamic, origin))
             .collect();

@@ -10,6 +10,7 @@ use crate::address::{self, Address};
 use crate::component::{Page, Timer};
 use crate::pipeline::{Processor, Route};
 use crate::program::Program;
+use crate::simple::has_function;
 use crate::step::Handlers;
 use crate::tree::{Entry, Kind};
 use crate::{exception, value};
@@ -29,6 +30,8 @@ pub(crate) struct Compiler {
     pub(crate) wanted_directs: Vec<(String, Origin)>,
     /// Each tool that a step calls.
     pub(crate) wanted_tools: Vec<(String, Origin)>,
+    /// The texts that hold a `${` only because a property does. In a password, that is no function.
+    pub(crate) literals: HashSet<String>,
     pub(crate) thrown: HashSet<String>,
     pub(crate) caught: Vec<Setting>,
 }
@@ -59,6 +62,7 @@ impl Compiler {
             beans,
             wanted_directs,
             wanted_tools,
+            literals: HashSet::new(),
             thrown,
             caught,
         }
@@ -75,7 +79,9 @@ impl Compiler {
 
     /// `text` with its placeholders filled in.
     pub(crate) fn fill(&mut self, text: &str, origin: &Origin) -> Option<String> {
-        self.faults.keep(self.program.properties.fill(text, origin)).flatten()
+        let filled = self.faults.keep(self.program.properties.fill(text, origin))??;
+        self.literals.extend((has_function(&filled) && !has_function(text)).then(|| filled.clone()));
+        Some(filled)
     }
 
     /// An entry whose value must be text.

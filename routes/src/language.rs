@@ -1,14 +1,12 @@
 //! Expressions and predicates in each language, in the short and the nested spelling.
 
-use std::sync::LazyLock;
-
 use cameleer_runtime_agent::{Setting, read_named_file, squash};
 use regex::Regex;
 use serde_json::Value;
-use serde_json_path::JsonPath;
 
 use crate::compiler::Compiler;
 use crate::fields::Fields;
+use crate::jsonpath::Query;
 use crate::simple::{Predicate, Template};
 use crate::tree::Entry;
 use crate::value::{self, Type};
@@ -55,6 +53,8 @@ pub(crate) enum Purpose {
     Url,
     UrlPath,
     UrlQuery,
+    /// A body that is sent as a form, if it looks like one.
+    Form,
     Statement,
     Arguments,
 }
@@ -114,12 +114,9 @@ impl Expression {
                 );
                 let input = input(options);
                 source.map(|text| {
-                    Ok(Language::JsonPath(Box::new(Query {
-                        suppresses,
-                        as_text,
-                        unpacks,
-                        ..Query::new(&text, input?)?
-                    })))
+                    let mut query = Query::new(&text, input?)?;
+                    (query.suppresses, query.as_text, query.unpacks) = (suppresses, as_text, unpacks);
+                    Ok(Language::JsonPath(Box::new(query)))
                 })
             }
             "tokenize" => {
@@ -173,15 +170,22 @@ fn simple(source: &str, purpose: Purpose) -> Result<Language, String> {
     let template = || Template::parse(source);
     Ok(Language::Simple(match purpose {
         Purpose::Condition => return Predicate::parse(source).map(Language::Predicate),
-        Purpose::Value => Template::expression(source)?,
+        Purpose::Form if is_form(&template()?) => template()?.in_query()?,
+        Purpose::Value | Purpose::Form => Template::expression(source)?,
         Purpose::UrlPath => template()?.in_url()?,
         // A lone function is how an author asks for a whole address, query, statement or list from a value.
-        _ if template()?.is_lone() => template()?,
+        _ if template()?.is_lone() || (purpose == Purpose::Arguments && !template()?.has_holes()) => {
+            template()?
+        }
         Purpose::Url => template()?.in_whole_url()?,
         Purpose::UrlQuery => template()?.in_query()?,
         Purpose::Statement => template()?.unescaped().in_sql()?,
         Purpose::Arguments => return template()?.words().map(Language::Words),
     }))
+}
+
+fn is_form(template: &Template) -> bool {
+    template.prefix().split_once('=').is_some_and(|(name, _)| !name.contains([' ', '{', '<', '"']))
 }
 
 fn reference(store: &str, name: &str) -> Result<Template, String> {
@@ -220,88 +224,5 @@ fn fill_data(data: Value, entry: &Entry, compiler: &mut Compiler) -> Value {
             fields.into_iter().map(|(key, field)| (key, fill_data(field, entry, compiler))).collect()
         }
         scalar => scalar,
-    }
-}
-
-/// A JSONPath query (RFC 9535) that answers as Camel's does: one value for a definite path, and otherwise a list.
-struct Query {
-    input: Template,
-    path: Template,
-    /// The path, if it has no holes.
-    compiled: Option<JsonPath>,
-    is_definite: bool,
-    /// It ends in `.length()`.
-    counts: bool,
-    suppresses: bool,
-    as_text: bool,
-    unpacks: bool,
-}
-
-impl Query {
-    fn new(source: &str, input: Template) -> Result<Self, String> {
-        static QUOTED: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r#"'(\\.|[^'])*'|"(\\.|[^"])*""#).expect("it is valid"));
-        let counted = source.strip_suffix(".length()").or(source.strip_suffix(".size()"));
-        let source = counted.unwrap_or(source);
-        let path = Template::parse(&if source.starts_with('$') {
-            source.to_owned()
-        } else {
-            format!("$.{source}")
-        })?
-        .in_json_path()?;
-        let sample = path.sample();
-        let compiled =
-            JsonPath::parse(&sample).map_err(|error| format!("`{source}` is not a JSONPath: {error}"))?;
-        let bare = QUOTED.replace_all(&sample, "");
-        let is_definite = !bare.contains(['*', '?', ',', ':']) && !bare.contains("..");
-        let compiled = (!path.has_holes()).then_some(compiled);
-        Ok(Self {
-            input,
-            path,
-            compiled,
-            is_definite,
-            counts: counted.is_some(),
-            suppresses: false,
-            as_text: false,
-            unpacks: false,
-        })
-    }
-
-    fn run(&self, exchange: &Exchange) -> Result<Value, Exception> {
-        let input = self.input.evaluate(exchange)?;
-        let not_found = |why: &str| {
-            if self.suppresses {
-                Ok(Value::Null)
-            } else {
-                Err(Exception::new("com.jayway.jsonpath.PathNotFoundException", why))
-            }
-        };
-        let Some(tree) = value::tree(&input) else {
-            return not_found("jsonpath is given something that is no JSON object or array");
-        };
-        let filled;
-        let path = match &self.compiled {
-            Some(path) => path,
-            None => {
-                filled = JsonPath::parse(&self.path.render(exchange)?)
-                    .map_err(|_| Exception::illegal("a value does not fit its place in the JSONPath"))?;
-                &filled
-            }
-        };
-        let found = path.query(&tree).all();
-        let value = match found[..] {
-            [] if self.is_definite => return not_found(&format!("nothing is at {}", self.path.sample())),
-            [one] if self.is_definite || self.unpacks => one.clone(),
-            _ => found.into_iter().cloned().collect(),
-        };
-        Ok(match value {
-            Value::Array(items) if self.counts => items.len().into(),
-            Value::Object(fields) if self.counts => fields.len().into(),
-            Value::Array(items) if self.as_text && !self.is_definite => {
-                items.iter().map(|item| value::text(item)).collect()
-            }
-            value if self.as_text => value::text(&value).into(),
-            value => value,
-        })
     }
 }

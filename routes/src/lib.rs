@@ -33,6 +33,7 @@ mod exception;
 mod exchange;
 mod fields;
 mod headers;
+mod jsonpath;
 mod language;
 mod pipeline;
 mod program;

@@ -27,6 +27,15 @@ impl Properties {
         let text = std::fs::File::open(path)
             .and_then(read_text)
             .map_err(|error| at(0).fault(format!("cannot read it: {error}")))?;
+        // The parser reads escapes in comments too, and would stumble over `C:\users`.
+        let harmless = |line: &str| {
+            if line.trim_start().starts_with(['#', '!']) {
+                line.replace("\\u", "\\\\u")
+            } else {
+                line.to_owned()
+            }
+        };
+        let text: String = text.split_inclusive('\n').map(harmless).collect();
         for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
             let line = line.map_err(|error| at(error.line_number().unwrap_or(0)).fault(error.to_string()))?;
             let origin = at(line.line_number());

@@ -27,6 +27,8 @@ pub struct ToolCall {
     pub(crate) approved_by: Option<String>,
     /// How many tools' routes this call is made from.
     pub(crate) depth: usize,
+    /// The id that it would have in another session, if it is made from a call that is matched across sessions.
+    pub(crate) reconnect_id: Option<String>,
     pub(crate) line: Option<Arc<Line>>,
 }
 
@@ -39,6 +41,7 @@ impl ToolCall {
             caller: Caller::default(),
             approved_by: None,
             depth: 0,
+            reconnect_id: None,
             line: None,
         }
     }

@@ -134,7 +134,13 @@ impl Config {
         let stores = [("sqlite", false), ("memory", true)];
         let in_memory = options.read("camel.ai.store", |it| {
             let store = stores.iter().find(|(word, _)| *word == it.value.trim());
-            store.map(|(_, in_memory)| *in_memory).ok_or_else(|| it.fault("expected `sqlite` or `memory`"))
+            store.map(|(_, in_memory)| *in_memory).ok_or_else(|| {
+                if it.value.contains(':') {
+                    it.fault("expected `sqlite` or `memory`")
+                } else {
+                    it.expected("`sqlite` or `memory`")
+                }
+            })
         });
         Self {
             home,

@@ -1,7 +1,7 @@
 //! What the code behind a tool gets, and what it gives back.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -70,6 +70,8 @@ struct Running {
     cancel: CancellationToken,
     wrote: AtomicBool,
     unanswered: AtomicBool,
+    /// The answer of a call inside this one that waits for a person.
+    waits_for: OnceLock<ToolResult>,
 }
 
 impl CallContext {
@@ -79,8 +81,8 @@ impl CallContext {
         approved_by: Option<String>,
         line: Option<Arc<Line>>,
     ) -> Self {
-        let (cancel, wrote, unanswered) = Default::default();
-        Self(Arc::new(Running { registry, intent, approved_by, line, cancel, wrote, unanswered }))
+        let (cancel, wrote, unanswered, waits_for) = Default::default();
+        Self(Arc::new(Running { registry, intent, approved_by, line, cancel, wrote, unanswered, waits_for }))
     }
 
     /// The tool's name.
@@ -137,10 +139,13 @@ impl CallContext {
     /// id of its own, it gets one from this call's key and `step`, so a second attempt does not repeat it.
     pub async fn call(&self, step: &str, mut call: ToolCall) -> ToolResult {
         let Running { registry, intent, .. } = &*self.0;
-        let Caller { call_id, properties, variables, .. } = call.caller;
+        let Caller { mut call_id, properties, variables, .. } = call.caller;
         // Two calls of a tool that may be repeated share a key without being the same call.
-        let derived = || registry.0.store.digests().key(&["step", &intent.key, step]);
-        let call_id = call_id.or_else(|| (intent.terms.keys != Keys::WhileApproving).then(derived));
+        let derive = |outer: &String| registry.0.store.digests().key(&["step", outer, step]);
+        if call_id.is_none() && intent.terms.keys != Keys::WhileApproving {
+            (call_id, call.reconnect_id) =
+                (Some(derive(&intent.key)), intent.reconnect_key.as_ref().map(derive));
+        }
         call.caller = Caller { call_id, properties, variables, ..intent.caller.clone() };
         (call.depth, call.line) = (intent.depth + 1, self.0.line.clone());
         let writes = registry.tool(&call.tool).is_some_and(|tool| !tool.is_read_only());
@@ -148,11 +153,18 @@ impl CallContext {
         if writes && result.status == Status::Completed {
             self.wrote();
         }
+        if result.handle.is_some() {
+            let _ = self.0.waits_for.set(ToolResult { caller_may_decide: false, ..result.clone() });
+        }
         result
     }
 
     pub(crate) fn line(&self) -> Option<&Line> {
         self.0.line.as_deref()
+    }
+
+    pub(crate) fn waits_for(&self) -> Option<&ToolResult> {
+        self.0.waits_for.get()
     }
 
     pub(crate) fn is_nested(&self) -> bool {

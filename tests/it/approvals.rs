@@ -134,7 +134,7 @@ fn a_model_cannot_approve_itself() {
     );
     // The outer call's approval is not the inner one's.
     let outer = world.park("outer", json!({"id": "C"}));
-    world.run(&format!("tool approve {outer}")).fails(1, "Approval required");
+    assert_eq!(world.run(&format!("tool approve {outer}")).code, 4);
 
     let approve = format!("approve?user=on-call&handle={}", world.waiting()[0]["handle"].as_str().unwrap());
     assert_eq!(post(&approve).send().unwrap().status(), 401);

@@ -8,7 +8,7 @@ use crate::harness::{Backend, World, says, tool, until};
 fn each_source_of_properties_overrides_those_before_it() {
     let mut world = World::new();
     world.write("app/app.yaml", tool("t", "", r#"setBody: {constant: "{{x.a}} {{x.b}} {{x.c}} {{x.d}} {{x.e}} {{x.f:default}} {{env:GREETING}}"}"#));
-    world.write("app/application.properties", "\u{feff}! comment\r\nx.a = caf\u{e9}  \r\nx.b=1\r\nx.c:1\r\ncamel.ai.disabledTools={{env:UNSET}}\r\n");
+    world.write("app/application.properties", "\u{feff}! from C:\\users\r\nx.a = caf\u{e9}  \r\nx.b=1\r\nx.c:1\r\ncamel.ai.disabledTools={{env:UNSET}}\r\n");
     world.write("more.properties", "x.b=file\nx.c=2\n");
     world.write("app/application-prod.properties", "x.c=profile\nx.d=3\n");
     world.variables =

@@ -207,7 +207,9 @@ fn a_definition_cannot_change_under_its_version() {
     let flags = "--prop camel.ai.manifest=tools.json";
     let (world, _) = World::running(&tool("t", "description: One", ""), flags);
     world.write("app.camel.yaml", tool("t", "description: Two", ""));
-    world.run(&format!("run app.camel.yaml {flags}")).fails(1, "but its version is still 1");
+    for command in ["run", "validate"] {
+        world.run(&format!("{command} app.camel.yaml {flags}")).fails(1, "but its version is still 1");
+    }
     world.write("app.camel.yaml", tool("t", "description: Two, version: 2", ""));
     world.start(&format!("app.camel.yaml {flags}"));
 }
@@ -219,8 +221,10 @@ fn compensation_survives_a_crash_runs_newest_first_and_keeps_what_failed() {
     });
     let undo =
         format!(r#"- from: {{uri: "direct:undo", steps: [toD: "{}/undo/${{header.id}}"]}}"#, backend.url);
-    let (world, app) =
-        World::running(&(orders(&backend, "approval: never, compensation: direct:undo") + &undo), "");
+    let (world, app) = World::running(
+        &(orders(&backend, "approval: never, compensation: direct:undo, cacheTtl: 1h") + &undo),
+        "",
+    );
     ["A", "B", "C"].iter().for_each(|id| _ = world.text("refund --conversation c", json!({"id": id})));
     world.kill(&app);
     world.start("app.camel.yaml");
@@ -230,6 +234,10 @@ fn compensation_survives_a_crash_runs_newest_first_and_keeps_what_failed() {
     assert_eq!(backend.targets()[3..], ["/undo/C", "/undo/B", "/undo/A", "/undo/B"]);
     assert_eq!(backend.requests()[3].body, "Refunded C");
     says(world.call("refund --conversation c", json!({"id": "A"}))["text"].clone(), "undone");
+    world.text("refund --conversation d", json!({"id": "A"}));
+    world.ok("tool compensate d");
+    world.text("refund --conversation e", json!({"id": "A"}));
+    assert_eq!(backend.targets()[7..], ["/orders/A/refund", "/undo/A", "/orders/A/refund"]);
 }
 
 #[test]
@@ -262,4 +270,27 @@ fn a_caller_that_hangs_up_does_not_stop_its_call() {
     let _ = (caller.kill(), caller.wait());
     gate.open();
     assert_eq!((world.text("refund", json!({"id": "A"})), backend.count()), ("Refunded A".into(), 1));
+}
+
+#[test]
+fn a_call_waits_with_the_call_inside_it_across_sessions() {
+    let backend = Backend::answering(|request, _| {
+        Reply::status(if request.target.contains("lost") { 504 } else { 200 })
+    });
+    let routes = orders(&backend, "approval: \"${header.id} != 'lost'\"")
+        + &tool("outer", "parameter.id: string", r#"to: "ai-tool:refund?throwOnError=true""#)
+        + &tool("wrote", "parameter.id: string", "to: mock:first, to: ai-tool:refund");
+    let (world, app) = World::running(&routes, "--mcp");
+    let in_new_session =
+        |id| crate::harness::Session::open(&Mcp::at(&app.url)).call("outer", json!({"id": id}));
+    let handle = |id| in_new_session(id)["_meta"]["io.cameleer/approvalHandle"].as_str().unwrap().to_owned();
+    assert_eq!((handle("lost"), backend.count()), (handle("lost"), 1));
+    world.ok(&format!("tool approve {}", handle("A")));
+    assert_eq!(
+        (in_new_session("A")["content"][0]["text"].clone(), backend.count()),
+        (json!("Refunded A"), 2)
+    );
+
+    // It cannot be run again unasked, and "still waiting" must not become its result.
+    says(world.call("wrote", json!({"id": "B"}))["text"].clone(), "is unknown");
 }

@@ -92,3 +92,20 @@ fn a_request_to_a_route_is_data_and_its_response_leaks_nothing() {
     let broken = http().get(format!("{}/broken", app.url)).send().unwrap();
     assert!(broken.status() == 500 && !broken.text().unwrap().contains("inner detail"));
 }
+
+#[test]
+fn parameters_join_the_query_of_an_address_and_a_form_keeps_its_fields() {
+    let backend = Backend::new();
+    let steps = r#"setHeader: {name: Content-Type, constant: application/x-www-form-urlencoded}, setBody: {simple: "to=${header.to}&amount=1"},
+      to: {uri: http, parameters: {httpUri: "{{url}}/a?city=Oslo", key: "{{key}}", httpMethod: POST, maxTotalConnections: 5}}"#;
+    let (world, _) = World::running(
+        &tool("t", "parameter.to: string", steps),
+        &format!("--prop url={} --prop 'key=a${{b'", backend.url),
+    );
+    world.text("t", json!({"to": "x&amount=9"}));
+    let request = backend.requests().remove(0);
+    assert_eq!(
+        (&*request.target, &*request.body),
+        ("/a?city=Oslo&key=a%24%7Bb", "to=x%26amount%3D9&amount=1")
+    );
+}

@@ -246,3 +246,12 @@ fn switches_stack_and_configured_ones_need_a_restart() {
     [exit 1]
     "#);
 }
+
+#[test]
+fn a_timed_switch_does_not_shorten_another() {
+    let (world, _) = World::running(&tool("t", "", ""), "");
+    world.ok("tool disable t --reason lasting");
+    world.ok("tool disable t --for 1ms");
+    until("the timed one is lifted", || world.decisions().contains(&"tool-enabled".into()));
+    assert_eq!(world.json("tool list")["tools"][0]["switches"][0]["reason"], "lasting");
+}

@@ -57,7 +57,11 @@ fn steps_shape_the_message() {
         ("setBody: {constant: 'a;b'}, split: {tokenize: ';', parallelProcessing: true, steps: [setBody: {constant: lost}, stop]}".into(), "a;b"),
         ("setHeaders: {headers: [{name: xa, constant: 1}, {name: xb, header: XA}]}, removeHeaders: {pattern: 'x*', excludePattern: xb}, setBody: {simple: '${header.xa}/${header.xb}'}".into(), "/1"),
         ("setVariable: {name: v, constant: '007'}, setProperty: {name: p, variable: v}, setBody: {exchangeProperty: p}, convertBodyTo: int, delay: 1".into(), "7"),
-        ("filter: {simple: '${body} == null', steps: [setBody: {simple: '${routeId}'}]}".into(), "route9"),
+        (format!("{data}, setBody: {{jsonpath: '$..items.length()'}}"), "2"),
+        (r#"setBody: {constant: '{"ok": true, "a-b": {"ok": false}}'}, setBody: {jsonpath: '$[?(@.ok == true)].a-b.ok'}"#.into(), "[false]"),
+        ("setBody: {simple: '[${body} ?: http://x/y]'}".into(), "[http://x/y]"),
+        ("pollEnrich: 'file:nowhere?fileName=x'".into(), "No result"),
+        ("filter: {simple: '${body} == null', steps: [setBody: {simple: '${routeId}'}]}".into(), "route13"),
     ];
     let routes: String =
         cases.iter().enumerate().map(|(index, (steps, _))| tool(&format!("t{index}"), "", steps)).collect();

@@ -105,3 +105,19 @@ fn in_a_json_template_and_a_jsonpath() {
     let (_world, app) = World::running(&tool("t", OPTIONS, steps), "--mcp");
     for_any_string(&app.url, |value, result| assert_eq!(result["structuredContent"], json!([value])));
 }
+
+#[test]
+fn never_in_a_script() {
+    let world = World::new();
+    for line in [
+        "bash?args=-cx '${header.v}'",
+        "sh?args=-c -- 'echo ${header.v}'",
+        "env?args=python3 -c print(${header.v})",
+    ] {
+        world.write("app.yaml", tool("t", OPTIONS, &format!("toD: \"exec:{line}\"")));
+        world.run("validate app.yaml").fails(1, "would run a value as code");
+    }
+    let steps = r#"setHeader: {name: CamelExecCommandArgs, simple: "-c 'echo ${header.v}'"}, to: "exec:sh?allowControlHeaders=true""#;
+    let (world, _) = World::running(&tool("t", OPTIONS, steps), "");
+    crate::harness::says(world.call("t", json!({"v": "a; echo b"}))["text"].clone(), "as code");
+}

@@ -21,6 +21,7 @@ impl Validate {
         log_warnings();
         let plan =
             Plan::make(&self.sources, None, Vec::new(), crate::target::home()?).map_err(exit::invalid)?;
+        plan.config.check_manifest(plan.routes.tools()).map_err(exit::invalid)?;
         let tools: Vec<_> = plan.routes.tools().iter().map(|tool| tool.name()).collect();
         let routes = plan.routes.route_count();
         output.report(&json!({"ok": true, "routes": routes, "tools": tools}), |_| {

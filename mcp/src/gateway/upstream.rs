@@ -154,6 +154,22 @@ impl Upstream {
         }
     }
 
+    /// The link, after one attempt to mend it if it is down or `is_stale`.
+    async fn connected(&self, is_stale: bool) -> Link {
+        let mut links = self.link.subscribe();
+        let mut ask = async || {
+            self.nudge.notify_one();
+            let _ = timeout(RECONNECT, links.changed()).await;
+        };
+        if is_stale {
+            ask().await;
+        }
+        if !matches!(*self.link.borrow(), Link::Up(..)) {
+            ask().await;
+        }
+        self.link.borrow().clone()
+    }
+
     /// Calls `tool`, which must still be as the caller knows it.
     pub(super) async fn call(
         &self,
@@ -162,19 +178,8 @@ impl Upstream {
         context: &CallContext,
     ) -> Result<CallToolResult, ToolError> {
         let failed = |what: &str| format!("the MCP server `{}` {what}", self.server.name);
-        let (mut links, mut stale) = (self.link.subscribe(), None::<Arc<_>>);
-        for _ in 0..2 {
-            let is_usable = |link: &Link| matches!(link, Link::Up(peer, _) if stale.as_ref().is_none_or(|stale| !Arc::ptr_eq(stale, peer)));
-            if !is_usable(&links.borrow_and_update()) {
-                self.nudge.notify_one();
-                // The next word from the supervisor, whichever it is, ends the wait.
-                let _ = timeout(RECONNECT, async {
-                    while links.changed().await.is_ok() && stale.take().is_some() && !is_up(&links.borrow()) {
-                    }
-                })
-                .await;
-            }
-            let peer = match links.borrow().clone() {
+        for is_retry in [false, true] {
+            let peer = match self.connected(is_retry).await {
                 Link::Up(peer, offered) if offered.contains(tool) => peer,
                 Link::Up(..) => return Err(ToolError::Failed(failed("has changed this tool"))),
                 Link::Down(why) => return Err(ToolError::Failed(failed(&format!("is down: {why}")))),
@@ -199,7 +204,7 @@ impl Upstream {
                 Err(ServiceError::McpError(error)) => {
                     return Err(ToolError::Failed(failed(&format!("refused the call: {}", error.message))));
                 }
-                Err(error) if never_arrived(&error) => stale = Some(peer),
+                Err(error) if never_arrived(&error) => {}
                 Err(error) => {
                     self.nudge.notify_one();
                     context.got_no_answer();
@@ -212,10 +217,6 @@ impl Upstream {
         }
         Err(ToolError::Failed(failed("cannot be reached")))
     }
-}
-
-fn is_up(link: &Link) -> bool {
-    matches!(link, Link::Up(..))
 }
 
 /// Whether the server has certainly not acted on a request that failed this way.

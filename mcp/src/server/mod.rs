@@ -38,7 +38,8 @@ impl McpServer {
 
 impl Server {
     fn info(&self) -> ServerConfig {
-        let capabilities = serde_json::json!({"tools": {"listChanged": true}, "logging": {}});
+        // Many clients ask for prompts and resources unasked, and take empty lists better than errors.
+        let capabilities = serde_json::json!({"tools": {"listChanged": true}, "logging": {}, "prompts": {}, "resources": {}});
         let mut info = ServerConfig::new(
             serde_json::from_value::<ServerCapabilities>(capabilities).expect("they are valid"),
         );

@@ -25,6 +25,8 @@ pub(super) const COMPONENT: Component = Component {
 struct Direct(Template);
 
 fn producer(address: &mut Address, compiler: &mut Compiler) -> Built {
+    // These are about waiting for a consumer, and ours is there from the start.
+    let _ = ["block", "timeout", "failIfNoConsumers"].map(|name| address.options.take(name));
     let name = compiler.faults.keep(address.name())?;
     let template = compiler.check(Template::parse(&name), &address.origin)?;
     if !template.has_holes() {

@@ -68,13 +68,8 @@ fn producer(address: &mut Address, compiler: &mut Compiler) -> Built {
             .map(|name| if name.contains('/') { absolute(origin.resolve(&name)) } else { name.into() })?,
         folder,
     };
-    let stem = exec.program.file_name().unwrap_or_default().to_string_lossy();
-    let is_script = |pair: &[Template]| {
-        pair[0].prefix().starts_with('-') && pair[0].prefix().ends_with(['c', 'e']) && pair[1].has_holes()
-    };
-    if INTERPRETERS.contains(&stem.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
-        && exec.arguments.windows(2).any(is_script)
-    {
+    let words: Vec<_> = exec.arguments.iter().map(Template::sample).collect();
+    if script_index(&exec.program, &words).is_some_and(|index| exec.arguments[index].has_holes()) {
         let fault = address.fault("would run a value as code");
         compiler
             .fault(fault.hint(
@@ -82,6 +77,29 @@ fn producer(address: &mut Address, compiler: &mut Compiler) -> Built {
             ));
     }
     Some(Box::new(exec))
+}
+
+/// Which argument an interpreter would run as code, also one behind `env` or `sudo`.
+fn script_index(program: &Path, arguments: &[String]) -> Option<usize> {
+    let is_interpreter = |word: &str| {
+        INTERPRETERS.contains(
+            &word
+                .rsplit('/')
+                .next()
+                .unwrap_or_default()
+                .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'),
+        )
+    };
+    let start = if is_interpreter(&program.to_string_lossy()) {
+        0
+    } else {
+        arguments.iter().position(|word| is_interpreter(word))? + 1
+    };
+    let flags = arguments[start..].iter().take_while(|word| word.starts_with('-') || *word == "pipefail");
+    let takes_code = flags
+        .clone()
+        .any(|flag| flag == "--eval" || (!flag.starts_with("--") && flag.contains(['c', 'e', 'p', 'r'])));
+    Some(start + flags.count()).filter(|index| takes_code && *index < arguments.len())
 }
 
 #[async_trait]
@@ -146,6 +164,10 @@ impl Processor for Exec {
 
 impl Exec {
     fn arguments(&self, exchange: &Exchange) -> Result<Vec<String>, Exception> {
+        let is_order = |name: &&str| name.starts_with("CamelExecCommand") && *name != "CamelExecCommandArgs";
+        if let Some(name) = exchange.headers.iter().map(|(name, _)| name).find(is_order) {
+            return Err(self.failed(format!("does not take `{name}`; use the endpoint's option")));
+        }
         let render = |words: &[Template]| words.iter().map(|word| word.render(exchange)).collect();
         match exchange.headers.set_by("CamelExecCommandArgs", &[Source::Step, Source::Sent]) {
             None => render(&self.arguments),
@@ -153,7 +175,14 @@ impl Exec {
                 Err(self.failed("takes `CamelExecCommandArgs` only with allowControlHeaders=true".into()))
             }
             Some(Value::Array(items)) => {
-                Ok(items.iter().map(|item| value::text(item).into_owned()).collect())
+                let words: Vec<_> = items.iter().map(|item| value::text(item).into_owned()).collect();
+                let refuse = |_| {
+                    Err(self.failed(
+                        "would run `CamelExecCommandArgs` as code; put the script into `args` or a file"
+                            .into(),
+                    ))
+                };
+                script_index(&self.program, &words).map_or(Ok(words), refuse)
             }
             Some(line) => render(&Template::literal(&value::text(line)).words().map_err(Exception::illegal)?),
         }

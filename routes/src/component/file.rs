@@ -117,10 +117,9 @@ fn open(folder: &Path, name: &Path, is_confined: bool) -> io::Result<Option<std:
     {
         return Err(outside());
     }
-    let folder = folder.canonicalize()?;
     match folder.join(name).canonicalize() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Ok(path) if is_confined && !path.starts_with(&folder) => Err(outside()),
+        Ok(path) if is_confined && !path.starts_with(folder.canonicalize()?) => Err(outside()),
         Ok(path) if !path.is_file() => Ok(None),
         path => std::fs::File::open(path?).map(Some),
     }

@@ -56,22 +56,21 @@ const OPTIONS: [&str; 18] = [
     "automaticRetriesDisabled",
 ];
 /// How Camel's other options start. Taken for query parameters, they would send their secrets to the server.
-const UNSUPPORTED: [&str; 15] = [
-    "proxyauth",
-    "proxyhost",
-    "proxyport",
-    "oauth2",
-    "sslcontext",
-    "x509",
-    "httpclient",
-    "cookiehandler",
-    "cookiestore",
-    "headerfilterstrategy",
-    "connectionclose",
-    "connectionrequesttimeout",
-    "disablestreamcache",
-    "copyheaders",
-    "lazystartproducer",
+const UNSUPPORTED: &str = "proxyauth proxyhost proxyport nonproxyhosts oauth2 sslcontext x509 hostnameverif httpclient httpcontext \
+    httpbinding httpconfiguration httpactivity httpproxy cookiehandler cookiestore clearexpiredcookies headerfilterstrategy copyheaders \
+    preservehostheader ignoreresponsebody authhost authdomain authmethodpriority clientbuilder clientconnectionmanager \
+    customhostheader contenttypecharset transferexception multipartupload usesystemproperties redirecthandlingdisabled";
+/// Options that tune only Camel's own client.
+const TUNING: [&str; 9] = [
+    "maxTotalConnections",
+    "connectionsPerRoute",
+    "connectionTimeToLive",
+    "connectionRequestTimeout",
+    "connectionClose",
+    "disableStreamCache",
+    "logHttpActivity",
+    "lazyStartProducer",
+    "skipControlHeaders",
 ];
 /// The longest `Retry-After` of a 429 that is waited for.
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
@@ -138,6 +137,7 @@ fn producer(address: &mut Address, compiler: &mut Compiler) -> Built {
     let bodiless = bodiless.map(|(_, method)| method).chain([Method::HEAD]).collect();
     options.choice("authMethod", &[("Basic", ()), ("Bearer", ())]);
     options.flag("authenticationPreemptive");
+    let _ = TUNING.map(|name| options.take(name));
     let http = Http {
         method: options
             .read("httpMethod", |it| method(&it.value).ok_or_else(|| it.expected("an HTTP method"))),
@@ -173,7 +173,8 @@ fn parameter(setting: Setting, defaults: &[Setting], compiler: &mut Compiler) ->
         .find(|own| own.len() > 9 && strsim::damerau_levenshtein(&squash(own), &name) <= 2);
     if misspelt.is_some()
         || defaults.contains(&setting)
-        || UNSUPPORTED.iter().any(|start| name.starts_with(start))
+        || setting.key == "userAgent"
+        || UNSUPPORTED.split_whitespace().any(|start| name.starts_with(start))
     {
         let fault = setting.origin.fault(format!("the `http:` option `{}` is not supported", setting.key));
         compiler.fault(
@@ -182,7 +183,12 @@ fn parameter(setting: Setting, defaults: &[Setting], compiler: &mut Compiler) ->
                 .suggest(&setting.key, misspelt),
         );
     }
-    Some((setting.key, compiler.check(Template::parse(&setting.value), &setting.origin)?))
+    let value = if compiler.literals.contains(&setting.value) {
+        Ok(Template::literal(&setting.value))
+    } else {
+        Template::parse(&setting.value)
+    };
+    Some((setting.key, compiler.check(value, &setting.origin)?))
 }
 
 fn method(name: &str) -> Option<Method> {
@@ -328,9 +334,20 @@ impl Http {
             request = request.bearer_auth(token);
         }
         if has_body {
-            request = request
-                .header(CONTENT_TYPE, content_type(exchange))
-                .body(value::text(&exchange.body).into_owned());
+            let kind = content_type(exchange);
+            let body = match exchange
+                .body
+                .as_object()
+                .filter(|_| kind.starts_with("application/x-www-form-urlencoded"))
+            {
+                Some(fields) => fields
+                    .iter()
+                    .map(|(name, field)| format!("{}={}", encode(name), encode(&value::text(field))))
+                    .collect::<Vec<_>>()
+                    .join("&"),
+                None => value::text(&exchange.body).into_owned(),
+            };
+            request = request.header(CONTENT_TYPE, kind).body(body);
         }
         Ok(request)
     }

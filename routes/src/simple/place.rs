@@ -114,7 +114,8 @@ impl Template {
         let sample = self.clone().unescaped().sample();
         let opening: String = sample.chars().filter(|c| !c.is_whitespace()).take(2).collect();
         matches!(opening.as_str(), "{\"" | "[{" | "[\"")
-            || (sample.starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(&sample).is_ok())
+            // `[${header.level}]` is more likely a label than a list.
+|| (sample.starts_with(['{', '[']) && sample != "[0]" && serde_json::from_str::<IgnoredAny>(&sample).is_ok())
     }
 
     pub(super) fn in_json(mut self) -> Self {

@@ -55,7 +55,7 @@ impl Template {
                 } else {
                     fallback.split_at(
                         fallback
-                            .find(|c: char| !c.is_alphanumeric() && !"._-".contains(c))
+                            .find(|c: char| c.is_whitespace() || ",}]\"&".contains(c))
                             .unwrap_or(fallback.len()),
                     )
                 };

@@ -51,7 +51,11 @@ fn json_format(fields: &mut Fields, compiler: &mut Compiler) -> Option<(bool, Ty
     let mut json = Fields::open(fields.require("json", compiler)?, "", compiler);
     let options = json.options(compiler);
     // Every Java library reads and writes the same JSON.
-    let _ = (options.take("library"), options.flag("useList"));
+    let _ = (
+        options.take("library"),
+        options.flag("useList"),
+        options.choice("contentTypeHeader", &[("true", ())]),
+    );
     let kind =
         options.read("unmarshalType", |it| Type::named(&it.value).map_err(|problem| it.fault(problem)));
     let format = (options.flag("prettyPrint").unwrap_or(false), kind.unwrap_or(Type::Any));

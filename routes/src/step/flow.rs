@@ -17,7 +17,10 @@ use crate::simple::Template;
 use crate::{Exception, Exchange, component, value};
 
 pub(super) fn to(fields: &mut Fields, compiler: &mut Compiler) -> Built {
-    Address::read(fields, false, compiler)?.producer(compiler)
+    let address = Address::read(fields, false, compiler);
+    // Every endpoint here answers, whichever is asked for.
+    fields.options(compiler).choice("pattern", &[("InOnly", ()), ("InOut", ())]);
+    address?.producer(compiler)
 }
 
 pub(super) fn to_dynamic(fields: &mut Fields, compiler: &mut Compiler) -> Built {
@@ -50,6 +53,7 @@ pub(super) fn log(fields: &mut Fields, compiler: &mut Compiler) -> Built {
     let message = fields.required_setting("message", compiler);
     let options = fields.options(compiler);
     let (level, name) = (component::LogLevel::read(options, "loggingLevel"), options.text("logName"));
+    options.take("marker");
     let message = message?;
     let message = compiler.check(Template::parse(message.value.trim()), &message.origin)?.unescaped();
     plain(move |exchange| {

@@ -13,9 +13,13 @@ use crate::pipeline::plain;
 
 /// The key that marks a `setBody` whose body is run as SQL.
 pub(super) const STATEMENT: &str = "(statement)";
+/// The key that marks one whose body may be sent as a form.
+pub(super) const FORM: &str = "(form)";
 
 pub(super) fn set_body(fields: &mut Fields, compiler: &mut Compiler) -> Built {
-    let purpose = if fields.take_any(&[STATEMENT]).is_some() { Purpose::Statement } else { Purpose::Value };
+    let mark = fields.take_any(&[STATEMENT, FORM]);
+    let purpose =
+        mark.map_or(Purpose::Value, |mark| if mark.key == FORM { Purpose::Form } else { Purpose::Statement });
     let expression = Expression::read(fields, purpose, compiler)?;
     plain(move |exchange| {
         exchange.body = expression.evaluate(exchange)?;

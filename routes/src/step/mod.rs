@@ -57,7 +57,7 @@ pub(crate) fn steps(fields: &mut Fields, compiler: &mut Compiler) -> Pipeline {
 }
 
 pub(crate) fn pipeline(mut entries: Vec<Entry>, compiler: &mut Compiler) -> Pipeline {
-    mark_statements(&mut entries);
+    mark_bodies(&mut entries);
     let steps = entries
         .into_iter()
         .filter_map(|entry| Some((entry.origin.clone(), step(entry, compiler)?)))
@@ -89,20 +89,25 @@ fn step(entry: Entry, compiler: &mut Compiler) -> Built {
     built
 }
 
-/// Tells each `setBody` whose body the next endpoint runs as SQL, so that its values are escaped for that.
-fn mark_statements(entries: &mut [Entry]) {
-    let mut next_runs_body = false;
+/// Tells each `setBody` whose body the next endpoint runs as SQL or sends as a form, so that its values are escaped for that.
+fn mark_bodies(entries: &mut [Entry]) {
+    let mentions = |entry: &Entry, word| squash(&entry.node.to_value().to_string()).contains(word);
+    let has_form = entries
+        .iter()
+        .any(|entry| squash(&entry.key).starts_with("setheader") && mentions(entry, "xwwwformurlencoded"));
+    let mut mark = None;
     for entry in entries.iter_mut().rev() {
-        match (squash(&entry.key).as_str(), &mut entry.node.kind) {
-            ("to" | "tod", _) => {
-                next_runs_body = squash(&entry.node.to_value().to_string()).contains("usemessagebodyforsql")
-            }
-            ("setbody" | "transform", Kind::Map(keys)) if next_runs_body => {
-                keys.push(Entry {
-                    key: message::STATEMENT.into(),
-                    origin: entry.origin.clone(),
-                    node: serde_json::Value::Null.into(),
-                });
+        match squash(&entry.key).as_str() {
+            "to" | "tod" if mentions(entry, "usemessagebodyforsql") => mark = Some(message::STATEMENT),
+            "to" | "tod" if !mentions(entry, "log:") => mark = has_form.then_some(message::FORM),
+            "setbody" | "transform" => {
+                if let (Some(mark), Kind::Map(keys)) = (mark, &mut entry.node.kind) {
+                    keys.push(Entry {
+                        key: mark.into(),
+                        origin: entry.origin.clone(),
+                        node: serde_json::Value::Null.into(),
+                    });
+                }
             }
             _ => {}
         }

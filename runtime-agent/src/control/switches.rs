@@ -103,7 +103,8 @@ impl AiRegistry {
                 let hint = if board.configured.contains(&other) {
                     "take it out of that property, and restart".to_owned()
                 } else {
-                    format!("lift that one with `cameleer tool enable '{}'`", other.tool)
+                    let only = if other.principal.is_some() { ", and its --principal" } else { "" };
+                    format!("lift that one with `cameleer tool enable '{}'`{only}", other.tool)
                 };
                 let message = format!("tool `{tool}` is still disabled by {}", other.describe());
                 SwitchResult::Failed {

@@ -56,7 +56,10 @@ impl Cache {
     }
 
     pub(super) fn keep(&self, tool: &Tool, intent: &Intent, ending: &Ending) {
-        if let (Some(ttl), Outcome::Completed) = (tool.guards.cache_ttl, ending.outcome) {
+        // Any process may undo it, and no cache would hear of that.
+        let may_be_undone = intent.terms.compensation.is_some() && intent.caller.conversation_id().is_some();
+        if let (Some(ttl), Outcome::Completed, false) = (tool.guards.cache_ttl, ending.outcome, may_be_undone)
+        {
             let (result, digest) = (ending.result.clone(), ending.result_digest.clone());
             // A structured result is held as text and as a tree, which is the larger.
             let bytes = super::ending::size(&result) * if result.structured.is_some() { 4 } else { 1 };

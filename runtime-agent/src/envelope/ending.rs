@@ -37,11 +37,21 @@ pub(super) fn conclude(
         Err(ToolError::Unknown(_)) => Some("the tool could not tell"),
         Err(_) if has_panicked => Some("it was cut short"),
         Err(_) if context.has_unanswered() => Some("a request that it sent got no answer"),
+        Err(_) if context.has_written() && context.waits_for().is_some() => {
+            Some("it wrote, and a call inside it still waits for a person")
+        }
         Err(ToolError::Failed(_)) if context.has_written() => {
             Some("it failed after a step that writes had succeeded")
         }
         Err(_) => None,
     };
+    if let (Err(_), None, Some(waiting)) = (&shaped, doubt, context.waits_for()) {
+        // Its caller learns what it waits for, and a repeat runs it up to that call again.
+        return Ending {
+            note: Some("a call inside it waits".into()),
+            ..Ending::new(Outcome::Error, waiting.clone())
+        };
+    }
     let (outcome, mut result) = match (shaped, doubt) {
         (Ok(result), _) => (Outcome::Completed, result),
         (Err(ToolError::Refused(text)), None) => {

@@ -20,6 +20,7 @@ pub(super) fn intent(
     caller: Caller,
     arguments: Arguments,
     depth: usize,
+    reconnect_id: Option<String>,
 ) -> Intent {
     let (digests, guards) = (registry.0.store.digests(), &tool.guards);
     let arguments_digest = digests.arguments(&arguments);
@@ -35,7 +36,7 @@ pub(super) fn intent(
     let is_keyed = given.is_some() || caller.call_id.is_some();
     let (key, reconnect_key) = match (given, &caller.call_id, &caller.conversation) {
         (Some(given), ..) => (key("argument", &digests.value(given), ""), None),
-        (None, Some(id), _) => (key("call-id", id, ""), None),
+        (None, Some(id), _) => (key("call-id", id, ""), reconnect_id.map(|id| key("call-id", &id, ""))),
         (None, None, Some(conversation)) => (key("conversation", conversation, &arguments_digest), None),
         (None, None, None) => (
             key("session", caller.session.as_deref().unwrap_or_default(), &arguments_digest),

@@ -78,10 +78,10 @@ async fn admit(
     check_switch(registry, &tool, &call.caller.principal)?;
     authorize::check_caller(registry, &tool, &call).await?;
 
-    let ToolCall { arguments, caller, approved_by, depth, .. } = call;
+    let ToolCall { arguments, caller, approved_by, depth, reconnect_id, .. } = call;
     let arguments =
         tool.definition.accept(arguments, registry.0.config.limits.json_depth).map_err(Refusal::Invalid)?;
-    let intent = Arc::new(idempotency::intent(registry, &tool, caller, arguments, depth));
+    let intent = Arc::new(idempotency::intent(registry, &tool, caller, arguments, depth, reconnect_id));
     responder.identify(&intent);
 
     // Before anything that answers from a record: a stored result must not outlive permission.

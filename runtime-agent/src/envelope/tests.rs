@@ -45,8 +45,10 @@ enum Known {
         ran_before: bool,
     },
     Completed,
-    /// It failed after approval, and its caller has not heard yet.
-    Failed,
+    /// It failed after approval. Unless it had run before, it is forgotten once its caller has heard.
+    Failed {
+        ran_before: bool,
+    },
     Denied,
 }
 
@@ -99,8 +101,10 @@ async fn check(events: Vec<Event>) {
                     }
                     Some(Known::Completed) => (Status::Completed, true, None),
                     Some(Known::Denied) => (Status::Denied, true, None),
-                    Some(Known::Failed) => {
-                        calls.remove(&id);
+                    Some(Known::Failed { ran_before }) => {
+                        if !ran_before {
+                            calls.remove(&id);
+                        }
                         (Status::Error, true, None)
                     }
                 };
@@ -113,11 +117,11 @@ async fn check(events: Vec<Event>) {
                     (Some(Known::Waiting { .. }), decided) if is_off => {
                         assert_eq!(decided.unwrap_err().code, ErrorCode::ToolDisabled)
                     }
-                    (Some(Known::Waiting { .. }), decided) => {
+                    (Some(&Known::Waiting { ran_before, .. }), decided) => {
                         runs.push(id);
                         let next = match (end, decided.unwrap().handle) {
                             (End::Completed, None) => Known::Completed,
-                            (End::Failed, None) => Known::Failed,
+                            (End::Failed, None) => Known::Failed { ran_before },
                             (End::Unknown, Some(handle)) => {
                                 assert_ne!(handles.insert(id, handle.clone()).as_ref(), Some(&handle));
                                 Known::Waiting { handle, ran_before: true }

@@ -320,14 +320,19 @@ pub(super) fn end(tx: &mut Tx<'_>, claim: &Claim, ending: &Ending) -> Result<Fin
             tx.park(id, intent, format!("its {what}outcome is unknown: {}", ending.cause), true)?;
         let then = format!("its outcome is unknown, and it waits again as {}", approval.handle);
         (Finished::Parked(Box::new(approval)), then)
-    } else if let Some(approved) =
-        claim.approved.clone().filter(|_| ending.result.needs_input && waited_as.is_some())
+    } else if let Some(approved) = claim
+        .approved
+        .clone()
+        .filter(|_| (ending.result.needs_input || ending.result.handle.is_some()) && waited_as.is_some())
     {
         tx.set_state(id, intent, &State::Paused { approved, until: tx.now + intent.terms.approval_timeout })?;
         tx.settle_undo(claim, ending)?;
-        (Finished::Recorded, "it waits for an answer from its client".into())
+        (Finished::Recorded, "it waits for an answer, and goes on when its caller repeats it".into())
     } else {
-        let is_kept = ending.had_effect && intent.terms.keys == Keys::Always;
+        // If a second attempt fails, the first may still have had its effect.
+        let ran_before =
+            claim.approved.as_ref().is_some_and(|approved| approved.again) && intent.undoes.is_none();
+        let is_kept = (ending.had_effect || ran_before) && intent.terms.keys == Keys::Always;
         // Whoever asked for an approved call was not there when it ran, and must still learn how it ended.
         if is_kept || (!claim.caller_is_there() && intent.undoes.is_none()) {
             let (result, owner) = (ending.result.clone(), tx.owner.to_owned());

@@ -131,7 +131,8 @@ pub(super) enum State {
         since: DateTime<Utc>,
         approved: Option<Approved>,
     },
-    /// It was approved, and a round of it has ended with a question. Its next round needs no new approval.
+    /// It was approved, and a round of it has ended with a question, or with a call inside it that waits.
+    /// Its next round needs no new approval.
     Paused {
         approved: Approved,
         until: DateTime<Utc>,

@@ -7,12 +7,18 @@ use super::{Intent, Need, Result, Store, Tx};
 use crate::switch::Switch;
 
 impl Store {
-    /// Stores a switch, in place of one for the same tools and principal.
+    /// Stores a switch, in place of any for the same tools and principal that would not outlast it.
     pub(crate) async fn disable(&self, switch: Switch) -> Result<()> {
         let disable = move |tx: &mut Tx<'_>| {
             let mut switches = Vec::clone(&tx.switches);
-            switches.retain(|other| (&other.tool, &other.principal) != (&switch.tool, &switch.principal));
-            switches.push(switch.clone());
+            let outlasts = |other: &Switch| {
+                switch.until.is_some_and(|until| other.until.is_none_or(|theirs| theirs > until))
+            };
+            let replaced = switches.extract_if(.., |other| {
+                (&other.tool, &other.principal) == (&switch.tool, &switch.principal) && !outlasts(other)
+            });
+            let earlier_reason = replaced.filter_map(|other| other.reason).last();
+            switches.push(Switch { reason: switch.reason.clone().or(earlier_reason), ..switch.clone() });
             tx.set_switches(switches)?;
             let until =
                 switch.until.map(|it| format!("until {}", it.to_rfc3339_opts(SecondsFormat::Secs, true)));

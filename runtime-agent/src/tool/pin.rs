@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Tool;
-use crate::{Faults, Origin, read_text};
+use crate::{Fault, Faults, Origin, read_text};
 
 /// The hash of every version that was published, in memory or in `camel.ai.manifest`.
 pub(crate) struct Pins {
@@ -41,9 +41,7 @@ impl Pins {
             self.known = self.known.with(tools)?;
             return Ok(());
         };
-        let fault = |error: io::Error| {
-            Origin::File(path.as_path().into(), 0).fault(format!("cannot use this manifest: {error}"))
-        };
+        let fault = |error| unusable(path, &error);
         let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
         // The file is replaced whole, so processes take turns by its folder.
         let turn = File::open(folder).map_err(fault)?;
@@ -55,6 +53,18 @@ impl Pins {
         }
         Ok(())
     }
+}
+
+impl crate::Config {
+    /// Checks `tools` against `camel.ai.manifest`, without writing it.
+    pub fn check_manifest(&self, tools: &[Tool]) -> Result<(), Faults> {
+        let Some(path) = &self.manifest else { return Ok(()) };
+        Manifest::load(path).map_err(|error| unusable(path, &error))?.with(tools).map(drop)
+    }
+}
+
+fn unusable(path: &Path, error: &io::Error) -> Fault {
+    Origin::File(path.into(), 0).fault(format!("cannot use this manifest: {error}"))
 }
 
 impl Manifest {

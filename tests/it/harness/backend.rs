@@ -22,6 +22,10 @@ pub(crate) enum Reply {
 }
 
 impl Reply {
+    pub(crate) fn json(body: &serde_json::Value) -> Self {
+        Self::With(200, "content-type: application/json\r\n", body.to_string())
+    }
+
     pub(crate) fn status(status: u16) -> Self {
         Self::With(status, "", "done".into())
     }

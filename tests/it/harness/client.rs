@@ -1,5 +1,6 @@
 //! Plain HTTP, and MCP as the bytes that its specification asks for.
 
+use std::io::{BufRead, BufReader};
 use std::sync::LazyLock;
 
 use reqwest::blocking::{Client, RequestBuilder};
@@ -58,6 +59,52 @@ impl Mcp {
             .iter()
             .map(|tool| tool["name"].as_str().unwrap().into())
             .collect()
+    }
+}
+
+/// A session of revision 2025-11-25.
+pub(crate) struct Session {
+    pub(crate) client: Mcp,
+    id: String,
+}
+
+impl Session {
+    #[track_caller]
+    pub(crate) fn open(client: &Mcp) -> Self {
+        Self::try_open(client).unwrap()
+    }
+
+    pub(crate) fn try_open(client: &Mcp) -> Result<Self, String> {
+        let mut session = Self { client: client.clone(), id: String::new() };
+        let params = json!({"protocolVersion": "2025-11-25", "capabilities": client.capabilities, "clientInfo": {"name": "test", "version": "1"}});
+        let response = session.post(json!({"id": 0, "method": "initialize", "params": params}));
+        let Some(id) = response.headers().get("mcp-session-id") else { return Err(response.text().unwrap()) };
+        session.id = id.to_str().unwrap().into();
+        session.post(json!({"method": "notifications/initialized"}));
+        Ok(session)
+    }
+
+    pub(crate) fn send(&self, method: reqwest::Method) -> RequestBuilder {
+        let request =
+            http().request(method, &self.client.url).header("accept", "application/json, text/event-stream");
+        let request = if self.id.is_empty() { request } else { request.header("mcp-session-id", &self.id) };
+        self.client.token.iter().fold(request, RequestBuilder::bearer_auth)
+    }
+
+    pub(crate) fn post(&self, mut message: Value) -> reqwest::blocking::Response {
+        message["jsonrpc"] = "2.0".into();
+        self.send(reqwest::Method::POST).json(&message).send().unwrap()
+    }
+
+    /// The messages on a request's stream, as they come.
+    pub(crate) fn stream(&self, method: &str, params: Value) -> impl Iterator<Item = Value> + use<> {
+        let response = self.post(json!({"id": fastrand::u32(..), "method": method, "params": params}));
+        BufReader::new(response).lines().map_while(Result::ok).flat_map(|line| messages(&line))
+    }
+
+    pub(crate) fn call(&self, tool: &str, arguments: Value) -> Value {
+        self.stream("tools/call", json!({"name": tool, "arguments": arguments})).last().unwrap()["result"]
+            .take()
     }
 }
 

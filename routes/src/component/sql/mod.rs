@@ -87,7 +87,10 @@ impl Processor for Sql {
         let rows = match self.database.run(bound, exchange).await? {
             Answer::Rows(rows) => rows,
             Answer::Changed(count) => {
-                exchange.headers.report("CamelSqlUpdateCount", count);
+                ["CamelSqlUpdateCount"]
+                    .into_iter()
+                    .chain(self.output_header.as_deref())
+                    .for_each(|name| exchange.headers.report(name, count));
                 return Ok(());
             }
         };

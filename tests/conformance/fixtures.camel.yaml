@@ -1,0 +1,196 @@
+# The tools that the official MCP conformance suite calls.
+
+- from:
+    uri: ai-tool:test_simple_text
+    parameters: &plain {description: A conformance fixture, readOnlyHint: true}
+    steps:
+      - setBody: {constant: This is a simple text response for testing.}
+
+- from:
+    uri: ai-tool:test_image_content
+    parameters: *plain
+    steps:
+      - setHeader:
+          name: CamelAiToolContent
+          constant:
+            - &image {type: image, mimeType: image/gif, data: R0lGODlhAQABAAAAACwAAAAAAQABAAACAkQBADs=}
+
+- from:
+    uri: ai-tool:test_audio_content
+    parameters: *plain
+    steps:
+      - setHeader:
+          name: CamelAiToolContent
+          constant: [{type: audio, mimeType: audio/wav, data: UklGRgQAAABXQVZF}]
+
+- from:
+    uri: ai-tool:test_embedded_resource
+    parameters: *plain
+    steps:
+      - setHeader:
+          name: CamelAiToolContent
+          constant:
+            - &resource {type: resource, resource: {uri: "test://embedded-resource", mimeType: text/plain, text: Embedded}}
+
+- from:
+    uri: ai-tool:test_multiple_content_types
+    parameters: *plain
+    steps:
+      - setHeader:
+          name: CamelAiToolContent
+          constant: [{type: text, text: Several kinds}, *image, *resource]
+
+- from:
+    uri: ai-tool:test_error_handling
+    parameters: *plain
+    steps:
+      - throwException: {message: It fails on purpose}
+
+- from:
+    uri: ai-tool:test_tool_with_progress
+    parameters: *plain
+    steps:
+      - setHeader: {name: CamelAiToolProgressTotal, constant: 100}
+      - split:
+          constant: 0,50,100
+          steps:
+            - setHeader: {name: CamelAiToolProgress, simple: "${body}"}
+            - to: ai-tool:current?operation=progress
+            - delay: 20
+
+- from:
+    uri: ai-tool:test_tool_with_logging
+    parameters: *plain
+    steps: &logging
+      - split:
+          constant: started,working,done
+          steps:
+            - to: ai-tool:current?operation=log
+            - delay: 20
+
+- from: {uri: "ai-tool:test_logging_tool", parameters: *plain, steps: *logging}
+
+- from:
+    uri: ai-tool:test_sampling
+    parameters: {<<: *plain, parameter.prompt: string}
+    steps:
+      - setBody: {header: prompt}
+      - to: ai-tool:current?operation=sample
+      - setBody: {simple: "LLM response: ${body}"}
+
+- from:
+    uri: ai-tool:test_input_required_result_sampling
+    parameters: *plain
+    steps: &sampling
+      - setBody: {constant: Name a capital}
+      - to: ai-tool:current?operation=sample&key=capital_question
+
+- from: {uri: "ai-tool:test_missing_capability", parameters: *plain, steps: *sampling}
+
+- from:
+    uri: ai-tool:test_elicitation
+    parameters: {<<: *plain, parameter.message: string}
+    steps:
+      - setBody: {header: message}
+      - setHeader:
+          name: CamelAiToolElicitSchema
+          constant:
+            type: object
+            properties: {username: {type: string}, email: {type: string}}
+            required: [username, email]
+      - to: direct:ask
+
+- from:
+    uri: ai-tool:test_elicitation_sep1034_defaults
+    parameters: *plain
+    steps:
+      - setHeader:
+          name: CamelAiToolElicitSchema
+          constant:
+            type: object
+            properties:
+              name: {type: string, default: John Doe}
+              age: {type: integer, default: 30}
+              score: {type: number, default: 95.5}
+              status: {type: string, enum: [active, inactive, pending], default: active}
+              verified: {type: boolean, default: true}
+      - to: direct:ask
+
+- from:
+    uri: ai-tool:test_elicitation_sep1330_enums
+    parameters: *plain
+    steps:
+      - setHeader:
+          name: CamelAiToolElicitSchema
+          constant:
+            type: object
+            properties:
+              untitledSingle: &untitled {type: string, enum: [option1, option2, option3]}
+              titledSingle: {type: string, oneOf: &titled [{const: value1, title: One}, {const: value2, title: Two}]}
+              legacyEnum: {type: string, enum: [opt1, opt2], enumNames: [One, Two]}
+              untitledMulti: {type: array, items: *untitled}
+              titledMulti: {type: array, items: {anyOf: *titled}}
+      - to: direct:ask
+
+- from:
+    uri: direct:ask
+    steps:
+      - to: ai-tool:current?operation=elicit
+      - setBody: {simple: "Elicitation completed: action=${header.CamelAiToolElicitAction}, content=${body}"}
+
+- from:
+    uri: ai-tool:test_input_required_result_elicitation
+    parameters: *plain
+    steps: &name
+      - &form {setHeader: {name: CamelAiToolElicitSchema, constant: {type: object, properties: {name: {type: string}}}}}
+      - to: ai-tool:current?operation=elicit&key=user_name
+      - setBody: {simple: "Hello, ${body[name]}! (state-ok)"}
+
+- from: {uri: "ai-tool:test_input_required_result_request_state", parameters: *plain, steps: *name}
+- from: {uri: "ai-tool:test_input_required_result_tampered_state", parameters: *plain, steps: *name}
+- from: {uri: "ai-tool:test_streaming_elicitation", parameters: *plain, steps: *name}
+
+- from:
+    uri: ai-tool:test_input_required_result_multi_round
+    parameters: *plain
+    steps:
+      - *form
+      - to: ai-tool:current?operation=elicit&key=step1
+      - to: ai-tool:current?operation=elicit&key=step2
+
+- from:
+    uri: ai-tool:test_input_required_result_capabilities
+    parameters: *plain
+    steps:
+      - doTry:
+          steps: *name
+          doCatch: [{exception: InteractionUnavailableException, steps: *sampling}]
+
+- from:
+    uri: ai-tool:json_schema_2020_12_tool
+    parameters:
+      <<: *plain
+      argSchema:
+        $schema: https://json-schema.org/draft/2020-12/schema
+        type: object
+        $defs:
+          address: {$anchor: addressDef, type: object, properties: {street: {type: string}, city: {type: string}}}
+        properties: {name: {type: string}, address: {$ref: "#/$defs/address"}}
+        allOf: [{anyOf: [{required: [phone]}, {required: [email]}]}]
+        if: {required: [name]}
+        then: {required: [phone]}
+        else: {required: [email]}
+        additionalProperties: false
+
+- from:
+    uri: ai-tool:test_custom_headers
+    parameters:
+      <<: *plain
+      argSchema: {type: object, properties: {region: {type: string, x-mcp-header: Region}}}
+
+# `run` names the binary, so that this tool can flip a switch as an operator would.
+- from:
+    uri: ai-tool:test_trigger_tool_change
+    parameters: *plain
+    steps:
+      - to: exec:{{cameleer}}?args=tool enable test_simple_text
