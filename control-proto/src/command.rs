@@ -33,6 +33,13 @@ pub enum Command {
     Deny(Decide),
     /// Describes the tool of this name, or else the call with this handle: `Shown`.
     Show(String),
+    /// Searches the tools: `Found`.
+    Search {
+        /// Keywords, or a name.
+        query: String,
+        /// How many tools at most.
+        limit: usize,
+    },
     /// Calls a tool: `CallReply`.
     Call(Call),
     /// Publishes the imported tools of this name or pattern that have changed: `Accepted`.
@@ -70,6 +77,7 @@ impl Command {
             Self::List
                 | Self::Approvals
                 | Self::Show(_)
+                | Self::Search { .. }
                 | Self::AuditHead
                 | Self::AuditPage { .. }
                 | Self::Log { .. }

@@ -68,6 +68,13 @@ pub struct ToolList {
     pub withdrawn: Vec<String>,
 }
 
+/// What a search found.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Found {
+    /// Best first.
+    pub tools: Vec<ToolRow>,
+}
+
 /// An imported tool whose definition is not the one that is pinned.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Change {
@@ -85,7 +92,7 @@ pub struct Change {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Accepted {
     /// The tools that are published again.
-    pub accepted: Vec<String>,
+    pub accepted: Vec<Change>,
 }
 
 /// One tool, as an operator sees it.

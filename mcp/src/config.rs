@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use cameleer_runtime_agent::{Definition, Options, Origin, ServerConfig};
+use cameleer_runtime_agent::{Definition, Fault, Options, Origin, ServerConfig, Tool, discovery};
 use wildmatch::WildMatch;
 
 use crate::auth::Auth;
@@ -22,6 +22,7 @@ pub struct McpConfig {
     pub(crate) instructions: Option<String>,
     pub(crate) exposes_errors: bool,
     pub(crate) client_approvals: bool,
+    pub(crate) has_discovery: bool,
     pub(crate) auth: Auth,
     pub(crate) page_size: usize,
     pub(crate) max_sessions: usize,
@@ -67,6 +68,7 @@ impl McpConfig {
             transport,
             path,
             auth: auth.unwrap_or(Auth::None),
+            has_discovery: options.flag("camel.server.mcp-discovery").unwrap_or(false),
             client_approvals: options.flag("camel.server.mcp-client-approvals").unwrap_or(true),
             page_size: options.number("camel.server.mcp-page-size").map_or(1000, NonZeroUsize::get),
             max_sessions: options.number("camel.server.mcp-max-sessions").unwrap_or(10_000),
@@ -81,6 +83,11 @@ impl McpConfig {
             instructions: options.text("camel.server.mcp-instructions"),
             exposes_errors: options.flag("camel.server.mcp-expose-errors").unwrap_or(false),
         }
+    }
+
+    /// Checks that discovery, if it is on, hides none of `tools` behind its own two.
+    pub fn check<'a>(&self, tools: impl IntoIterator<Item = &'a Tool>) -> Result<(), Fault> {
+        tools.into_iter().filter(|_| self.has_discovery).try_for_each(discovery::check)
     }
 
     /// Whether `camel.server.mcp-tags` chooses this tool.

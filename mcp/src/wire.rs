@@ -1,22 +1,11 @@
 //! Our tools and results as MCP's.
 
-use std::sync::Arc;
-
-use cameleer_runtime_agent::{Definition, ToolResult};
-use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool, ToolAnnotations};
+use cameleer_runtime_agent::ToolResult;
+use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
 use serde_json::Value;
 
-pub(crate) fn tool(definition: &Definition) -> Tool {
-    let object = |schema: &Value| Arc::new(schema.as_object().cloned().unwrap_or_default());
-    let mut tool =
-        Tool::new(definition.name.clone(), definition.description.clone(), object(definition.input_schema()));
-    tool.title = definition.title.clone();
-    tool.output_schema = definition.output_schema().map(object);
-    let (hints, mut annotations) = (definition.hints, ToolAnnotations::default());
-    (annotations.read_only_hint, annotations.destructive_hint) = (hints.read_only, hints.destructive);
-    (annotations.idempotent_hint, annotations.open_world_hint) = (hints.idempotent, hints.open_world);
-    tool.annotations = Some(annotations).filter(|annotations| *annotations != ToolAnnotations::default());
-    tool
+pub(crate) fn tool(object: Value) -> Tool {
+    serde_json::from_value(object).expect("the registry makes valid tool objects")
 }
 
 pub(crate) fn result(result: ToolResult, exposes_errors: bool) -> CallToolResult {

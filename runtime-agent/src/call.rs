@@ -165,6 +165,9 @@ pub struct ToolResult {
     /// The call waits for an approval that the user of its own client may give.
     #[serde(skip)]
     pub caller_may_decide: bool,
+    /// The call was refused because its caller could not have listed the tool.
+    #[serde(skip)]
+    pub is_unlisted: bool,
 }
 
 impl ToolResult {
@@ -179,6 +182,7 @@ impl ToolResult {
             guarded_text: None,
             needs_input: false,
             caller_may_decide: false,
+            is_unlisted: false,
         }
     }
 

@@ -43,10 +43,10 @@ impl AiRegistry {
     /// Replaces the tools of `source`. Those that have changed since they were pinned are held back.
     pub async fn import(&self, source: &str, tools: Vec<Imported>) -> Result<(), StoreError> {
         let mut imports = self.0.imports.lock().await;
-        let offers = tools.into_iter().map(|Imported { tool, given }| Offer {
-            tool: Arc::new(tool),
-            given,
-            differs_from: None,
+        let offers = tools.into_iter().map(|Imported { mut tool, given }| {
+            // A call that was parked for one source's tool must not run as another's.
+            tool.definition.hash = crate::digest::hash(&serde_json::json!([source, tool.definition.hash]));
+            Offer { tool: Arc::new(tool), given, differs_from: None }
         });
         let mut offers: Vec<_> = offers.collect();
         self.settle(source, &mut offers, true).await?;
@@ -102,7 +102,14 @@ impl AiRegistry {
             pinned: offer.differs_from.clone().unwrap_or_default(),
             offered: offer.given.clone(),
         };
-        self.0.imports.lock().await.withdrawn().map(change).collect()
+        self.0
+            .imports
+            .lock()
+            .await
+            .withdrawn()
+            .filter(|(_, offer)| self.tool(offer.tool.name()).is_none())
+            .map(change)
+            .collect()
     }
 
     pub(crate) async fn accept(&self, pattern: &str, operator: &Operator) -> Result<Accepted, Error> {
@@ -110,7 +117,7 @@ impl AiRegistry {
         let mut accepted = Vec::new();
         for change in changes.iter().filter(|change| switch::matches(pattern, &change.name)) {
             self.0.store.repin(change.name.clone(), change.offered.clone(), operator.to_string()).await?;
-            accepted.push(change.name.clone());
+            accepted.push(change.clone());
         }
         if accepted.is_empty() {
             let unchanged = || {

@@ -13,6 +13,7 @@ use tokio_util::task::TaskTracker;
 use crate::audit_file::Mirror;
 use crate::envelope::{self, Cache};
 use crate::import::Imports;
+use crate::search::Index;
 use crate::store::{Rate, Store};
 use crate::switch::{self, Switch, Switchboard};
 use crate::tool::Pins;
@@ -42,6 +43,7 @@ pub(crate) struct Inner {
     pub(crate) mirror: tokio::sync::Mutex<Mirror>,
     /// Never changed, only replaced: a call keeps the tool that it started with.
     catalog: ArcSwap<BTreeMap<String, Arc<Tool>>>,
+    pub(crate) index: ArcSwap<Index>,
     host: Mutex<Host>,
     pub(crate) imports: tokio::sync::Mutex<Imports>,
 }
@@ -80,6 +82,7 @@ impl AiRegistry {
             mirror: tokio::sync::Mutex::default(),
             catalog: ArcSwap::default(),
             imports: Default::default(),
+            index: ArcSwap::default(),
             host: Mutex::new(Host {
                 awaited: HashMap::new(),
                 sources: HashMap::new(),
@@ -130,7 +133,9 @@ impl AiRegistry {
             host.sources.insert(tool.name().to_owned(), source.to_owned());
             catalog.insert(tool.name().to_owned(), tool);
         }
+        let index = Index::new(catalog.values());
         self.0.catalog.store(Arc::new(catalog));
+        self.0.index.store(Arc::new(index));
         self.0.cache.clear();
         self.0.switchboard.changed.send_replace(());
     }

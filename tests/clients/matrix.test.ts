@@ -6,7 +6,12 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type TestContext, test } from "node:test";
-import { type CallToolResult, Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import {
+  type CallToolResult,
+  Client,
+  StreamableHTTPClientTransport,
+  type Tool,
+} from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
 const BINARY = process.env.CAMELEER ?? join(import.meta.dirname, "../../target/debug/cameleer");
@@ -80,6 +85,27 @@ for (const transport of ["http", "stdio"]) {
       cameleer("tool", "disable", "weather");
       await changed;
       assert.deepEqual(await names(client), ["subscribe"]);
+    });
+
+    test(`${transport}, ${mode}: it searches, and calls what it found`, { timeout: 60_000 }, async (t) => {
+      const { client, cameleer } = await connect(t, transport, mode, [
+        "--prop",
+        "camel.server.mcp-discovery=true",
+      ]);
+      assert.deepEqual(await names(client), ["call_tool", "search_tools"]);
+      const searched = await client.callTool({ name: "search_tools", arguments: { query: "forecasts" } });
+      const [found] = (searched.structuredContent as { tools: Tool[] }).tools;
+      const [parameter] = Object.keys(found.inputSchema.properties ?? {});
+      const call = { name: "call_tool", arguments: { name: found.name, arguments: { [parameter]: "Oslo" } } };
+      assert.equal(text(await client.callTool(call)), "Oslo: 21 degrees");
+
+      // The list is not read again.
+      cameleer("tool", "disable", "weather");
+      assert.equal((await client.callTool(call)).isError, true);
+      assert.equal(
+        text(await client.callTool({ name: "call_tool", arguments: { name: "subscribe" } })),
+        "Joined news",
+      );
     });
   }
 }

@@ -66,3 +66,18 @@ async def test_it_lists_calls_answers_and_sees_a_switch(
                 cameleer.run("tool", "disable", "weather")
                 await anext(aiter(changes))
         assert [tool.name for tool in (await client.list_tools()).tools] == ["subscribe"]
+
+
+async def test_it_searches_and_calls_what_it_found(cameleer: Cameleer, transport: str, mode: str) -> None:
+    async with connect(cameleer, transport, mode, "--prop", "camel.server.mcp-discovery=true") as client:
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["call_tool", "search_tools"]
+        found = (await client.call_tool("search_tools", {"query": "forecasts"})).structured_content["tools"][
+            0
+        ]
+        call = {"name": found["name"], "arguments": dict.fromkeys(found["inputSchema"]["properties"], "Oslo")}
+        assert text(await client.call_tool("call_tool", call)) == "Oslo: 21 degrees"
+
+        # The list is not read again.
+        cameleer.run("tool", "disable", "weather")
+        assert (await client.call_tool("call_tool", call)).is_error
+        assert text(await client.call_tool("call_tool", {"name": "subscribe"})) == "Joined news"

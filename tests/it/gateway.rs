@@ -21,6 +21,15 @@ fn upstream(tools: Value) -> (Backend, Arc<Mutex<Value>>) {
             (Some("tools/call"), Some("garbage")) => {
                 return Reply::With(200, "content-type: application/json\r\n", "<html>".into());
             }
+            (Some("tools/call"), Some("bridged")) => {
+                return Reply::json(
+                    &json!({"jsonrpc": "2.0", "id": message["id"], "error": {"code": -32000, "message": "Connection closed"}}),
+                );
+            }
+            (Some("tools/call"), Some("slow")) => {
+                crate::harness::pause(std::time::Duration::from_millis(1500));
+                json!({"content": [{"type": "text", "text": "late"}]})
+            }
             (Some("tools/call"), what) => {
                 json!({"content": [{"type": "text", "text": "as it said"}], "isError": what == Some("refuse")})
             }
@@ -56,7 +65,7 @@ fn hints_follow_mcps_defaults_and_options_override_them() {
     ];
     let (backend, _) = upstream(tools.map(|(name, hints)| offer(name, hints)).into());
     let mut world = World::new();
-    world.write("up.properties", format!("camel.ai.mcp.up.url={}\ncamel.ai.mcp.up.exclude=hid*\ncamel.ai.mcp.up.tools.up_trusted.approval=never\n", backend.url));
+    world.write("up.properties", format!("camel.ai.mcp.up.url={}\ncamel.ai.mcp.up.exclude=hid*\ncamel.ai.mcp.up.tools.up_trusted.approval=never\ncamel.ai.mcp.up.tools.*.approval=auto\n", backend.url));
     world.variables.push(("CAMEL_AI_MCP_UP_BEARER_TOKEN".into(), "theirs".into()));
     let flags =
         "up.properties --mcp --prop camel.server.mcp-auth=api-key --prop camel.server.mcp-api-keys=bot=ours";
@@ -91,7 +100,7 @@ fn a_lost_answer_is_an_unknown_outcome_and_never_sent_again() {
     let (backend, _) = upstream(json!([offer("write", json!({"destructiveHint": false}))]));
     let world = World::new();
     world.start(&format!("--prop camel.ai.mcp.up.url={} --prop camel.ai.mcp.up.timeout=1s", backend.url));
-    for how in ["drop", "garbage"] {
+    for how in ["drop", "garbage", "bridged"] {
         world.call("up_write", json!({"do": how}));
         until("it waits for a person", || {
             world
@@ -101,7 +110,11 @@ fn a_lost_answer_is_an_unknown_outcome_and_never_sent_again() {
         });
         world.park("up_write", json!({"do": how}));
     }
-    assert_eq!((calls(&backend), world.text("up_write", json!({}))), (2, "as it said".into()));
+    assert_eq!((calls(&backend), world.text("up_write", json!({}))), (3, "as it said".into()));
+    until("a retry after a timeout gets the first call's answer", || {
+        world.call("up_write", json!({"do": "slow"}))["text"] == "late"
+    });
+    assert_eq!(calls(&backend), 5);
 }
 
 #[test]
@@ -174,4 +187,19 @@ fn a_clients_file_is_imported_and_its_processes_are_restarted_and_ended() {
     until("its children end with it", || {
         !is_running(&world.read("grandchild")) && world.json("ps")["integrations"] == json!([])
     });
+}
+
+#[test]
+fn a_server_that_answers_late_is_not_published_under_a_misspelt_guard() {
+    let world = World::new();
+    world.write("notes.yaml", tool("wipe", "destructiveHint: false", ""));
+    let server = "camel.ai.mcp.up.command=sh -c 'until test -e go; do sleep 0.05; done; exec cameleer run notes.yaml --mcp-stdio'";
+    world.write(
+        "gate.properties",
+        format!("{server}\ncamel.ai.mcp.up.startTimeout=1\ncamel.ai.mcp.up.tools.wpie.approval=always"),
+    );
+    let gateway = world.start("gate.properties --mcp");
+    world.write("go", "");
+    until("the fault is logged", || gateway.log().contains("did you mean `wipe`?"));
+    assert!(Mcp::at(&gateway.url).tool_names().is_empty());
 }

@@ -10,6 +10,7 @@ mod bad_days;
 mod configuration;
 mod console;
 mod crash;
+mod discovery;
 mod durability;
 mod envelope;
 mod faults;

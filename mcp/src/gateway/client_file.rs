@@ -47,14 +47,13 @@ pub(super) fn read(path: &Path) -> Result<Vec<(String, Vec<Setting>)>, Fault> {
             .lines()
             .position(|line| line.contains(&format!("\"{name}\"")))
             .map_or(0, |index| index + 1));
-        if entry["disabled"] == true || entry["enabled"] == false {
-            continue;
-        }
-        if entry["type"] == "sse" {
+        let is_off = entry["disabled"] == true
+            || entry["enabled"] == false
+            || entry["includeTools"] == Value::Array(Vec::new());
+        if entry["type"] == "sse" && !is_off {
             tracing::warn!(
                 "{origin}: skipping `{name}`: the HTTP+SSE transport is not supported; use the server's Streamable HTTP address"
             );
-            continue;
         }
         let fields = entry.as_object().ok_or_else(|| origin.fault(format!("`{name}` is not an object")))?;
         let setting = |key: &str, value: String| Setting { key: key.into(), value, origin: origin.clone() };
@@ -63,6 +62,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<(String, Vec<Setting>)>, Fault> {
         };
         let mut settings =
             Vec::from_iter(fields.contains_key("command").then(|| setting("cwd", workspace.into())));
+        settings.extend((is_off || entry["type"] == "sse").then(|| setting("enabled", "false".into())));
         for (key, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
             match (KEYS.iter().find(|(_, theirs)| theirs.contains(&key.as_str())), value) {
                 (Some((ours, _)), Value::Object(pairs)) => settings.extend(

@@ -54,7 +54,12 @@ impl GatewayConfig {
             }
         }
         for (rest, setting) in options.take_prefixed("camel.ai.mcp.") {
-            let Some((name, key)) = rest.split_once('.').or(rest.split_once('_')) else {
+            // In a variable, a name may hold `_` too.
+            let known = rest
+                .match_indices('_')
+                .map(|(at, _)| (&rest[..at], &rest[at + 1..]))
+                .rfind(|(name, _)| named.keys().any(|known| squash(known) == squash(name)));
+            let Some((name, key)) = rest.split_once('.').or(known).or(rest.split_once('_')) else {
                 options.faults().push(setting.fault("expected camel.ai.mcp.NAME.OPTION"));
                 continue;
             };
@@ -63,6 +68,10 @@ impl GatewayConfig {
                 spelt.unwrap_or_else(|| if rest.contains('.') { name.into() } else { name.to_lowercase() });
             named.entry(name).or_default().push(Setting { key: key.into(), ..setting });
         }
+        named.retain(|_, settings| {
+            let switch = settings.extract_if(.., |setting| squash(&setting.key) == "enabled").last();
+            switch.and_then(|switch| options.faults().keep(switch.flag())).unwrap_or(true)
+        });
         let (rules, faults): (Rules, _) = (Arc::new(rules), options.faults());
         let mut servers: Vec<_> = named
             .into_iter()
@@ -98,7 +107,14 @@ impl Server {
             let (tool, key) = rest.rsplit_once('.').unwrap_or((&rest, ""));
             (Some(tool.to_owned()), Setting { key: key.into(), ..setting })
         });
-        let for_one: Vec<_> = for_one.collect();
+        let mut for_one: Vec<_> = for_one.collect();
+        // The later counts, and a name is meant more than a pattern.
+        for_one.sort_by_key(|(tool, _)| !tool.iter().any(|tool| tool.contains(['*', '?'])));
+        for (_, setting) in for_one.extract_if(.., |(_, setting)| setting.key.is_empty()) {
+            options
+                .faults()
+                .push(setting.origin.fault("expected tools.TOOL.OPTION, which only a property can spell"));
+        }
         let server = Self {
             prefix: options
                 .take("toolPrefix")
@@ -152,7 +168,10 @@ impl Address {
 
     fn command(command: &Setting, options: &mut Options) -> Result<Self, Fault> {
         let (given, variables, folder) =
-            (options.filled("args"), last_of_each(options.take_prefixed("env.")), options.path("cwd"));
+            (options.filled("args"), last_of_each(options.take_prefixed("env.")), options.filled("cwd"));
+        let folder = folder
+            .map(|it| client_file::filled(&it).map(|path| it.origin.resolve(path.trim())))
+            .transpose()?;
         let absolute = |path: PathBuf| std::path::absolute(Path::new(".").join(&path)).unwrap_or(path);
         let words = |setting: &Setting| {
             let text = client_file::filled(setting)?;

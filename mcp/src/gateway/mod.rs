@@ -41,12 +41,12 @@ impl Gateway {
             upstreams.iter().zip(join_all(upstreams.iter().map(|upstream| upstream.first_link())).await)
         {
             match link {
-                Link::Up(_, offered) => drop(faults.keep(upstream.server.check_names(&offered))),
+                Link::Misnamed(misnamed) => drop(faults.keep(Err::<(), _>(misnamed))),
                 Link::Connecting => tracing::warn!(
                     "the MCP server `{}` has not answered yet; its tools follow when it does",
                     upstream.server.name
                 ),
-                Link::Down(_) => {}
+                Link::Up(..) | Link::Down(_) => {}
             }
         }
         faults.or(gateway)

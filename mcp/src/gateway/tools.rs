@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use cameleer_runtime_agent::{
-    AiRegistry, Arguments, CallContext, Faults, Imported, Options, Setting, StoreError, Tool, ToolError,
-    ToolHandler, ToolOutput, squash,
+    AiRegistry, Arguments, CallContext, Faults, Imported, Options, Origin, Setting, StoreError, Tool,
+    ToolError, ToolHandler, ToolOutput, squash,
 };
 use rmcp::model::Tool as Offered;
 use serde_json::{Value, json};
@@ -37,10 +37,16 @@ impl Upstream {
                 .as_object_mut()
                 .into_iter()
                 .for_each(|fields| fields.retain(|key, _| PINNED.contains(&key.as_str())));
+            // Another server with the same tool is not the same tool.
+            given["server"] = server.name.as_str().into();
             match server.tool(tool, Some(Arc::clone(self)), &self.rules) {
                 Ok(tool) => tools.push(Imported { tool, given }),
                 Err(faults) => {
-                    tracing::warn!("skipping a tool of the MCP server `{}`: {faults}", server.name)
+                    tracing::warn!(
+                        "skipping the tool `{}` of the MCP server `{}`: {faults}",
+                        tool.name,
+                        server.name
+                    )
                 }
             }
         }
@@ -79,7 +85,13 @@ impl Server {
             .filter(|(name, _)| name.as_ref().is_none_or(|name| self.names(name, offered)));
         let (tags, ours): (Vec<_>, Vec<_>) =
             ours.map(|(_, setting)| setting.clone()).partition(|setting| setting.key == "tags");
-        let given = json!(offered);
+        let mut given = json!(offered);
+        // A schema that names no argument takes any, and dropping them all would run another call than was asked for.
+        if let Some(schema) = given["inputSchema"].as_object_mut().filter(|schema| {
+            schema.keys().all(|key| ["type", "$schema", "title", "description"].contains(&key.as_str()))
+        }) {
+            schema.insert("additionalProperties".into(), true.into());
+        }
         let hint = |name: &str| {
             let overridden = ours.iter().rfind(|setting| squash(&setting.key) == squash(name));
             overridden.map_or(given["annotations"][name].as_bool(), |setting| setting.flag().ok())
@@ -141,6 +153,8 @@ impl Server {
             .iter()
             .chain(&self.exclude)
             .flat_map(|list| list.items().into_iter().map(move |name| (name, list)));
+        // A client's file keeps the names of tools that are long gone.
+        let listed = listed.filter(|(_, list)| !matches!(&list.origin, Origin::File(file, _) if file.extension().is_none_or(|it| it != "properties")));
         let named = self.options.iter().filter_map(|(name, setting)| Some((name.clone()?, setting)));
         let known: Vec<_> =
             offered.iter().flat_map(|tool| [self.name_of(tool), tool.name.to_string()]).collect();
@@ -167,7 +181,13 @@ impl ToolHandler for Forward {
         let content: Vec<_> = result.content.iter().map(|block| json!(block)).collect();
         let text = content.iter().filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n");
         if result.is_error == Some(true) {
-            return Err(ToolError::Refused(text));
+            let other = || {
+                result
+                    .structured_content
+                    .as_ref()
+                    .map_or("The tool failed, and gave no text.".into(), Value::to_string)
+            };
+            return Err(ToolError::Refused(if text.is_empty() { other() } else { text }));
         }
         context.wrote();
         Ok(match result.structured_content {

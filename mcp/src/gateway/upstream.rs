@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cameleer_runtime_agent::{AiRegistry, Arguments, CallContext, ToolError};
-use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, ServerNotification, Tool};
+use cameleer_runtime_agent::{AiRegistry, Arguments, CallContext, Faults, ToolError};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ErrorCode, ServerNotification, Tool,
+};
 use rmcp::transport::streamable_http_client::StreamableHttpError;
 use rmcp::{Peer, RoleClient, ServiceError};
 use tokio::sync::{Notify, watch};
@@ -37,6 +39,8 @@ pub(super) enum Link {
     /// With the tools that it offers. Each call in flight holds the peer.
     Up(Arc<Peer<RoleClient>>, Arc<Vec<Tool>>),
     Down(String),
+    /// The configuration names tools that it does not have, so none is published.
+    Misnamed(Faults),
 }
 
 impl Upstream {
@@ -106,6 +110,20 @@ impl Upstream {
         let relist = async {
             loop {
                 match timeout(RELIST, peer.list_all_tools()).await {
+                    Ok(Ok(offered))
+                        if imported.is_none()
+                            && let Err(faults) = self.server.check_names(&offered) =>
+                    {
+                        if !matches!(
+                            self.link.send_replace(Link::Misnamed(faults.clone())),
+                            Link::Misnamed(_)
+                        ) {
+                            tracing::error!(
+                                "no tool of the MCP server `{}` is published: {faults}",
+                                self.server.name
+                            );
+                        }
+                    }
                     Ok(Ok(offered)) => {
                         if imported.as_deref() != Some(&offered) {
                             if let Err(error) = self.import(&offered, registry).await {
@@ -116,9 +134,13 @@ impl Upstream {
                         self.link
                             .send_replace(Link::Up(Arc::clone(&peer), imported.clone().unwrap_or_default()));
                     }
+                    // Closing the connection would cut off the calls that are in flight.
+                    Ok(Err(_)) | Err(_) if Arc::strong_count(&peer) > 2 => {
+                        sleep(Duration::from_millis(250)).await;
+                        continue;
+                    }
+                    Ok(Err(ServiceError::McpError(_))) if matches!(*self.link.borrow(), Link::Up(..)) => {}
                     Ok(Err(error)) => return self.server.address.describe(&error),
-                    // A server that does one thing at a time is not hung while a call runs.
-                    Err(_) if Arc::strong_count(&peer) > 2 => {}
                     Err(_) => return "it does not answer".into(),
                 }
                 let _ = timeout(RELIST, self.nudge.notified()).await;
@@ -183,7 +205,7 @@ impl Upstream {
                 Link::Up(peer, offered) if offered.contains(tool) => peer,
                 Link::Up(..) => return Err(ToolError::Failed(failed("has changed this tool"))),
                 Link::Down(why) => return Err(ToolError::Failed(failed(&format!("is down: {why}")))),
-                Link::Connecting => break,
+                Link::Connecting | Link::Misnamed(_) => break,
             };
             if context.is_cancelled() {
                 break;
@@ -201,7 +223,11 @@ impl Upstream {
                         "asks for input, which the gateway does not pass on",
                     )));
                 }
-                Err(ServiceError::McpError(error)) => {
+                Err(ServiceError::McpError(error)) if error.code == ErrorCode::INVALID_PARAMS => {
+                    return Err(ToolError::Refused(error.message.into()));
+                }
+                // Bridges and SDKs report a closed connection or a timeout further on with these codes.
+                Err(ServiceError::McpError(error)) if !(-32001..=-32000).contains(&error.code.0) => {
                     return Err(ToolError::Failed(failed(&format!("refused the call: {}", error.message))));
                 }
                 Err(error) if never_arrived(&error) => {}

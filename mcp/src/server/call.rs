@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cameleer_runtime_agent::{Caller, ToolCall, ToolResult};
+use cameleer_runtime_agent::{Caller, ToolCall, ToolResult, discovery};
 use rmcp::ErrorData;
 use rmcp::model::{CallToolRequestParams, CallToolResponse, ClientCapabilities, RequestMetaObject};
 use serde_json::Value;
@@ -42,8 +42,25 @@ impl Server {
         let (call_id, conversation) = (id("io.cameleer/toolCallId"), id("io.cameleer/conversationId"));
         call.caller =
             Caller { call_id, conversation, session: asker.session.clone(), ..asker.identity.caller() };
+        let answer = |result| Ok(wire::result(result, self.config.exposes_errors).into());
+        let is_wrapped = self.config.has_discovery && call.tool == discovery::CALL;
+        if self.config.has_discovery && call.tool == discovery::SEARCH {
+            return answer(discovery::search(&self.registry, &call.arguments, |tool| {
+                self.offers(tool, asker.identity)
+            }));
+        } else if is_wrapped {
+            (call.tool, call.arguments) = match discovery::unwrap(call.arguments) {
+                Ok(real) => real,
+                Err(problem) => return answer(ToolResult::error(problem)),
+            };
+        }
         if self.exposed(&call.tool).is_none() {
-            return Err(ErrorData::invalid_params(self.registry.refuse_unknown(call).await.text, None));
+            let refusal = self.registry.refuse_unknown(call).await;
+            return if is_wrapped {
+                answer(discovery::not_found())
+            } else {
+                Err(ErrorData::invalid_params(refusal.text, None))
+            };
         }
 
         let round = self.resume(&call, request.request_state, request.input_responses).await?;
@@ -52,10 +69,10 @@ impl Server {
         if let Some(capability) = line.missing_capability(&result) {
             return Err(capability);
         }
-        Ok(match line.open_question().filter(|_| result.needs_input) {
-            Some(question) => self.suspend(&call, question, line.answers(), result.handle)?.into(),
-            None => wire::result(result, self.config.exposes_errors).into(),
-        })
+        match line.open_question().filter(|_| result.needs_input) {
+            Some(question) => Ok(self.suspend(&call, question, line.answers(), result.handle)?.into()),
+            None => answer(if is_wrapped && result.is_unlisted { discovery::not_found() } else { result }),
+        }
     }
 
     async fn run(&self, call: &ToolCall, form: Option<(String, Value)>, line: &Arc<Line>) -> ToolResult {

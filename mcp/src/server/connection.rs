@@ -47,7 +47,7 @@ impl ServerHandler for Connection {
     }
 
     fn get_tool(&self, name: &str) -> Option<Tool> {
-        self.server.exposed(name).map(|tool| wire::tool(tool.definition()))
+        self.server.exposed(name).map(|tool| wire::tool(tool.definition().to_mcp()))
     }
 
     async fn list_tools(

@@ -44,6 +44,7 @@ impl Control {
             Command::List => json(show::list(registry).await?),
             Command::Approvals => json(show::approvals(registry).await?),
             Command::Show(name) => json(show::one(registry, &name).await?),
+            Command::Search { query, limit } => json(show::search(registry, &query, limit)),
             Command::Disable(switch) => json(registry.disable_as(switch, operator).await?),
             Command::Enable(switch) => json(registry.enable_as(switch, operator).await?),
             Command::Approve(decide) => json(CallReply::from(registry.approve_as(decide, operator).await?)),

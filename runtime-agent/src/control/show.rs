@@ -1,9 +1,9 @@
-//! The commands that only look: `list`, `approvals` and `show`.
+//! The commands that only look: `list`, `search`, `approvals` and `show`.
 
 use std::sync::atomic::Ordering;
 
 use cameleer_control_proto::reply::{
-    ApprovalRow, Approvals, Shown, ToolDetail, ToolList, ToolRow, ToolStatus,
+    ApprovalRow, Approvals, Found, Shown, ToolDetail, ToolList, ToolRow, ToolStatus,
 };
 
 use crate::store::{Intent, Lookup, Parked};
@@ -18,6 +18,15 @@ pub(super) async fn list(registry: &AiRegistry) -> Result<ToolList, Error> {
         pending_approvals,
         withdrawn: registry.changes_to_accept().await.into_iter().map(|change| change.name).collect(),
     })
+}
+
+pub(super) fn search(registry: &AiRegistry, query: &str, limit: usize) -> Found {
+    let is_on = |tool: &Tool| {
+        registry.0.switchboard.holding(tool.name(), None, registry.0.config.clock.now()).is_none()
+    };
+    Found {
+        tools: registry.search(query, limit, is_on).iter().map(|tool| tool_row(registry, tool)).collect(),
+    }
 }
 
 pub(super) async fn approvals(registry: &AiRegistry) -> Result<Approvals, Error> {

@@ -12,7 +12,7 @@ use crate::{AiRegistry, Tool, ToolCall};
 /// `allowedRoles`, then `authorizationPolicy`.
 pub(super) async fn check_caller(registry: &AiRegistry, tool: &Tool, call: &ToolCall) -> Result<(), Refusal> {
     if !tool.admits_roles(&call.caller.roles) {
-        return Err(Refusal::Caller("the caller lacks a role that it requires".into()));
+        return Err(Refusal::Roles);
     }
     let Some(setting) = &tool.guards.policy else { return Ok(()) };
     let undecided = || Refusal::Caller("its authorization policy gave no answer".into());

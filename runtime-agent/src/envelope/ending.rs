@@ -106,7 +106,7 @@ pub(super) fn timed_out(intent: &Intent) -> Ending {
     let limit = humantime::format_duration(intent.terms.timeout.unwrap_or_default());
     let next = match (intent.terms.writes, intent.terms.keys) {
         (false, _) => "",
-        (true, Keys::Always) => {
+        (true, Keys::Always | Keys::WhileParked) => {
             " Its last step may still take effect. Make the same call again to learn the outcome; it will not run twice."
         }
         (true, _) => " Its last step may still take effect.",

@@ -13,7 +13,8 @@ use crate::{Status, StoreError, ToolResult};
 pub(super) enum Refusal {
     UnknownTool,
     Disabled(Box<Switch>),
-    /// A policy or the roles refused the caller, for this reason.
+    Roles,
+    /// A policy refused the caller, for this reason.
     Caller(String),
     /// The text for the model.
     Invalid(String),
@@ -41,7 +42,13 @@ impl From<StoreError> for Refusal {
 
 impl Refusal {
     pub(super) fn answer(self, tool: &str) -> Answer {
+        let is_unlisted = matches!(self, Self::UnknownTool | Self::Disabled(_) | Self::Roles);
         let (decision, text, note) = match self {
+            Self::Roles => (
+                Decision::Denied,
+                format!("Not authorized to call {tool}: the caller lacks a role that it requires"),
+                Some("a role is lacking".into()),
+            ),
             Self::UnknownTool => {
                 (Decision::Invalid, ToolResult::unknown_tool(tool).text, Some("no such tool".into()))
             }
@@ -101,6 +108,9 @@ impl Refusal {
             }
         };
         let status = if decision == Decision::Denied { Status::Denied } else { Status::Error };
-        Answer::new(ToolResult::new(status, text), Entry { decision, note, ..Entry::default() })
+        Answer::new(
+            ToolResult { is_unlisted, ..ToolResult::new(status, text) },
+            Entry { decision, note, ..Entry::default() },
+        )
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::{Answer, Pass, Responder, approval, compensate, ending};
 use crate::client::Line;
-use crate::store::{Claim, Ending, Finished, Intent};
+use crate::store::{Claim, Ending, Finished, Intent, Keys};
 use crate::{AiRegistry, CallContext, Tool, ToolError, ToolOutput, ToolResult};
 
 /// How long to wait before trying again to record an ending.
@@ -75,13 +75,18 @@ pub(super) async fn claimed(
             pass.report(false);
             let ending = Ending { duration: Some(started.elapsed()), ..ending::timed_out(intent) };
             let record = ending.entry(claim.entry());
+            if intent.terms.keys == Keys::WhileParked && intent.terms.writes {
+                // If this fails, so does every repeat: the store cannot be written.
+                let _ = registry.0.store.outlast(&claim).await;
+            }
             answer(&mut responder, Answer::new(ending.result, record)).await;
             work.await
         }
     };
     let mut ending = ending::conclude(registry, tool, intent, &context, joined, &mut pass);
     ending.duration = Some(started.elapsed());
-    if context.is_cancelled() {
+    ending.is_late = context.is_cancelled();
+    if ending.is_late {
         ending.note.get_or_insert_with(|| "it ended after its timeout".into());
     }
     let ending = Arc::new(ending);

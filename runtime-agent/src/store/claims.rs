@@ -62,6 +62,8 @@ pub(crate) struct Ending {
     pub(crate) result: ToolResult,
     /// It had an effect, so a repeat must get this result even if that is a refusal.
     pub(crate) had_effect: bool,
+    /// It came after its caller was told of a timeout.
+    pub(crate) is_late: bool,
     pub(crate) result_digest: Option<String>,
     /// The result before redaction, if that differs and an undo step will need it.
     pub(crate) unredacted: Option<String>,
@@ -79,6 +81,7 @@ impl Ending {
             outcome,
             result,
             had_effect: outcome == Outcome::Completed,
+            is_late: false,
             result_digest,
             unredacted,
             duration,
@@ -164,6 +167,16 @@ impl Store {
             _ => Ok(Finished::Lost),
         };
         self.writer.run(Need::Sync, finish).await
+    }
+
+    /// Lets repeats find a running call whose caller has stopped waiting, and so cannot know its outcome.
+    pub(crate) async fn outlast(&self, claim: &Claim) -> Result<()> {
+        let (id, intent) = (claim.id, Arc::clone(&claim.intent));
+        self.writer
+            .run(Need::Commit, move |tx| {
+                [&intent.key].into_iter().chain(&intent.reconnect_key).try_for_each(|key| tx.add_key(key, id))
+            })
+            .await
     }
 
     /// Notes that the caller has its answer, so that the same call from another session is a new one.
@@ -334,7 +347,9 @@ pub(super) fn end(tx: &mut Tx<'_>, claim: &Claim, ending: &Ending) -> Result<Fin
             claim.approved.as_ref().is_some_and(|approved| approved.again) && intent.undoes.is_none();
         let is_kept = (ending.had_effect || ran_before) && intent.terms.keys == Keys::Always;
         // Whoever asked for an approved call was not there when it ran, and must still learn how it ended.
-        if is_kept || (!claim.caller_is_there() && intent.undoes.is_none()) {
+        let is_unheard =
+            !claim.caller_is_there() || (ending.is_late && ending.had_effect && intent.terms.parks_unknown());
+        if is_kept || (is_unheard && intent.undoes.is_none()) {
             let (result, owner) = (ending.result.clone(), tx.owner.to_owned());
             let until = tx.now + intent.terms.window;
             tx.set_state(id, intent, &State::Ended { result, once: !is_kept, owner, at: tx.now, until })?;

@@ -102,6 +102,27 @@ impl Definition {
         self.declared.names()
     }
 
+    /// The tool object of MCP.
+    pub fn to_mcp(&self) -> Value {
+        let Hints { read_only, destructive, idempotent, open_world } = self.hints;
+        let hints = [
+            ("readOnlyHint", read_only),
+            ("destructiveHint", destructive),
+            ("idempotentHint", idempotent),
+            ("openWorldHint", open_world),
+        ];
+        let hints: Value = hints.into_iter().filter_map(|(name, hint)| Some((name, hint?))).collect();
+        let fields = [
+            ("name", Some(self.name.as_str().into())),
+            ("title", self.title.as_deref().map(Value::from)),
+            ("description", Some(self.description.as_str().into())),
+            ("inputSchema", Some(self.input_schema().clone())),
+            ("outputSchema", self.output_schema().cloned()),
+            ("annotations", Some(hints).filter(|hints| *hints != json!({}))),
+        ];
+        fields.into_iter().filter_map(|(name, field)| Some((name, field?))).collect()
+    }
+
     /// What a parked call remembers of it.
     pub(crate) fn fingerprint(&self) -> String {
         format!("{} (version {})", &self.hash[..32], self.version)

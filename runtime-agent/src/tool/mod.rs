@@ -8,8 +8,8 @@ mod parameters;
 mod pin;
 mod schema;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 
@@ -20,6 +20,7 @@ pub(crate) use self::guards::{ApprovalRule, Guards, Idempotency, NamedRule};
 pub(crate) use self::pin::Pins;
 pub(crate) use self::schema::Schema;
 use crate::envelope::Breaker;
+use crate::search::Document;
 use crate::{
     Arguments, CallContext, Faults, Options, Origin, RuleCompiler, Setting, ToolError, ToolHandler,
     ToolOutput,
@@ -34,6 +35,7 @@ pub struct Tool {
     pub(crate) origin: Origin,
     /// How many of its calls run without a claim, which the store does not know of.
     pub(crate) reading: AtomicU64,
+    pub(crate) document: OnceLock<Document>,
 }
 
 impl Tool {
@@ -54,7 +56,15 @@ impl Tool {
         let guards = Guards::read(&definition.hints, &mut options, rules);
         options.finish("tool option")?;
         let breaker = Breaker::new(guards.breaker.clone());
-        Ok(Self { definition, guards, breaker, handler, origin: origin.clone(), reading: AtomicU64::new(0) })
+        Ok(Self {
+            definition,
+            guards,
+            breaker,
+            handler,
+            origin: origin.clone(),
+            reading: AtomicU64::new(0),
+            document: OnceLock::new(),
+        })
     }
 
     /// Its name.

@@ -77,6 +77,7 @@ impl Run {
         let mut agent = Agent::open(config).await.map_err(not_started)?;
         let mut routes = routes.start(agent.registry()).await.map_err(exit::invalid)?;
         let gateway = Gateway::start(gateway, agent.registry()).await.map_err(exit::invalid)?;
+        mcp.check(agent.registry().tools().iter().map(|tool| &**tool)).map_err(exit::invalid)?;
         if serves_http || (self.dev && mcp.transport == Some(Transport::Http)) {
             agent.mount(routes.router());
         }

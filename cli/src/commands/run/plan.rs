@@ -142,6 +142,7 @@ impl Plan {
         if let Some(routes) = &routes {
             faults.keep(routes.check_called_tools(|name| gateway.may_publish(name)));
             gateway.endpoints().for_each(|uri| _ = faults.keep(routes.check_endpoint(uri)));
+            faults.keep(mcp.check(routes.tools()));
             faults.keep(check_tools(routes.tools(), |_| false, |_| false));
             faults.keep(config.check_disabled_tools(
                 &routes.tools().iter().map(|tool| tool.name()).collect::<Vec<_>>(),

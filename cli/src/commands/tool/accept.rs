@@ -23,7 +23,11 @@ impl Accept {
     pub(super) async fn run(self, output: Output) -> Result {
         let done: Accepted = self.target.one().await?.send(&Command::Accept(self.tool)).await?;
         output.report(&done, |done| {
-            done.accepted.iter().map(|tool| format!("tool {tool} accepted")).collect::<Vec<_>>().join("\n")
+            done.accepted
+                .iter()
+                .map(|tool| format!("{}tool {} accepted", super::show::difference(tool), tool.name))
+                .collect::<Vec<_>>()
+                .join("\n")
         })?;
         Ok(Exit::Done)
     }

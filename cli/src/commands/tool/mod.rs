@@ -7,6 +7,7 @@ mod deny;
 mod disable;
 mod enable;
 mod list;
+mod search;
 mod show;
 
 use cameleer_control_proto::reply::{CallReply, Status, SwitchResult, SwitchResults};
@@ -36,6 +37,7 @@ pub(crate) enum Command {
     Show(show::Show),
     Call(call::Call),
     Compensate(compensate::Compensate),
+    Search(search::Search),
     Accept(accept::Accept),
 }
 
@@ -51,6 +53,7 @@ impl Command {
             Self::Show(command) => command.run(output).await,
             Self::Call(command) => command.run(output).await,
             Self::Compensate(command) => command.run(output).await,
+            Self::Search(command) => command.run(output).await,
             Self::Accept(command) => command.run(output).await,
         }
     }

@@ -23,7 +23,7 @@ impl Show {
         match self.target.holding(&self.name).await?.send(&Command::Show(self.name)).await? {
             Shown::Tool(detail) => output.report(&*detail, tool)?,
             Shown::Approval(row) => output.report(&*row, call)?,
-            Shown::Change(change) => output.report(&*change, difference)?,
+            Shown::Change(change) => output.report(&*change, withdrawn)?,
         }
         Ok(Exit::Done)
     }
@@ -57,20 +57,24 @@ fn tool(detail: &ToolDetail) -> String {
     )
 }
 
-fn difference(change: &Change) -> String {
+pub(super) fn difference(change: &Change) -> String {
     let [pinned, offered] = [&change.pinned, &change.offered].map(|definition| {
         let mut sorted = definition.clone();
         sorted.sort_all_objects();
         text::pretty_json(&sorted) + "\n"
     });
-    let difference = similar::TextDiff::from_lines(&pinned, &offered)
+    similar::TextDiff::from_lines(&pinned, &offered)
         .unified_diff()
         .context_radius(5)
         .header("pinned", "offered")
-        .to_string();
+        .to_string()
+}
+
+fn withdrawn(change: &Change) -> String {
     format!(
-        "Tool {0} is withdrawn, because its server has changed it.\n\n{difference}\n`cameleer tool accept {0}` publishes it as it is now.",
-        change.name
+        "Tool {0} is withdrawn, because its server has changed it.\n\n{1}\n`cameleer tool accept {0}` publishes it.",
+        change.name,
+        difference(change)
     )
 }
 

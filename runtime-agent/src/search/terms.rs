@@ -1,0 +1,96 @@
+//! Cuts text into terms, the same way for tools and for queries.
+
+use std::sync::LazyLock;
+
+use rust_stemmers::{Algorithm, Stemmer};
+use unicode_normalization::UnicodeNormalization;
+
+/// English words that say little about a topic, in order.
+static COMMON: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    let mut words: Vec<_> = "a about after all also am an and any are as at be been before being but by can could d did do does for from \
+        had has have he her him his how i if in into is it its just ll m may me might my no not of off on or our out over please re s \
+        shall she should so some such t than that the their them then there these they this those to too up us ve very was we were \
+        what when where which while who whom whose why will with would you your"
+        .split_whitespace()
+        .collect();
+    words.sort_unstable();
+    words
+});
+
+pub(super) fn is_common(word: &str) -> bool {
+    COMMON.binary_search(&word).is_ok()
+}
+
+/// The form that a word's inflections share.
+pub(super) fn stem(word: &str) -> String {
+    if is_common(word) {
+        word.to_owned()
+    } else {
+        Stemmer::create(Algorithm::English).stem(word).into_owned()
+    }
+}
+
+/// Scripts that put no spaces between words.
+fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{e00}'..='\u{eff}' | '\u{3005}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' | '\u{20000}'..='\u{323af}')
+}
+
+/// The words of `text`, in lower case and without accents. Identifiers are split, and text without spaces gives each
+/// character and each pair.
+pub(super) fn words(text: &str, mut take: impl FnMut(&str)) {
+    let plain: Vec<char> = if text.is_ascii() {
+        text.chars().collect()
+    } else {
+        text.nfkd().filter(|c| !('\u{300}'..='\u{36f}').contains(c)).nfc().collect()
+    };
+    let mut word = String::new();
+    let mut give = |chars: &[char]| {
+        word.clear();
+        word.extend(chars.iter().flat_map(|c| c.to_lowercase()));
+        take(&word);
+    };
+    let kind = |c: &char| (is_unspaced(*c), c.is_alphanumeric());
+    for run in plain.chunk_by(|a, b| kind(a) == kind(b)) {
+        match kind(&run[0]) {
+            (true, _) => run.chunks(1).chain(run.windows(2)).for_each(&mut give),
+            (false, true) => {
+                let mut start = 0;
+                for end in (1..run.len()).filter(|at| starts_word(run, *at)) {
+                    give(&run[std::mem::replace(&mut start, end)..end]);
+                }
+                give(&run[start..]);
+                // Someone who types `github` means `GitHub`.
+                if start > 0 {
+                    give(run);
+                }
+            }
+            (false, false) => {}
+        }
+    }
+}
+
+/// `getHTTPStatus2` has the words `get`, `HTTP`, `Status` and `2`, and `URLs` is one.
+fn starts_word(run: &[char], at: usize) -> bool {
+    let (before, here) = (run[at - 1], run[at]);
+    let ends_acronym =
+        run.get(at + 1).is_some_and(|next| next.is_lowercase() && (*next != 's' || at + 2 < run.len()));
+    before.is_numeric() != here.is_numeric()
+        || (here.is_uppercase() && (before.is_lowercase() || ends_acronym))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn text_is_cut_into_words() {
+        for (text, expected) in [
+            ("getHTTPStatus2 list_URLs", "get http status 2 gethttpstatus2 list urls"),
+            ("Café, cafe\u{301} ＡＢ", "cafe cafe ab"),
+            ("查天气API", "查 天 气 查天 天气 api"),
+            ("날씨", "날 씨 날씨"),
+        ] {
+            let mut words = Vec::new();
+            super::words(text, |word| words.push(word.to_owned()));
+            assert_eq!(words.join(" "), expected);
+        }
+    }
+}
