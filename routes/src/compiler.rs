@@ -32,6 +32,8 @@ pub(crate) struct Compiler {
     pub(crate) wanted_tools: Vec<(String, Origin)>,
     /// The texts that hold a `${` only because a property does. In a password, that is no function.
     pub(crate) literals: HashSet<String>,
+    /// Each choice of tools that a model is given.
+    pub(crate) wanted_tags: Vec<Setting>,
     pub(crate) thrown: HashSet<String>,
     pub(crate) caught: Vec<Setting>,
 }
@@ -63,6 +65,7 @@ impl Compiler {
             wanted_directs,
             wanted_tools,
             literals: HashSet::new(),
+            wanted_tags: Vec::new(),
             thrown,
             caught,
         }
@@ -139,6 +142,19 @@ impl Compiler {
         {
             let fault = origin.fault(format!("no route consumes `direct:{name}`"));
             self.faults.push(fault.suggest(name, self.directs.keys().map(String::as_str)));
+        }
+        let tags = || self.tools.iter().flat_map(|tool| &tool.definition().tags).map(String::as_str);
+        for (tag, setting) in self
+            .wanted_tags
+            .iter()
+            .flat_map(|setting| setting.items().into_iter().map(move |tag| (tag, setting)))
+        {
+            if tag != "*" && !tag.starts_with("mcp") && !tags().any(|known| known == tag) {
+                tracing::warn!(
+                    "{}",
+                    setting.fault(format!("no route's tool has the tag `{tag}`")).suggest(&tag, tags())
+                );
+            }
         }
         for class in &self.caught {
             let name = exception::simple_name(&class.value);

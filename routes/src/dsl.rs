@@ -89,6 +89,11 @@ impl Steps {
         self.step("process", name.into())
     }
 
+    /// Lets a model work on the body.
+    pub fn agent(&mut self, agent: AgentDefinition) -> &mut Self {
+        self.step("agent", agent.0)
+    }
+
     /// Sets the body.
     pub fn set_body(&mut self, value: Expression) -> &mut Self {
         self.step("setBody", value.0)
@@ -153,5 +158,43 @@ impl Steps {
             "doTry",
             json!({"steps": list(steps), "doCatch": [{"exception": class, "steps": list(catch)}]}),
         )
+    }
+}
+
+/// The `agent` step.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct AgentDefinition(Value);
+
+impl AgentDefinition {
+    /// An agent on a model endpoint such as `openai:chat-completion?model=gpt-5.4-mini`.
+    pub fn new(model: &str) -> Self {
+        Self(json!({"model": model}))
+    }
+
+    /// Sets any key of the step, such as `("deadline", "60s")`.
+    pub fn option(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.0[name] = value.into();
+        self
+    }
+
+    /// Offers the tools with these comma-separated tags.
+    pub fn tools(self, tags: &str) -> Self {
+        self.option("tools", tags)
+    }
+
+    /// Sets the instructions.
+    pub fn system_message(self, text: &str) -> Self {
+        self.option("systemMessage", text)
+    }
+
+    /// With `memory`, keeps conversations in the store.
+    pub fn memory(self, memory: &str) -> Self {
+        self.option("memory", memory)
+    }
+
+    /// Limits the model calls for one message.
+    pub fn max_turns(self, turns: u32) -> Self {
+        self.option("maxTurns", turns)
     }
 }

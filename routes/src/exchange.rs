@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use cameleer_runtime_agent::{Arguments, CallContext, Caller, Operator};
+use cameleer_runtime_agent::{Arguments, CallContext, Caller, Operator, ToolResult};
 use serde_json::{Map, Value};
 
 use crate::headers::Source;
@@ -61,6 +61,16 @@ impl Exchange {
     pub fn with_header(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.headers.set(name, value);
         self
+    }
+
+    /// Makes a call's result the body, and says how the call ended in the `CamelAiTool*` headers.
+    pub fn take_result(&mut self, result: ToolResult) {
+        self.headers.report("CamelAiToolStatus", result.status.to_string());
+        self.headers.report("CamelAiToolIsError", result.is_error());
+        self.headers.report("CamelAiToolDuplicate", result.duplicate);
+        self.headers.report("CamelAiToolApprovalHandle", result.handle);
+        self.headers.report("CamelAiToolStructuredContent", result.structured);
+        self.body = result.text.into();
     }
 
     /// What a tool's route and its rules see of a call.

@@ -47,7 +47,9 @@ mod value;
 mod yaml;
 
 pub use context::{CamelContext, Compiled};
-pub use dsl::{Expression, RouteBuilder, Steps, constant, header, jsonpath, simple, tokenize};
+pub use dsl::{
+    AgentDefinition, Expression, RouteBuilder, Steps, constant, header, jsonpath, simple, tokenize,
+};
 pub use exception::Exception;
 pub use exchange::Exchange;
 pub use headers::Headers;

@@ -59,6 +59,8 @@ pub(crate) struct Limits {
     pub(crate) waiting_per_principal: u64,
     pub(crate) waiting: u64,
     pub(crate) stored_calls: u64,
+    pub(crate) conversations: u64,
+    pub(crate) conversation_window: Duration,
     pub(crate) result_size: usize,
     pub(crate) json_depth: usize,
     pub(crate) call_depth: usize,
@@ -162,6 +164,10 @@ impl Config {
                 waiting_per_principal: options.number("camel.ai.max-waiting-calls").unwrap_or(100),
                 waiting: options.number("camel.ai.max-waiting-calls-total").unwrap_or(100_000),
                 stored_calls: options.number("camel.ai.max-stored-calls").unwrap_or(10_000_000),
+                conversations: options.number("camel.ai.max-conversations").unwrap_or(1_000_000),
+                conversation_window: options
+                    .period("camel.ai.conversation-window")
+                    .unwrap_or(Duration::from_hours(30 * 24)),
                 result_size: options.size("camel.ai.max-result-size").unwrap_or(8 << 20),
                 // A stored call must parse again, and the JSON parser stops at 128 levels.
                 json_depth: options.number("camel.ai.max-json-depth").unwrap_or(64).min(100),

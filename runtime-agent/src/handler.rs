@@ -137,7 +137,16 @@ impl CallContext {
     ///
     /// The inner call has this call's principal and conversation, and never its approval. Unless it has an
     /// id of its own, it gets one from this call's key and `step`, so a second attempt does not repeat it.
-    pub async fn call(&self, step: &str, mut call: ToolCall) -> ToolResult {
+    pub async fn call(&self, step: &str, call: ToolCall) -> ToolResult {
+        self.call_inside(step, ToolCall { line: self.0.line.clone(), ..call }).await
+    }
+
+    /// Like [`call`](Self::call), for a call that has an id of its own and must not reach this call's client.
+    pub async fn call_unattended(&self, call: ToolCall) -> ToolResult {
+        self.call_inside("", call).await
+    }
+
+    async fn call_inside(&self, step: &str, mut call: ToolCall) -> ToolResult {
         let Running { registry, intent, .. } = &*self.0;
         let Caller { mut call_id, properties, variables, .. } = call.caller;
         // Two calls of a tool that may be repeated share a key without being the same call.
@@ -147,7 +156,7 @@ impl CallContext {
                 (Some(derive(&intent.key)), intent.reconnect_key.as_ref().map(derive));
         }
         call.caller = Caller { call_id, properties, variables, ..intent.caller.clone() };
-        (call.depth, call.line) = (intent.depth + 1, self.0.line.clone());
+        call.depth = intent.depth + 1;
         let writes = registry.tool(&call.tool).is_some_and(|tool| !tool.is_read_only());
         let result = registry.call(call).await;
         if writes && result.status == Status::Completed {

@@ -14,6 +14,7 @@ mod call;
 mod client;
 mod config;
 mod control;
+mod conversation;
 mod digest;
 mod envelope;
 mod fault;
@@ -39,6 +40,7 @@ pub use cameleer_control_proto::{Error, ErrorCode, audit};
 pub use client::{Client, Notice, Question, Unanswered};
 pub use config::{Config, Provenance, ServerConfig};
 pub use control::{Control, Operator, Tokens};
+pub use conversation::{Conversation, Fate};
 pub use fault::{Fault, Faults, Origin};
 pub use handler::{CallContext, ToolError, ToolHandler, ToolOutput};
 pub use import::Imported;
@@ -49,3 +51,8 @@ pub use search::discovery;
 pub use store::StoreError;
 pub use switch::may_start_with;
 pub use tool::{Definition, Hints, Tool, ToolBuilder, is_reserved_name};
+
+/// Our locks guard data that is whole between any two statements, so a panic elsewhere does not spoil it.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,7 +1,7 @@
 //! The registry: the published tools, and the one door that calls go through.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -304,7 +304,7 @@ impl AiRegistry {
     }
 
     fn host(&self) -> MutexGuard<'_, Host> {
-        self.0.host.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.0.host)
     }
 }
 

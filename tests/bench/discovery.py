@@ -81,9 +81,7 @@ def main(catalog_file: str, queries_file: str, scratch: Path) -> None:
     one, ten = (write_routes(catalog, copies, scratch / f"x{copies}.yaml") for copies in (1, 10))
 
     with serving(*CAMELEER_RUN, one, "--port") as server:
-        print(
-            f"{len(catalog):,} tools, {len(queries):,} queries; in one list {list_bytes(server):,} bytes"
-        )
+        print(f"{len(catalog):,} tools, {len(queries):,} queries; in one list {list_bytes(server):,} bytes")
     with serving(*CAMELEER_RUN, *DISCOVERY, one, "--port") as server:
         ours = search_all("Cameleer", server, queries, passes=10)
     with serving(sys.executable, str(HERE / "fastmcp_peer.py"), catalog_file) as server:

@@ -5,6 +5,7 @@ import os
 import subprocess
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,11 @@ class Cameleer:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.env = {"CAMELEER_HOME": str(folder / "home"), "PATH": os.environ["PATH"]}
+        self.env = {
+            "CAMELEER_HOME": str(folder / "home"),
+            "PATH": os.environ["PATH"],
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
 
     def run(self, *words: str) -> Any:
         done = subprocess.run(
@@ -40,21 +45,37 @@ def cameleer(tmp_path: Path) -> Iterator[Cameleer]:
     command.run("stop", "*", "--force")
 
 
+class Handler(BaseHTTPRequestHandler):
+    def answer(self, kind: str, body: str) -> None:
+        self.send_response(200)
+        self.send_header("content-type", kind)
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+
+@contextmanager
+def listening(handler: type[Handler]) -> Iterator[str]:
+    """Serves on loopback, at the address that it yields."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
 @pytest.fixture
 def backend() -> Iterator[tuple[str, list[str]]]:
     """A loopback HTTP server's address, and the paths that were posted to it."""
     paths: list[str] = []
 
-    class Handler(BaseHTTPRequestHandler):
+    class Payments(Handler):
         def do_POST(self) -> None:
             paths.append(self.path)
-            self.send_response(204)
-            self.end_headers()
+            self.answer("text/plain", "")
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", paths
-        server.shutdown()
+    with listening(Payments) as url:
+        yield url, paths
 
 
 @pytest.fixture

@@ -40,7 +40,7 @@ fn a_request_has_camels_method_and_only_the_headers_that_steps_set() {
     );
     let mut names: Vec<_> = requests[2].headers.keys().collect();
     names.sort();
-    assert_eq!(names, ["accept", "host", "user-agent", "x-key"]);
+    assert_eq!(names, ["accept", "accept-encoding", "host", "user-agent", "x-key"]);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 mod harness;
 
+mod agent;
 mod approvals;
 mod audit;
 mod bad_days;
@@ -20,8 +21,10 @@ mod manual;
 mod mcp_auth;
 mod mcp_questions;
 mod mcp_server;
+mod models;
 mod operate;
 mod postgres;
+mod route_tests;
 mod shop;
 mod steps;
 mod values;

@@ -8,6 +8,7 @@ mod log;
 mod ps;
 mod run;
 mod stop;
+mod test;
 mod tool;
 mod validate;
 
@@ -31,6 +32,7 @@ pub(crate) enum Command {
     Audit(audit::Command),
     Init(init::Init),
     Validate(validate::Validate),
+    Test(test::Test),
     Completions(completions::Completions),
 }
 
@@ -46,13 +48,14 @@ impl Command {
             Self::Audit(command) => command.run(output).await,
             Self::Init(command) => command.run(output),
             Self::Validate(command) => command.run(output),
+            Self::Test(command) => Box::pin(command.run(output)).await,
             Self::Completions(command) => command.run(),
         }
     }
 
     /// Whether it is worth a thread for each core.
     pub(crate) fn serves(&self) -> bool {
-        matches!(self, Self::Run(_))
+        matches!(self, Self::Run(_) | Self::Test(_))
     }
 
     /// Whether stdout carries a protocol, which not even an error may disturb.

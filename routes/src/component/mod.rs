@@ -7,6 +7,7 @@ mod file;
 mod http;
 mod log;
 mod mock;
+mod model;
 mod platform_http;
 mod sql;
 mod timer;
@@ -20,6 +21,7 @@ pub(crate) use self::file::poll as poll_file;
 pub(crate) use self::http::HttpClients;
 pub(crate) use self::log::LogLevel;
 pub(crate) use self::mock::Mocks;
+pub(crate) use self::model::agent_step;
 pub(crate) use self::platform_http::{Page, pages};
 pub(crate) use self::sql::Databases;
 pub(crate) use self::timer::Timer;
@@ -37,6 +39,7 @@ const COMPONENTS: &[Component] = &[
     http::COMPONENT,
     log::COMPONENT,
     mock::COMPONENT,
+    model::COMPONENT,
     platform_http::COMPONENT,
     sql::COMPONENT,
     timer::COMPONENT,
@@ -99,7 +102,7 @@ pub(crate) fn named(scheme: &str, origin: &Origin) -> Result<&'static Component,
         } else {
             "the URI has no scheme".into()
         });
-        let all = || COMPONENTS.iter().map(|component| component.schemes[0]);
+        let all = || COMPONENTS.iter().flat_map(|component| component.schemes).copied();
         fault
             .hint(format!("the components are {}", all().collect::<Vec<_>>().join(", ")))
             .suggest(scheme, all())

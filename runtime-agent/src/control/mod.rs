@@ -9,7 +9,7 @@ mod switches;
 use std::sync::Arc;
 
 use cameleer_control_proto::command::{Call, Request};
-use cameleer_control_proto::reply::{CallReply, Compensation, Console, Hello};
+use cameleer_control_proto::reply::{Approvals, CallReply, Compensation, Console, Hello};
 use cameleer_control_proto::{Command, PROTOCOL, VERSION, home, text};
 use serde::Serialize;
 use serde_json::Value;
@@ -42,7 +42,7 @@ impl Control {
         let store = &registry.0.store;
         Ok(match command {
             Command::List => json(show::list(registry).await?),
-            Command::Approvals => json(show::approvals(registry).await?),
+            Command::Approvals => json(Approvals { approvals: registry.waiting_calls().await? }),
             Command::Show(name) => json(show::one(registry, &name).await?),
             Command::Search { query, limit } => json(show::search(registry, &query, limit)),
             Command::Disable(switch) => json(registry.disable_as(switch, operator).await?),

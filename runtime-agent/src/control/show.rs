@@ -1,10 +1,8 @@
-//! The commands that only look: `list`, `search`, `approvals` and `show`.
+//! The commands that only look: `list`, `search` and `show`.
 
 use std::sync::atomic::Ordering;
 
-use cameleer_control_proto::reply::{
-    ApprovalRow, Approvals, Found, Shown, ToolDetail, ToolList, ToolRow, ToolStatus,
-};
+use cameleer_control_proto::reply::{ApprovalRow, Found, Shown, ToolDetail, ToolList, ToolRow, ToolStatus};
 
 use crate::store::{Intent, Lookup, Parked};
 use crate::switch::Switch;
@@ -27,11 +25,6 @@ pub(super) fn search(registry: &AiRegistry, query: &str, limit: usize) -> Found 
     Found {
         tools: registry.search(query, limit, is_on).iter().map(|tool| tool_row(registry, tool)).collect(),
     }
-}
-
-pub(super) async fn approvals(registry: &AiRegistry) -> Result<Approvals, Error> {
-    let waiting = registry.0.store.waiting().await?;
-    Ok(Approvals { approvals: waiting.into_iter().map(|parked| approval_row(registry, parked)).collect() })
 }
 
 pub(super) async fn one(registry: &AiRegistry, name: &str) -> Result<Shown, Error> {

@@ -71,7 +71,7 @@ pub(super) fn waiting(
     }
 }
 
-pub(super) fn denied(tool: &str, vote: &Vote, was_unknown: bool) -> ToolResult {
+pub(crate) fn denied(tool: &str, vote: &Vote, was_unknown: bool) -> ToolResult {
     let by = &vote.approver;
     let reason = vote.reason.as_ref().map(|reason| format!(" Reason: {reason}")).unwrap_or_default();
     let text = if was_unknown {

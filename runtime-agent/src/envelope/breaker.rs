@@ -1,6 +1,6 @@
 //! The circuit breaker: after enough failures in a row, calls are refused until one trial call succeeds.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -48,7 +48,7 @@ impl Breaker {
 
     pub(super) fn check(&self) -> Result<Pass, Refusal> {
         let Some(circuit) = &self.0 else { return Ok(Pass::default()) };
-        let mut state = circuit.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = crate::lock(&circuit.state);
         let is_trial = match *state {
             State::Closed { .. } => false,
             State::Open { until } if until <= Instant::now() => {
@@ -76,7 +76,7 @@ impl Pass {
 
     fn settle(&mut self, worked: Option<bool>) {
         let Some(circuit) = self.circuit.take() else { return };
-        let mut state = circuit.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = crate::lock(&circuit.state);
         let open = State::Open { until: Instant::now() + circuit.terms.delay };
         *state = match (*state, self.is_trial, worked) {
             (State::Closed { .. }, _, Some(true)) | (State::Trying, true, Some(true)) => {

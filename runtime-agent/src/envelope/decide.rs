@@ -89,6 +89,18 @@ impl AiRegistry {
         Ok(approval::denied(&approval.tool, &vote, approval.outcome_unknown))
     }
 
+    /// The calls that wait, oldest first.
+    pub async fn waiting_calls(&self) -> Result<Vec<ApprovalRow>, Error> {
+        Ok(self
+            .0
+            .store
+            .waiting()
+            .await?
+            .into_iter()
+            .map(|parked| crate::control::approval_row(self, parked))
+            .collect())
+    }
+
     /// The call that waits under exactly this handle.
     pub async fn waiting_call(&self, handle: &str) -> Result<ApprovalRow, Error> {
         match self.0.store.look_up(handle).await? {

@@ -125,18 +125,18 @@ pub(super) fn repeat(registry: &AiRegistry, intent: &Intent, earlier: Earlier) -
 }
 
 /// Paces the looks at a call that may be running in another process.
-pub(super) struct Patience {
+pub(crate) struct Patience {
     deadline: Option<Instant>,
     step: Duration,
 }
 
 impl Patience {
-    pub(super) fn new(limit: Option<Duration>) -> Self {
+    pub(crate) fn new(limit: Option<Duration>) -> Self {
         Self { deadline: limit.map(|limit| Instant::now() + limit), step: Duration::from_millis(2) }
     }
 
     /// Waits a little longer than the last time, or says that time is up.
-    pub(super) async fn pause(&mut self) -> bool {
+    pub(crate) async fn pause(&mut self) -> bool {
         if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
             return false;
         }

@@ -25,9 +25,11 @@ use std::sync::Arc;
 use tokio::sync::{SemaphorePermit, oneshot};
 
 use self::answer::{Answer, Responder};
+pub(crate) use self::approval::denied;
 use self::breaker::Pass;
 pub(crate) use self::breaker::{Breaker, BreakerTerms};
 pub(crate) use self::cache::Cache;
+pub(crate) use self::idempotency::Patience;
 pub(crate) use self::notice::send_notices;
 pub(crate) use self::redact::Redaction;
 use self::refusal::Refusal;

@@ -35,6 +35,15 @@ pub(crate) async fn send_notices(registry: AiRegistry) {
     }
 }
 
+impl AiRegistry {
+    /// Sends the notices that are due, for a host that does not [serve](crate::Agent::serve).
+    pub async fn deliver_notices(&self) {
+        for parked in self.0.store.take_notices(u32::MAX.into()).await.unwrap_or_default() {
+            let _ = send(self, parked).await;
+        }
+    }
+}
+
 async fn send(registry: &AiRegistry, Parked { approval, intent }: Parked) -> Result<(), StoreError> {
     let (handle, reason) = (&approval.handle, text::visible(&approval.reason));
     let body = format!(

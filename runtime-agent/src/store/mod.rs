@@ -7,6 +7,7 @@
 mod approvals;
 mod chain;
 mod claims;
+mod conversations;
 mod model;
 mod owner;
 mod pins;
@@ -17,14 +18,16 @@ mod switches;
 mod undo;
 mod writer;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use chrono::{DateTime, Utc};
 
 pub(crate) use self::approvals::{Lookup, Undecided};
 pub(crate) use self::claims::{Admitted, Earlier, Ending, Finished, Full, Wish};
+pub(crate) use self::conversations::Taken;
 pub(crate) use self::model::{Approval, Approved, Claim, Intent, Keys, Parked, Terms, Verdict, Vote};
 use self::owner::Owner;
 pub(crate) use self::rates::Rate;
@@ -43,6 +46,8 @@ pub(crate) struct Store {
     /// The database file, or nothing for a store in memory.
     path: Option<PathBuf>,
     pub(crate) is_new: bool,
+    /// The turns at conversations that this process has or waits for.
+    turns: Arc<Mutex<HashSet<String>>>,
 }
 
 /// Why the store could not do something. Nothing of the operation took effect, as far as it can tell.
@@ -109,7 +114,7 @@ impl Store {
                 Ok((key, true))
             })
             .await?;
-        Ok(Self { writer, owner, digests: Digests::new(key.as_bytes()), path, is_new })
+        Ok(Self { writer, owner, digests: Digests::new(key.as_bytes()), path, is_new, turns: Arc::default() })
     }
 
     pub(crate) fn digests(&self) -> &Digests {

@@ -21,6 +21,7 @@ pub(super) struct Summary {
     pub(super) undo_steps: u64,
     pub(super) waiting: u64,
     pub(super) rate_uses: u64,
+    pub(super) conversations: u64,
 }
 
 /// A call that has passed its checks: everything needed to run it, in any process and at any later time.

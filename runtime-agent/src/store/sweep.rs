@@ -62,6 +62,7 @@ fn is_due(tx: &Tx<'_>) -> Result<bool> {
         || !tx.expired_approvals(1)?.is_empty()
         || !tx.expired_calls(1)?.is_empty()
         || !tx.expired_undo_steps(1)?.is_empty()
+        || !tx.expired_conversations(1)?.is_empty()
         || !tx.expired_rate_uses(1)?.is_empty())
 }
 
@@ -75,5 +76,6 @@ fn sweep(tx: &mut Tx<'_>) -> Result<()> {
     }
     tx.expired_calls(CHUNK)?.into_iter().try_for_each(|id| tx.remove_call(id))?;
     tx.expired_undo_steps(CHUNK)?.into_iter().try_for_each(|id| tx.remove_undo_step(id))?;
+    tx.expired_conversations(CHUNK)?.iter().try_for_each(|key| tx.remove_conversation(key))?;
     tx.expired_rate_uses(CHUNK)?.into_iter().try_for_each(|id| tx.remove_rate_use(id))
 }

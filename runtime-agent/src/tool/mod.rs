@@ -82,6 +82,11 @@ impl Tool {
         self.definition.hints.read_only == Some(true)
     }
 
+    /// How long after its end a call of it is remembered.
+    pub fn idempotency_window(&self) -> std::time::Duration {
+        self.guards.idempotency_window
+    }
+
     /// Whether some or all of its calls wait for a person.
     pub fn may_need_approval(&self) -> bool {
         !matches!(self.guards.approval, ApprovalRule::Never)

@@ -2,6 +2,7 @@
 
 mod backend;
 mod client;
+pub(crate) mod model;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};

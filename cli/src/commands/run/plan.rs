@@ -47,6 +47,10 @@ fn ends_with(path: &Path, endings: &[&str]) -> bool {
 }
 
 impl Sources {
+    pub(crate) fn of(files: Vec<PathBuf>) -> Self {
+        Self { files, import: None, pairs: Vec::new(), properties: Vec::new(), profile: None }
+    }
+
     pub(super) fn route_files(&self) -> Vec<&Path> {
         let mut seen = std::collections::HashSet::new();
         let files =

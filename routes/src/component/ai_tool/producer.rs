@@ -72,15 +72,15 @@ impl Processor for Producer {
         let approver = exchange.headers.remove("CamelAiToolApprovedBy");
         exchange.headers.report("CamelAiToolApprovedBy", approver);
 
-        let ToolResult { status, duplicate, handle, structured, text, guarded_text, .. } = result;
         // A route's body may well reach a client, and the cause of a failure must not go with it.
-        let text = guarded_text.filter(|_| !matches!(exchange.door, Door::Host)).unwrap_or(text);
+        let text = result
+            .guarded_text
+            .clone()
+            .filter(|_| !matches!(exchange.door, Door::Host))
+            .unwrap_or(result.text.clone());
+        let (status, before) = (result.status, exchange.body.take());
+        exchange.take_result(ToolResult { text: text.clone(), ..result });
         let headers = &mut exchange.headers;
-        headers.report("CamelAiToolStatus", status.to_string());
-        headers.report("CamelAiToolIsError", status != Status::Completed);
-        headers.report("CamelAiToolDuplicate", duplicate);
-        headers.report("CamelAiToolApprovalHandle", handle);
-        headers.report("CamelAiToolStructuredContent", structured);
         headers.report(
             "CamelAiToolReturnDirect",
             registry.tool(&self.tool).is_some_and(|tool| tool.definition().return_direct),
@@ -89,11 +89,11 @@ impl Processor for Producer {
             status == Status::Completed || (self.operation == Operation::Deny && status == Status::Denied);
         if self.throws && !is_as_asked {
             headers.remove("CamelAiToolIsError");
+            exchange.body = before;
             return Err(Exception::new("org.apache.camel.component.ai.ToolCallException", text)
                 .with("status", status.to_string())
                 .into());
         }
-        exchange.body = text.into();
         Ok(())
     }
 }

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{from_str, to_string};
 
 use super::Tx;
+use crate::store::conversations::Holder;
 use crate::store::model::{Approval, Intent, State, StoredCall, Summary, UndoStep};
 use crate::store::{Result, StoreError};
 use crate::switch::Switch;
@@ -306,5 +307,39 @@ impl Tx<'_> {
     pub(crate) fn remove_rate_use(&mut self, id: i64) -> Result<()> {
         self.summary.rate_uses = self.summary.rate_uses.saturating_sub(1);
         self.execute("DELETE FROM rate_uses WHERE rowid = ?", [id]).map(drop)
+    }
+}
+
+/// Conversations.
+impl Tx<'_> {
+    pub(crate) fn conversation(&self, key: &str) -> Result<Option<(Option<Holder>, Option<String>)>> {
+        let mut statement =
+            self.sql.prepare_cached("SELECT owner, turn, data FROM conversations WHERE key = ?")?;
+        let mut rows = statement
+            .query_map([key], |row| <(Option<String>, Option<String>, Option<String>)>::try_from(row))?;
+        Ok(rows.next().transpose()?.map(|(owner, turn, data)| (owner.zip(turn), data)))
+    }
+
+    pub(crate) fn set_conversation(&self, key: &str, turn: Option<&str>, data: Option<&str>) -> Result<()> {
+        let expires = (self.now + self.limits.conversation_window).timestamp_millis();
+        self.execute(
+            "REPLACE INTO conversations VALUES (?, ?, ?, ?, ?)",
+            params![key, self.owner, turn, expires, data],
+        )
+        .map(drop)
+    }
+
+    pub(crate) fn release_conversation(&self, key: &str, turn: &str) -> Result<()> {
+        self.execute("UPDATE conversations SET turn = NULL WHERE key = ? AND turn = ?", [key, turn]).map(drop)
+    }
+
+    pub(crate) fn expired_conversations(&self, most: u64) -> Result<Vec<String>> {
+        self.column("SELECT key FROM conversations WHERE expires <= ? LIMIT ?", params![self.millis(), most])
+    }
+
+    pub(crate) fn remove_conversation(&mut self, key: &str) -> Result<()> {
+        let removed = self.execute("DELETE FROM conversations WHERE key = ?", [key])?;
+        self.summary.conversations = self.summary.conversations.saturating_sub(removed);
+        Ok(())
     }
 }

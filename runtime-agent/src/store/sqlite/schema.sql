@@ -55,3 +55,7 @@ CREATE INDEX undo_by_expiry ON undo_steps (expires) WHERE expires IS NOT NULL;
 CREATE TABLE rate_uses (key TEXT NOT NULL, expires INTEGER NOT NULL) STRICT;
 CREATE INDEX rate_uses_by_key ON rate_uses (key, expires);
 CREATE INDEX rate_uses_by_expiry ON rate_uses (expires);
+
+-- The agent loop's conversations. `owner` and `turn` say who works on one now.
+CREATE TABLE conversations (key TEXT PRIMARY KEY, owner TEXT, turn TEXT, expires INTEGER NOT NULL, data TEXT) STRICT;
+CREATE INDEX conversations_by_expiry ON conversations (expires);

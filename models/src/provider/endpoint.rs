@@ -1,0 +1,213 @@
+//! From an endpoint's scheme and options to its provider, address and key.
+
+use cameleer_runtime_agent::{Fault, Options, Origin, Setting};
+use genai::adapter::AdapterKind;
+use reqwest::Url;
+
+use super::via_genai::{Credential, Format, Google, ViaGenai};
+use super::{Provider, Settings, bedrock, ollama};
+
+/// The schemes of model endpoints.
+pub const SCHEMES: [&str; 7] =
+    ["openai", "llm", "azure-openai", "anthropic", "gemini", "google-vertexai", "aws-bedrock"];
+
+/// Services that speak OpenAI's format, each with its address and the variable that holds its key.
+const PRESETS: [(&str, (&str, &str)); 13] = [
+    ("openai", ("https://api.openai.com/v1", "OPENAI_API_KEY")),
+    ("deepseek", ("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY")),
+    ("fireworks", ("https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY")),
+    ("groq", ("https://api.groq.com/openai/v1", "GROQ_API_KEY")),
+    ("kimi", ("https://api.moonshot.ai/v1", "MOONSHOT_API_KEY")),
+    ("mistral", ("https://api.mistral.ai/v1", "MISTRAL_API_KEY")),
+    ("openrouter", ("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY")),
+    ("qwen", ("https://dashscope-intl.aliyuncs.com/compatible-mode/v1", "DASHSCOPE_API_KEY")),
+    ("together", ("https://api.together.xyz/v1", "TOGETHER_API_KEY")),
+    ("xai", ("https://api.x.ai/v1", "XAI_API_KEY")),
+    ("lmstudio", ("http://localhost:1234/v1", "")),
+    ("ollama", ("http://localhost:11434/v1", "")),
+    ("vllm", ("http://localhost:8000/v1", "")),
+];
+
+/// Where requests go, and the key that goes with them.
+pub(super) struct Service {
+    pub(super) base: String,
+    pub(super) key: Option<String>,
+    /// The variable to name, if a key is needed and there is none.
+    pub(super) lacks: Option<&'static str>,
+}
+
+impl Service {
+    pub(super) fn read(usual: &str, variable: &'static str, options: &mut Options) -> Self {
+        let given = ["baseUrl", "endpoint", "uriEndpointOverride"]
+            .map(|name| options.filled(name))
+            .into_iter()
+            .flatten()
+            .next();
+        let given = given.and_then(|setting| options.faults().keep(address(&setting)));
+        // A key from the environment is for its own service, and not for whichever other one is named.
+        let is_its_own = usual.is_empty()
+            || given.as_ref().is_none_or(|url| {
+                url.as_str().starts_with(&format!("{usual}/"))
+                    || url.as_str() == usual
+                    || matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
+            });
+        let inherited = || {
+            std::env::var(Some(variable).filter(|name| is_its_own && !name.is_empty())?)
+                .ok()
+                .map(|key| key.trim().to_owned())
+        };
+        let key = options.text("apiKey").or_else(inherited).filter(|key| !key.is_empty());
+        let lacks = Some(variable).filter(|name| key.is_none() && given.is_none() && !name.is_empty());
+        Self { base: given.map_or(usual.into(), |url| url.as_str().trim_end_matches('/').into()), key, lacks }
+    }
+
+    /// `base`, with the API's version unless it has a path of its own.
+    fn versioned(&self, version: &str) -> String {
+        if self.base.matches('/').count() > 2 {
+            self.base.clone()
+        } else {
+            format!("{}/{version}", self.base)
+        }
+    }
+}
+
+fn address(setting: &Setting) -> Result<Url, Fault> {
+    let url = Url::parse(setting.value.trim())
+        .ok()
+        .filter(|url| ["http", "https"].contains(&url.scheme()) && url.query().is_none());
+    url.ok_or_else(|| setting.fault("expected an http or https address without a query"))
+}
+
+/// A name that becomes a part of a host's.
+pub(super) fn label(setting: &Setting) -> Result<String, Fault> {
+    let name = setting.value.trim().to_ascii_lowercase().replace('_', "-");
+    name.chars()
+        .all(|c| c.is_ascii_alphanumeric() || c == '-')
+        .then_some(name)
+        .ok_or_else(|| setting.expected("a region's name"))
+}
+
+/// The provider, and the name of the model.
+pub(crate) fn read(
+    scheme: &str,
+    path: &str,
+    origin: &Origin,
+    options: &mut Options,
+) -> Option<(Box<dyn Provider>, String)> {
+    let settings = Settings::read(options);
+    let mut model =
+        ["deploymentName", "modelId", "model"].map(|name| options.text(name)).into_iter().flatten().next();
+    let needs = |what: &str| origin.fault(format!("`{scheme}:` needs {what}"));
+    let provider: Option<Box<dyn Provider>> = match scheme {
+        "aws-bedrock" => Some(Box::new(bedrock::Bedrock::read(settings, options))),
+        "openai" | "llm"
+            if options.choice("apiFormat", &[("openai", false), ("ollama", true)]) == Some(true) =>
+        {
+            options.choice("provider", &[("ollama", ())]);
+            options.choice("streaming", &[("false", ())]);
+            Some(Box::new(ollama::Ollama {
+                service: Service::read("http://localhost:11434", "", options),
+                settings,
+            }))
+        }
+        _ => {
+            let format = match scheme {
+                "azure-openai" => azure(options).ok_or_else(|| needs("an `endpoint`")),
+                "anthropic" => Ok(anthropic(options)),
+                "gemini" => Ok(gemini(options)),
+                "google-vertexai" => vertex(path, &mut model, options).ok_or_else(|| needs("a `projectId`")),
+                _ => openai(path, options)
+                    .ok_or_else(|| needs("the operation `chat-completion` or `responses`")),
+            };
+            options.faults().keep(format).map(|format| Box::new(ViaGenai { format, settings }) as _)
+        }
+    };
+    let model = options.faults().keep(model.ok_or_else(|| needs("a `model`")));
+    provider.zip(model)
+}
+
+fn openai(operation: &str, options: &mut Options) -> Option<Format> {
+    let (usual, variable) = options.choice("provider", &PRESETS).unwrap_or(PRESETS[0].1);
+    let (service, streams) =
+        (Service::read(usual, variable, options), options.flag("streaming").unwrap_or(false));
+    let (adapter, path) = match options.text("operation").as_deref().unwrap_or(operation) {
+        "" | "chat" | "chat-completion" if variable.starts_with("MISTRAL") => {
+            (AdapterKind::Mistral, "chat/completions")
+        }
+        "" | "chat" | "chat-completion" => (AdapterKind::OpenAI, "chat/completions"),
+        "responses" => (AdapterKind::OpenAIResp, "responses"),
+        _ => return None,
+    };
+    Some(Format {
+        streams,
+        ..Format::new(adapter, format!("{}/{path}", service.base), Credential::Key("authorization", service))
+    })
+}
+
+fn azure(options: &mut Options) -> Option<Format> {
+    let (service, version) = (
+        Service::read("", "AZURE_OPENAI_API_KEY", options),
+        options.text("apiVersion").unwrap_or("2024-10-21".into()),
+    );
+    let url = format!("{}/openai/deployments/{{model}}/chat/completions?api-version={version}", service.base);
+    (!service.base.is_empty())
+        .then(|| Format::new(AdapterKind::OpenAI, url, Credential::Key("api-key", service)))
+}
+
+fn anthropic(options: &mut Options) -> Format {
+    let service = Service::read("https://api.anthropic.com", "ANTHROPIC_API_KEY", options);
+    let caches = options
+        .choice("promptCaching", &[("auto", true), ("true", true), ("false", false), ("off", false)])
+        .unwrap_or(true);
+    Format {
+        caches,
+        ..Format::new(
+            AdapterKind::Anthropic,
+            format!("{}/messages", service.versioned("v1")),
+            Credential::Key("x-api-key", service),
+        )
+    }
+}
+
+fn gemini(options: &mut Options) -> Format {
+    let service = Service::read("https://generativelanguage.googleapis.com", "GEMINI_API_KEY", options);
+    Format::new(
+        AdapterKind::Gemini,
+        format!("{}/models/{{model}}:generateContent", service.versioned("v1beta")),
+        Credential::Key("x-goog-api-key", service),
+    )
+}
+
+/// Camel's path is `PROJECT:LOCATION:MODEL`.
+fn vertex(path: &str, model: &mut Option<String>, options: &mut Options) -> Option<Format> {
+    let parts: Vec<_> = path.splitn(3, ':').collect();
+    let [project, location, in_path] =
+        <[&str; 3]>::try_from(parts).map_or([None; 3], |parts| parts.map(Some));
+    *model = model.take().or(in_path.map(String::from));
+    options.choice("operation", &[("generateText", ()), ("generateChat", ())]);
+    let location =
+        options.filled("location").unwrap_or_else(|| Setting::new("location", location.unwrap_or("global")));
+    let location = options.faults().keep(label(&location)).unwrap_or_default();
+    let host = if location == "global" { "aiplatform".into() } else { format!("{location}-aiplatform") };
+    let mut service = Service::read(&format!("https://{host}.googleapis.com"), "", options);
+    let account = options
+        .filled("serviceAccountKey")
+        .map(|it| it.origin.resolve(it.value.trim().trim_start_matches("file:")));
+    let (base, token) = (service.versioned("v1"), options.text("accessToken"));
+    let project = options.text("projectId").or(project.map(String::from))?;
+    let credential = match (token, &service.key) {
+        (Some(token), _) => {
+            service.key = Some(token);
+            Credential::Key("authorization", service)
+        }
+        (None, Some(_)) => Credential::Key("x-goog-api-key", service),
+        (None, None) => Credential::Google(Google::new(account)),
+    };
+    Some(Format::new(
+        AdapterKind::Gemini,
+        format!(
+            "{base}/projects/{project}/locations/{location}/publishers/google/models/{{model}}:generateContent"
+        ),
+        credential,
+    ))
+}

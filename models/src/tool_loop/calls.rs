@@ -1,0 +1,192 @@
+//! Takes a turn's calls through the envelope. Each gets one result, now or when its conversation goes on.
+
+use cameleer_runtime_agent::{Caller, Fate, Status, ToolCall, ToolResult, discovery};
+use chrono::Utc;
+use futures_util::StreamExt;
+use serde_json::{Value, json};
+
+use super::history::Open;
+use super::{Requester, Run, StopReason, Waiting};
+
+/// How often the same call may fail before the loop stops.
+const STRIKES: u32 = 3;
+
+pub(super) struct Settled {
+    pub(super) reason: Option<StopReason>,
+    /// What to tell the user in place of the model's words.
+    pub(super) text: Option<String>,
+    pub(super) waiting: Vec<Waiting>,
+}
+
+enum Outcome {
+    Done(ToolResult),
+    /// It completed, and its result is for the user.
+    Direct(ToolResult),
+    Rejected(ToolResult),
+    Waits(Waiting),
+    /// The time was up while it ran.
+    Running,
+}
+
+impl Run<'_> {
+    pub(super) async fn run_open_calls(&mut self) -> Settled {
+        let unsettled: Vec<_> =
+            self.history.open.iter().cloned().enumerate().filter(|(_, open)| open.result.is_none()).collect();
+        let this = &*self;
+        let runs = futures_util::stream::iter(unsettled)
+            .map(|(index, open)| async move { (index, this.outcome(&open).await) });
+        let outcomes: Vec<_> = runs.buffered(self.terms.parallel_calls.max(1)).boxed().collect().await;
+
+        let (mut direct, mut rejection, mut waiting, mut is_late) = (Vec::new(), None, Vec::new(), false);
+        for (index, outcome) in outcomes {
+            let open = &mut self.history.open[index];
+            let result = match outcome {
+                Outcome::Running => {
+                    is_late = true;
+                    continue;
+                }
+                Outcome::Waits(call) => {
+                    open.handle = Some(waiting.push_mut(call).handle.clone());
+                    continue;
+                }
+                Outcome::Direct(result) => direct.push_mut(result).clone(),
+                Outcome::Rejected(result) => rejection.insert(result).clone(),
+                Outcome::Done(result) => result,
+            };
+            // A search's answer is bounded already, and a schema that is cut is of no use.
+            let most = if self.terms.searches && open.call.name == discovery::SEARCH {
+                usize::MAX
+            } else {
+                self.terms.max_result_chars
+            };
+            open.result = Some((for_the_model(&result, most), result.is_error()));
+        }
+        for Open { call, result, .. } in &self.history.open {
+            let strikes = self
+                .failures
+                .entry(
+                    self.requester.registry.fingerprint(&ToolCall::new(&call.name, call.arguments.clone())),
+                )
+                .or_default();
+            *strikes = if matches!(result, Some((_, true))) { *strikes + 1 } else { 0 };
+        }
+        let (reason, text) = match rejection {
+            _ if !waiting.is_empty() => (Some(StopReason::ApprovalRequired), None),
+            Some(denial) => (Some(StopReason::ApprovalDenied), Some(denial.text)),
+            None if is_late => (Some(StopReason::Deadline), None),
+            None if self.failures.values().any(|strikes| *strikes >= STRIKES) => {
+                (Some(StopReason::RepeatedFailure), None)
+            }
+            None if direct.len() == self.history.open.len() => (
+                Some(StopReason::Answer),
+                Some(direct.into_iter().map(|it| it.text).collect::<Vec<_>>().join("\n")),
+            ),
+            None => (None, None),
+        };
+        Settled { reason, text, waiting }
+    }
+
+    async fn outcome(&self, open: &Open) -> Outcome {
+        let Requester { registry, caller, outer, .. } = self.requester;
+        let refuse = |text: &str| Outcome::Done(ToolResult::error(text));
+        let (name, arguments) = match (open.call.name.as_str(), open.call.arguments.clone()) {
+            (_, arguments) if !arguments.is_object() => {
+                return refuse(
+                    "The arguments are not a JSON object, so the call did not run. Make it again with valid JSON.",
+                );
+            }
+            (discovery::SEARCH, arguments) if self.terms.searches => {
+                return Outcome::Done(discovery::search(registry, &arguments, |tool| self.may_list(tool)));
+            }
+            (discovery::CALL, arguments) if self.terms.searches => match discovery::unwrap(arguments) {
+                Ok(real) => real,
+                Err(problem) => return refuse(&problem),
+            },
+            (alias, arguments) => (self.real_name(alias), arguments),
+        };
+        let mut call = ToolCall::new(&name, arguments.clone());
+        call.caller = Caller { call_id: None, ..caller.clone() };
+        // Providers reuse and omit ids, so an id alone would make two calls one.
+        let identity = json!([caller.conversation_id(), open.call.given_id(), arguments]);
+        call.caller.call_id =
+            Some(registry.fingerprint(&ToolCall::new(&name, identity).with_principal(&caller.principal)));
+        let Some(tool) = registry.tool(&name).filter(|tool| self.has_chosen(tool)) else {
+            return Outcome::Done(registry.refuse_unknown(call).await);
+        };
+
+        let waits = |handle, is_new| {
+            Outcome::Waits(Waiting { handle, tool: name.clone(), arguments: arguments.clone(), is_new })
+        };
+        let started_after = match &open.handle {
+            None => open.asked_at,
+            Some(handle) => match registry.fate(handle).await {
+                Ok(Fate::Waiting) | Err(_) => return waits(handle.clone(), false),
+                Ok(Fate::Denied(denial)) => return Outcome::Rejected(denial),
+                Ok(Fate::Expired) => {
+                    return refuse(
+                        "Nobody decided on this call in time, so it was not run, or not run again.",
+                    );
+                }
+                Ok(Fate::Approved(at)) => at,
+                Ok(Fate::Forgotten) => open.asked_at,
+            },
+        };
+        // By now a repeat may no longer find the first call, and would be a second.
+        if (Utc::now() - started_after)
+            .to_std()
+            .is_ok_and(|age| age > tool.idempotency_window().max(std::time::Duration::from_secs(1)))
+            && !tool.is_read_only()
+        {
+            let what = if open.handle.is_some() { "was decided" } else { "was started" };
+            return refuse(&format!(
+                "This call {what} too long ago for its result to be known. It may have had its effect: check before you make it again."
+            ));
+        }
+        if self.in_time(async {}).await.is_none() {
+            return refuse("The time was up, so this call did not run.");
+        }
+        let result = self.in_time(async {
+            match outer {
+                Some(outer) => outer.call_unattended(call).await,
+                None => registry.call(call).await,
+            }
+        });
+        match result.await {
+            None => Outcome::Running,
+            Some(ToolResult { handle: Some(handle), duplicate, .. }) => {
+                let is_new = open.handle.as_ref().map_or(!duplicate, |known| *known != handle);
+                waits(handle, is_new)
+            }
+            Some(result) if result.status == Status::Denied && result.duplicate => Outcome::Rejected(result),
+            // It ran once, for this very call, so the model need not be told that it is a recorded result.
+            Some(result) if open.handle.is_some() => Outcome::Done(ToolResult { duplicate: false, ..result }),
+            Some(result) if tool.definition().return_direct && !result.is_error() => Outcome::Direct(result),
+            Some(result) => Outcome::Done(result),
+        }
+    }
+}
+
+fn for_the_model(result: &ToolResult, most: usize) -> String {
+    let blocks = result
+        .content
+        .iter()
+        .filter_map(|block| block.get("text").and_then(Value::as_str))
+        .collect::<Vec<_>>()
+        .join("\n");
+    let whole = result
+        .guarded_text
+        .as_ref()
+        .or(Some(&blocks).filter(|it| !it.is_empty() && result.structured.is_none()))
+        .unwrap_or(&result.text);
+    let mut text = match whole.char_indices().nth(most) {
+        Some((end, _)) => format!(
+            "{}\n[The result was cut: these are the first {most} of {} characters.]",
+            &whole[..end],
+            whole.chars().count()
+        ),
+        None if whole.trim().is_empty() => "No result".into(),
+        None => whole.clone(),
+    };
+    text.extend(result.duplicate_notice().into_iter().flat_map(|notice| ["\n", notice]));
+    text
+}

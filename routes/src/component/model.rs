@@ -1,0 +1,254 @@
+//! The model components and the `agent` step: two sets of options for one loop.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use cameleer_models::{
+    Finish, Message, Model, Observer, Requester, Role, SCHEMES, ToolLoop, ToolUse, Waiting,
+};
+use cameleer_runtime_agent::{Caller, Options, Setting};
+use serde_json::{Value, json};
+
+use super::Component;
+use crate::address::Address;
+use crate::compiler::Compiler;
+use crate::exception::Flow;
+use crate::exchange::Door;
+use crate::fields::Fields;
+use crate::pipeline::{Processor, checkpoint};
+use crate::step::Built;
+use crate::{Exception, Exchange, value};
+
+pub(super) const COMPONENT: Component = Component {
+    schemes: &SCHEMES,
+    path_options: &["label"],
+    // Instructions may speak of `${...}`. They are sent as they are written.
+    functions: |option| {
+        if option.eq_ignore_ascii_case("systemMessage") {
+            super::Functions::Always
+        } else {
+            super::Functions::Never
+        }
+    },
+    producer: Some(producer),
+    ..Component::NONE
+};
+
+struct Agent {
+    tool_loop: ToolLoop,
+    on_approval: Option<Box<dyn Processor>>,
+    on_chunk: Option<Arc<dyn Processor>>,
+    /// Where the calls go that the loop does not run.
+    requested_header: &'static str,
+}
+
+impl Agent {
+    fn read(address: &mut Address, compiler: &mut Compiler) -> Option<Self> {
+        let on_chunk = address.options.filled("streamingChunkProcessor").and_then(|it| {
+            match it.value.trim().strip_prefix('#') {
+                Some(name) => {
+                    let known = compiler.program.processors.get(name).cloned();
+                    compiler
+                        .faults
+                        .keep(known.ok_or_else(|| it.expected("an endpoint, or a registered processor")))
+                }
+                None => compiler.endpoint(&it).map(Arc::from),
+            }
+        });
+        let requested_header =
+            if address.scheme == "openai" { "CamelOpenAIToolCalls" } else { "CamelAiRequestedToolCalls" };
+        let model = Model::read(&address.scheme, &address.path, &address.origin, &mut address.options)?;
+        Some(Self { tool_loop: ToolLoop::new(model), on_approval: None, on_chunk, requested_header })
+    }
+}
+
+fn tags(setting: Option<Setting>, compiler: &mut Compiler) -> Vec<String> {
+    compiler.wanted_tags.extend(setting.clone());
+    setting.map(|it| it.items()).unwrap_or_default()
+}
+
+fn producer(address: &mut Address, compiler: &mut Compiler) -> Built {
+    let (agent, options) = (Agent::read(address, compiler), &mut address.options);
+    let strategies = [("repromptModel", false), ("report", false), ("failExchange", true), ("fail", true)];
+    let terms = (
+        tags(options.filled("tags"), compiler),
+        options.flag("autoToolExecution").unwrap_or(true),
+        options.number("maxToolIterations").unwrap_or(50),
+        options.number("maxAgenticTokens").filter(|most| *most > 0),
+        if options.flag("parallelToolExecution") == Some(true) { 4 } else { 1 },
+        options.choice("hallucinatedToolNameStrategy", &strategies).unwrap_or(false),
+    );
+    let mut agent = agent?;
+    let it = &mut agent.tool_loop;
+    (it.tags, it.runs_tools, it.max_turns, it.max_tokens, it.parallel_calls, it.fails_on_unknown_tool) =
+        terms;
+    it.max_history = usize::MAX;
+    Some(Box::new(agent))
+}
+
+pub(crate) fn agent_step(fields: &mut Fields, compiler: &mut Compiler) -> Built {
+    let uri = fields.require("model", compiler);
+    let options = fields.options(compiler);
+    let recordings = ["record", "replay"]
+        .map(|name| options.take(name))
+        .into_iter()
+        .flatten()
+        .filter(|it| !it.value.trim().is_empty())
+        .collect();
+    let address = uri.and_then(|uri| {
+        Address::parse(uri.node.text().unwrap_or_default(), &uri.origin, recordings, false, compiler)
+    });
+    let agent = address.and_then(|mut address| {
+        if !SCHEMES.contains(&address.scheme.as_str()) {
+            compiler.fault(
+                address.fault("is not a model").hint(format!("the models are {}", SCHEMES.join(", "))),
+            );
+            return None;
+        }
+        let agent = Agent::read(&mut address, compiler);
+        address.close(compiler);
+        agent
+    });
+    let Some(mut agent) = agent else {
+        // Its own keys cannot be checked without it, and are not unknown.
+        options.take_rest();
+        return None;
+    };
+    agent.on_approval = options.filled("onApproval").and_then(|uri| compiler.endpoint(&uri));
+    agent.tool_loop.tags = tags(options.filled("tools"), compiler);
+    read_limits(&mut agent.tool_loop, options);
+    Some(Box::new(agent))
+}
+
+fn read_limits(it: &mut ToolLoop, options: &mut Options) {
+    let memory = options.read("memory", |setting| match setting.value.trim() {
+        "memory" | "#store" | "#bean:store" => Ok(true),
+        "" | "none" => Ok(false),
+        _ => Err(setting
+            .expected("`memory`")
+            .hint("conversations are kept in the store that camel.ai.store chooses")),
+    });
+    it.has_memory = memory.unwrap_or(false);
+    it.system_message = options.text("systemMessage");
+    it.max_turns = options.number("maxTurns").unwrap_or(it.max_turns);
+    it.max_tokens = options.number("maxTokens").filter(|most| *most > 0);
+    it.deadline = options.period("deadline");
+    it.max_history = options.number("maxHistoryMessages").map_or(it.max_history, NonZeroUsize::get);
+    it.parallel_calls = options.number("parallelToolCalls").map_or(it.parallel_calls, NonZeroUsize::get);
+    it.max_result_chars = options.number("maxResultChars").map_or(it.max_result_chars, NonZeroUsize::get);
+    it.fails_on_unknown_tool = options.flag("failOnUnknownTool").unwrap_or(false);
+    it.searches = options.flag("toolSearch").unwrap_or(false);
+}
+
+#[async_trait]
+impl Processor for Agent {
+    async fn process(&self, exchange: &mut Exchange) -> Flow {
+        let (registry, ordered) = (exchange.program().registry()?, |name| {
+            exchange.headers.order(name).filter(|it| !it.trim().is_empty()).map(String::from)
+        });
+        let mut caller = exchange.call().map(|outer| outer.caller().clone()).unwrap_or_else(|| {
+            let usual = Caller::default();
+            Caller {
+                principal: ordered("CamelAiToolPrincipal").unwrap_or(usual.principal.clone()),
+                conversation: ordered("CamelAiConversationId"),
+                ..usual
+            }
+        });
+        (caller.properties, caller.variables) = (exchange.properties.clone(), exchange.variables.clone());
+        let chunks = self.on_chunk.as_deref().map(|processor| Chunks(processor, exchange));
+        let requester = Requester {
+            registry: &registry,
+            caller,
+            outer: exchange.call(),
+            observer: chunks.as_ref().map(|it| it as _),
+        };
+        let finished = self.tool_loop.run(messages(&exchange.body)?, &requester).await;
+        let Finish { reason, text, turns, tool_calls, usage, mut waiting, requested } =
+            finished.map_err(|error| {
+                Exception::new("org.apache.camel.component.ai.ModelException", error.to_string())
+            })?;
+        checkpoint(exchange).await?;
+
+        let requested = Some(requested.iter().map(|call| self.requested(call)).collect::<Vec<_>>())
+            .filter(|calls| !calls.is_empty());
+        let headers = [
+            ("CamelAiAgentStopReason", json!(reason)),
+            ("CamelAiAgentTurns", turns.into()),
+            ("CamelAiAgentToolCalls", tool_calls.into()),
+            ("CamelAiAgentInputTokens", usage.input.into()),
+            ("CamelAiAgentOutputTokens", usage.output.into()),
+            ("CamelAiAgentTotalTokens", (usage.input + usage.output).into()),
+            ("CamelAiApprovalHandle", json!(waiting.first().map(|call| &call.handle))),
+            (self.requested_header, json!(requested)),
+        ];
+        headers.into_iter().for_each(|(name, value)| exchange.headers.report(name, value));
+        exchange.body = text.into();
+        let Some(endpoint) = &self.on_approval else { return Ok(()) };
+        waiting.retain(|call| call.is_new);
+        for call in &waiting {
+            // The call waits whether or not anyone hears of it, and operators see it.
+            if let Err(interrupt) = endpoint.process(&mut notice(call, exchange)).await {
+                tracing::warn!(handle = call.handle, "`onApproval` failed: {}", Exception::from(interrupt));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Agent {
+    fn requested(&self, call: &ToolUse) -> Value {
+        if self.requested_header == "CamelOpenAIToolCalls" {
+            json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": value::text(&call.arguments)}})
+        } else {
+            json!(call)
+        }
+    }
+}
+
+fn notice(call: &Waiting, from: &Exchange) -> Exchange {
+    let mut caller = from.call().map(|outer| outer.caller().clone()).unwrap_or_default();
+    caller.conversation = from.headers.get("CamelAiConversationId").map(|id| value::text(id).into_owned());
+    caller.principal = from.headers.order("CamelAiToolPrincipal").map_or(caller.principal, String::from);
+    let mut notice =
+        Exchange::of_call(&call.tool, call.arguments.as_object().cloned().unwrap_or_default(), &caller);
+    notice.headers.report("CamelAiApprovalHandle", call.handle.as_str());
+    notice.body = cameleer_control_proto::text::json(&call.arguments).into();
+    // The author chose this endpoint, as with `approvalEndpoint`, so it may decide.
+    Exchange {
+        program: from.program.clone(),
+        route_id: Arc::clone(&from.route_id),
+        depth: from.depth,
+        door: Door::Host,
+        ..notice
+    }
+}
+
+/// The body as text, or as a list of `{"role", "content"}`.
+fn messages(body: &Value) -> Result<Vec<Message>, Exception> {
+    let message = |item: &Value| {
+        let role = serde_json::from_value(item["role"].clone()).ok().filter(|role| *role != Role::Tool)?;
+        // Text may come straight from a user, who does not get to write the instructions.
+        (role != Role::System || body.is_array()).then_some(Message::new(role, item["content"].as_str()?))
+    };
+    let listed =
+        value::tree(body).and_then(|tree| tree.as_array()?.iter().map(message).collect::<Option<Vec<_>>>());
+    let messages = listed.unwrap_or_else(|| vec![Message::new(Role::User, value::text(body))]);
+    let says_something =
+        messages.iter().any(|message| message.role == Role::User && !message.text().trim().is_empty());
+    says_something
+        .then_some(messages)
+        .ok_or_else(|| Exception::illegal("the body has no message for the model"))
+}
+
+/// Sends each piece of a streamed answer as the body of a copy of the exchange.
+struct Chunks<'a>(&'a dyn Processor, &'a Exchange);
+
+#[async_trait]
+impl Observer for Chunks<'_> {
+    async fn chunk(&self, text: String) {
+        if let Err(interrupt) = self.0.process(&mut Exchange { body: text.into(), ..self.1.clone() }).await {
+            tracing::warn!("`streamingChunkProcessor` failed: {}", Exception::from(interrupt));
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The agent loop's conversations. The store keeps their text without reading it, and says whose turn it is.
+
+use std::sync::Arc;
+
+use super::{Need, Result, Store, Tx};
+use crate::lock;
+
+pub(crate) enum Taken {
+    /// With what was saved.
+    Now(Option<String>),
+    Busy,
+    Full(u64),
+}
+
+/// Who works on a conversation: a process, and one turn of it.
+pub(super) type Holder = (String, String);
+
+impl Store {
+    pub(crate) async fn take_conversation(&self, key: String, turn: String) -> Result<Taken> {
+        let turns = Arc::clone(&self.turns);
+        lock(&turns).insert(turn.clone());
+        let take = move |tx: &mut Tx<'_>| {
+            let saved = match tx.conversation(&key)? {
+                // A turn of ours that could not be given back, as when the disk was full, is over all the same.
+                Some((Some((owner, other)), _))
+                    if tx.owners()?.contains(&owner)
+                        && (owner != tx.owner || lock(&turns).contains(&other)) =>
+                {
+                    return Ok(Taken::Busy);
+                }
+                Some((_, saved)) => saved,
+                None if tx.summary.conversations >= tx.limits.conversations => {
+                    return Ok(Taken::Full(tx.limits.conversations));
+                }
+                None => {
+                    tx.summary.conversations += 1;
+                    None
+                }
+            };
+            tx.set_conversation(&key, Some(&turn), saved.as_deref())?;
+            Ok(Taken::Now(saved))
+        };
+        self.writer.run(Need::Commit, take).await
+    }
+
+    /// Whether the turn was still ours.
+    pub(crate) async fn save_conversation(&self, key: String, turn: String, state: String) -> Result<bool> {
+        let save = move |tx: &mut Tx<'_>| match tx.conversation(&key)? {
+            Some((Some((_, held)), _)) if held == turn => {
+                tx.set_conversation(&key, Some(&turn), Some(&state)).map(|()| true)
+            }
+            _ => Ok(false),
+        };
+        self.writer.run(Need::Sync, save).await
+    }
+
+    pub(crate) fn release_conversation(
+        &self,
+        key: String,
+        turn: String,
+    ) -> impl Future<Output = Result<()>> + use<> {
+        lock(&self.turns).remove(&turn);
+        self.writer.run(Need::Commit, move |tx| tx.release_conversation(&key, &turn))
+    }
+}
