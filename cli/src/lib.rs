@@ -4,6 +4,7 @@
 
 mod client;
 mod commands;
+mod complete;
 mod exit;
 mod output;
 mod table;
@@ -52,6 +53,7 @@ pub fn command() -> clap::Command {
 
 /// Runs the command in this process's arguments.
 pub fn main() -> ExitCode {
+    clap_complete::CompleteEnv::with_factory(command).var(complete::VARIABLE).complete();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(usage) => {

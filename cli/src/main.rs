@@ -1,5 +1,8 @@
 //! The `cameleer` command.
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     cameleer::main()
 }

@@ -7,7 +7,8 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use comfy_table::{ColumnConstraint, ContentArrangement, presets};
 
 /// On a terminal, these columns wrap. The others stay whole, so that they can be copied.
-const PROSE: [&str; 6] = ["REASON", "ARGUMENTS", "TAGS", "DESCRIPTION", "NOTE", "RESULT"];
+const PROSE: [&str; 8] =
+    ["PRINCIPAL", "CONVERSATION", "REASON", "ARGUMENTS", "TAGS", "DESCRIPTION", "NOTE", "RESULT"];
 
 pub(crate) struct Table {
     header: Vec<&'static str>,

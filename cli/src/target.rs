@@ -3,17 +3,18 @@
 use cameleer_control_proto::home::Home;
 use cameleer_control_proto::reply::Hello;
 use cameleer_control_proto::{Command, Error, ErrorCode};
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use serde::de::DeserializeOwned;
 use wildmatch::WildMatch;
 
 use crate::client::Integration;
 use crate::exit::{self, Result};
+use crate::output;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub(crate) struct Target {
     /// The integration: a name, a pid, or a pattern such as 'ord*'. Not needed if only one runs
-    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new(), add = crate::complete::integrations())]
     pub(crate) target: Option<String>,
     /// Go through the dev console at this address, with the token in CAMELEER_TOKEN
     #[arg(long, conflicts_with = "target", display_order = 99)]
@@ -21,6 +22,10 @@ pub(crate) struct Target {
 }
 
 impl Target {
+    pub(crate) fn is_given(&self) -> bool {
+        self.target.is_some() || self.url.is_some()
+    }
+
     /// Every integration that matches; without a TARGET, every one that runs.
     pub(crate) async fn all(&self) -> Result<Vec<Integration>> {
         if let Some(url) = &self.url {
@@ -50,8 +55,56 @@ impl Target {
     }
 
     pub(crate) async fn one(&self) -> Result<Integration> {
-        let mut all = self.all().await?;
-        if all.len() > 1 { Err(several(&all)) } else { Ok(all.remove(0)) }
+        only(self.all().await?)
+    }
+
+    /// Like [`chosen`](Self::chosen), but if none that TARGET names is running, their stores.
+    pub(crate) async fn chosen_or_stopped(&self) -> Result<Vec<Integration>> {
+        let (running, home) = (self.chosen().await, home()?);
+        let Some(pattern) = self.target.as_deref().map(WildMatch::new) else { return running };
+        let mut stopped = home.known_names();
+        stopped.retain(|name| pattern.matches(name) && !running.iter().flatten().any(|it| it.name() == name));
+        match running {
+            Err(error) if error.code == ErrorCode::NoIntegration && !stopped.is_empty() => {
+                output::note(&format!("not running, so this goes to the store: {}", stopped.join(", ")));
+                try_join_all(stopped.iter().map(|name| Integration::stopped(&home, name))).await
+            }
+            Ok(running) if !stopped.is_empty() => {
+                output::note(&format!(
+                    "left out, because they are stopped and were not named: {}",
+                    stopped.join(", ")
+                ));
+                Ok(running)
+            }
+            running => running,
+        }
+    }
+
+    /// The one integration, or its store if it is stopped or frozen.
+    pub(crate) async fn one_or_store(&self) -> Result<Integration> {
+        let integration = only(self.chosen_or_stopped().await?)?;
+        match integration.greet().await {
+            Err(silence) if silence.code == ErrorCode::NoAnswer => {
+                let store = integration.store().await.map_err(|_| silence.clone())?;
+                output::note(&format!("{silence}, so this goes to its store"));
+                Ok(store)
+            }
+            greeted => greeted.map(|()| integration),
+        }
+    }
+
+    /// Waits until an integration that was `lost` answers again.
+    pub(crate) async fn come_back(&self, lost: Integration, why: &Error) -> Integration {
+        output::warn(&format!("{why}; waiting for it"));
+        let again = Self { target: self.url.is_none().then(|| lost.name().into()), url: self.url.clone() };
+        loop {
+            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+            if let Ok(back) = again.one().await
+                && back.greet().await.is_ok()
+            {
+                return back;
+            }
+        }
     }
 
     /// The integration that holds the call with this handle.
@@ -107,7 +160,7 @@ impl Target {
     fn none(&self, home: &Home, running: &[Hello]) -> Error {
         let mut names: Vec<_> = running.iter().map(|it| it.name.as_str()).collect();
         names.dedup();
-        let folder = home.run_dir();
+        let stopped = home.known_names();
         match (&self.target, &names[..]) {
             (Some(target), [_, ..]) => {
                 Error::new(ErrorCode::NoIntegration, format!("no running integration matches `{target}`"))
@@ -116,13 +169,18 @@ impl Target {
             }
             _ => Error::new(
                 ErrorCode::NoIntegration,
-                format!("no integration is running (looked in {})", folder.display()),
-            )
-            .hint(
-                "start one with `cameleer run FILE`; one that runs as another user has another CAMELEER_HOME",
-            ),
+                format!("no integration is running ({})", looked_in(home)), ).hint(if stopped.is_empty() { "start one with `cameleer run FILE`; one that runs as another user shows only with camel.control.group".into() } else {
+format!("these are stopped, and `tool disable` and `audit` take their names: {}", stopped.join(", ")) }),
         }
     }
+}
+
+pub(crate) fn looked_in(home: &Home) -> String {
+    format!("looked in {} and {}", home.run_dir().display(), home.shared_dir.display())
+}
+
+fn only(mut all: Vec<Integration>) -> Result<Integration> {
+    if all.len() > 1 { Err(several(&all)) } else { Ok(all.remove(0)) }
 }
 
 pub(crate) fn home() -> Result<Home> {

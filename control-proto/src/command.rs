@@ -3,8 +3,11 @@
 //! Unknown fields are refused, never skipped: a runtime that ignored a newer `principal` would switch
 //! off more than it was told to.
 
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::audit::{Decision, Head};
 
 /// One command, with the protocol version that its sender speaks.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -31,6 +34,10 @@ pub enum Command {
     Approve(Decide),
     /// Rejects a waiting call: `CallReply`.
     Deny(Decide),
+    /// Rejects every waiting call that matches, but for those whose outcome is unknown: `Denials`.
+    DenyAll(DenyAll),
+    /// Lists the calls that run now, in any process: `Calls`.
+    Calls,
     /// Describes the tool of this name, or else the call with this handle: `Shown`.
     Show(String),
     /// Searches the tools: `Found`.
@@ -58,6 +65,12 @@ pub enum Command {
         /// The last `seq` that it wants.
         through: u64,
     },
+    /// Reads the next audit lines that match: `AuditPage`.
+    AuditSearch(AuditSearch),
+    /// Finds the `seq` of the last record from before this time: a number.
+    AuditBefore(DateTime<Utc>),
+    /// Removes the records through this one, which the sender has archived: `null`.
+    AuditPrune(Head),
     /// Reads some of the log: `LogPage`.
     Log {
         /// The `next` of the page before, or nothing for the start.
@@ -78,6 +91,9 @@ impl Command {
                 | Self::Approvals
                 | Self::Show(_)
                 | Self::Search { .. }
+                | Self::Calls
+                | Self::AuditSearch(_)
+                | Self::AuditBefore(_)
                 | Self::AuditHead
                 | Self::AuditPage { .. }
                 | Self::Log { .. }
@@ -92,6 +108,15 @@ impl Command {
 pub struct Switch {
     /// A tool's name, or a pattern with `*` and `?`.
     pub tool: String,
+    /// Only those of them with this tag.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tag: Option<String>,
+    /// Only those of them that are not read-only.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub writes: bool,
+    /// Whether to stop the calls that run.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cancel: bool,
     /// Only this caller's calls.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub principal: Option<String>,
@@ -141,4 +166,36 @@ pub struct Call {
     /// The conversation that the call belongs to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conversation: Option<String>,
+}
+
+/// A denial of many waiting calls.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DenyAll {
+    /// Only those of this tool, or pattern.
+    pub tool: Option<String>,
+    /// Only this caller's.
+    pub principal: Option<String>,
+    /// As in [`Decide`].
+    pub by: Option<String>,
+    /// As in [`Decide`].
+    pub reason: Option<String>,
+}
+
+/// Which audit records to read.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AuditSearch {
+    /// The last `seq` that the reader does not want.
+    pub after: u64,
+    /// Start with the last so many that match.
+    pub last: Option<usize>,
+    /// A tool's name, or a pattern.
+    pub tool: Option<String>,
+    /// A caller.
+    pub principal: Option<String>,
+    /// A decision.
+    pub decision: Option<Decision>,
+    /// The arguments of the call.
+    pub arguments: Option<Value>,
 }

@@ -12,41 +12,62 @@ use crate::reply::{Hello, LogPage};
 
 /// `CAMELEER_HOME`.
 #[derive(Debug, Clone)]
-pub struct Home(PathBuf);
+pub struct Home {
+    path: PathBuf,
+    /// Where integrations that admit a group announce themselves as well, for operators with other homes.
+    pub shared_dir: PathBuf,
+}
 
 impl Home {
     /// The folder in `CAMELEER_HOME`, or else `cameleer` under the user's state directory.
     pub fn from_env() -> io::Result<Self> {
-        let chosen = std::env::var_os("CAMELEER_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let path = chosen
+        let chosen = |name| std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+        let path = chosen("CAMELEER_HOME")
             .or_else(|| dirs::state_dir().or_else(dirs::data_local_dir).map(|dir| dir.join("cameleer")))
             .ok_or_else(|| io::Error::other("this user has no home directory: set CAMELEER_HOME"))?;
-        Ok(Self(std::path::absolute(path)?))
+        let usual = Self::at(std::path::absolute(path)?);
+        Ok(Self { shared_dir: chosen("CAMEL_CONTROL_DIR").unwrap_or(usual.shared_dir), ..usual })
     }
 
     /// The home at `path`.
     pub fn at(path: impl Into<PathBuf>) -> Self {
-        Self(path.into())
+        Self { path: path.into(), shared_dir: "/run/cameleer".into() }
     }
 
     /// The folder itself.
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     /// The folder of instance records and sockets.
     pub fn run_dir(&self) -> PathBuf {
-        self.0.join("run")
+        self.path.join("run")
     }
 
     /// The folder of the store of the integration `name`.
     pub fn state_dir(&self, name: &str) -> PathBuf {
-        self.0.join("state").join(name)
+        self.path.join("state").join(name)
+    }
+
+    /// The record of where the store of the integration `name` is. It outlives the process.
+    pub fn store_record(&self, name: &str) -> PathBuf {
+        self.state_dir(name).join("location.json")
+    }
+
+    /// The integrations that have left such a record, in order.
+    pub fn known_names(&self) -> Vec<String> {
+        let folders = fs::read_dir(self.path.join("state")).into_iter().flatten().flatten();
+        let mut names: Vec<_> = folders
+            .filter_map(|it| it.file_name().into_string().ok())
+            .filter(|name| self.store_record(name).exists())
+            .collect();
+        names.sort();
+        names
     }
 
     /// The log of the integration `name`.
     pub fn log(&self, name: &str) -> PathBuf {
-        self.0.join("logs").join(format!("{name}.log"))
+        self.path.join("logs").join(format!("{name}.log"))
     }
 
     /// The control socket of `instance`.
@@ -55,40 +76,40 @@ impl Home {
     }
 
     fn record(&self, instance: &str) -> PathBuf {
-        self.run_dir().join(format!("{instance}.json"))
+        if self.is_own(instance) { self.run_dir() } else { self.shared_dir.clone() }
+            .join(format!("{instance}.json"))
+    }
+
+    /// Whether `instance` runs from this home.
+    pub fn is_own(&self, instance: &str) -> bool {
+        self.run_dir().join(format!("{instance}.json")).exists()
     }
 
     /// Starts the record of `instance`. It is not listed before [`Announcement::publish`].
     pub fn announce(&self, instance: &str) -> io::Result<Announcement> {
         platform::create_private_dir(&self.run_dir())?;
-        let path = self.record(instance);
-        // It gets its name only once it is locked, or a reader could clear it away as a dead one's.
-        let draft = path.with_extension("new");
-        let file = platform::private_file().write(true).create_new(true).open(&draft)?;
-        file.lock()?;
-        fs::rename(draft, &path)?;
-        Ok(Announcement { file, path })
+        Announcement::new(&self.run_dir(), instance, 0o600)
+    }
+
+    /// Like [`announce`](Self::announce), in the shared folder. Anyone may read the record: the socket decides who gets in.
+    pub fn announce_shared(&self, instance: &str) -> io::Result<Announcement> {
+        if !self.shared_dir.exists() {
+            fs::create_dir_all(&self.shared_dir)?;
+            platform::set_mode(&self.shared_dir, 0o755)?;
+        }
+        Announcement::new(&self.shared_dir, instance, 0o644)
     }
 
     /// The processes that are alive, by name and then by age. What dead ones left behind is removed.
     pub fn instances(&self) -> io::Result<Vec<Hello>> {
-        let entries = match fs::read_dir(self.run_dir()) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries?,
+        let mut alive = match alive_in(&self.run_dir()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            own => own?,
         };
-        let mut alive = Vec::new();
-        for entry in entries {
-            let path = entry?.path();
-            if path.extension().is_none_or(|extension| extension != "json") {
-                continue;
-            }
-            if !is_held(&path)? {
-                clear(&path);
-            } else if let Some(hello) = fs::read(&path).ok().and_then(|it| serde_json::from_slice(&it).ok()) {
-                alive.push(hello);
-            }
-        }
-        alive.sort_by(|a: &Hello, b| (&a.name, a.started_at).cmp(&(&b.name, b.started_at)));
+        // An administrator may have closed that folder to us, which must not hide our own.
+        alive.extend(alive_in(&self.shared_dir).unwrap_or_default());
+        alive.sort_by(|a, b| (&a.name, a.started_at, &a.instance).cmp(&(&b.name, b.started_at, &b.instance)));
+        alive.dedup_by(|a, b| a.instance == b.instance);
         Ok(alive)
     }
 
@@ -106,6 +127,22 @@ pub struct Announcement {
 }
 
 impl Announcement {
+    fn new(folder: &Path, instance: &str, mode: u32) -> io::Result<Self> {
+        let path = folder.join(format!("{instance}.json"));
+        // It gets its name only once it is locked, or a reader could clear it away as a dead one's.
+        let draft = path.with_extension("new");
+        let file = platform::private_file().write(true).create_new(true).open(&draft)?;
+        file.lock()?;
+        platform::set_mode(&draft, mode)?;
+        fs::rename(draft, &path)?;
+        Ok(Self { file, path })
+    }
+
+    /// Where its socket goes.
+    pub fn socket(&self) -> PathBuf {
+        self.path.with_extension("sock")
+    }
+
     /// Lists the process as one that serves.
     pub fn publish(&self, hello: &Hello) -> io::Result<()> {
         (&self.file).write_all(&serde_json::to_vec(hello)?)
@@ -116,6 +153,22 @@ impl Drop for Announcement {
     fn drop(&mut self) {
         clear(&self.path);
     }
+}
+
+fn alive_in(folder: &Path) -> io::Result<Vec<Hello>> {
+    let mut alive = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.extension().is_none_or(|extension| extension != "json") {
+            continue;
+        }
+        if is_held(&path)? {
+            alive.extend(fs::read(&path).ok().and_then(|it| serde_json::from_slice::<Hello>(&it).ok()));
+        } else {
+            clear(&path);
+        }
+    }
+    Ok(alive)
 }
 
 /// Whether a living process holds the lock on `path`. The system releases it however the process ends.

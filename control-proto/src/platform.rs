@@ -70,6 +70,27 @@ pub fn user_name(uid: u32) -> String {
     uzers::get_user_by_uid(uid).map_or_else(|| uid.to_string(), |user| user.name().to_string_lossy().into())
 }
 
+/// The number of the group with this name or number.
+pub fn group_id(name: &str) -> Option<u32> {
+    uzers::get_group_by_name(name).map(|group| group.gid()).or_else(|| name.parse().ok())
+}
+
+/// Whether the system's list of users puts `uid` in the group `gid`.
+pub fn is_in_group(uid: u32, gid: u32) -> bool {
+    let groups = uzers::get_user_by_uid(uid).and_then(|user| user.groups());
+    groups.is_some_and(|groups| groups.iter().any(|group| group.gid() == gid))
+}
+
+/// The name of this machine.
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}
+
+/// Gives `path` exactly this mode, whatever the umask.
+pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode))
+}
+
 /// Catches SIGTERM and SIGINT from now on, and completes at the first.
 pub fn termination() -> io::Result<impl Future<Output = ()> + Send + Sync + use<>> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

@@ -136,6 +136,12 @@ pub enum ToolStatus {
 pub struct SwitchRow {
     /// The name or pattern that it covers.
     pub tool: String,
+    /// The tag that it is narrowed to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tag: Option<String>,
+    /// Whether it spares the tools that are read-only.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub writes: bool,
     /// The only caller that it holds off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub principal: Option<String>,
@@ -149,6 +155,20 @@ pub struct SwitchRow {
     /// When it lifts by itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<DateTime<Utc>>,
+}
+
+/// What it covers, who set it, until when and why.
+impl fmt::Display for SwitchRow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let time = |at: &DateTime<Utc>| at.to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
+        f.write_str(&self.tool)?;
+        self.tag.iter().try_for_each(|tag| write!(f, " --tag {tag}"))?;
+        f.write_str(if self.writes { " --writes" } else { "" })?;
+        self.principal.iter().try_for_each(|principal| write!(f, " for {principal}"))?;
+        write!(f, ", by {} at {}", self.operator, time(&self.since))?;
+        self.until.iter().try_for_each(|until| write!(f, ", until {}", time(until)))?;
+        self.reason.iter().try_for_each(|reason| write!(f, ": {reason}"))
+    }
 }
 
 /// What `disable` or `enable` did.
@@ -172,6 +192,9 @@ pub enum SwitchResult {
         status: ToolStatus,
         /// How many of its calls had started before and still run.
         running: u64,
+        /// How many were stopped.
+        #[serde(default)]
+        cancelled: u64,
         /// What the operator must know besides, such as that the switch is not in the store.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         warning: Option<String>,
@@ -221,6 +244,53 @@ pub struct ApprovalRow {
     /// It has run once already, and nobody knows whether that had its effect.
     #[serde(default)]
     pub outcome_unknown: bool,
+    /// How many operators must approve it.
+    pub approvers: u32,
+    /// The operators who have.
+    pub approved_by: Vec<String>,
+    /// The process that parked it, as `HOST:PID`.
+    pub replica: String,
+}
+
+/// What a denial of many calls did.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Denials {
+    /// The calls that are now denied.
+    pub denied: Vec<ApprovalRow>,
+    /// Those that still wait, because each may have had its effect.
+    pub outcome_unknown: Vec<ApprovalRow>,
+}
+
+/// The calls that run now.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Calls {
+    /// Oldest first.
+    pub calls: Vec<RunningRow>,
+}
+
+/// A call that runs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunningRow {
+    /// The integration.
+    pub integration: String,
+    /// The process that runs it, as `HOST:PID`.
+    pub replica: String,
+    /// The tool.
+    pub tool: String,
+    /// Who it is for.
+    pub principal: String,
+    /// The caller's id for the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call_id: Option<String>,
+    /// The conversation that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conversation_id: Option<String>,
+    /// Whether its tool changes nothing.
+    pub read_only: bool,
+    /// When it started.
+    pub started_at: DateTime<Utc>,
 }
 
 /// A tool or a waiting call, in full.
@@ -253,6 +323,10 @@ pub struct ToolDetail {
     pub envelope: Map<String, Value>,
     /// How many of its calls run now.
     pub running: u64,
+    /// Those calls.
+    pub calls: Vec<RunningRow>,
+    /// The process whose definition this is.
+    pub replica: String,
 }
 
 /// How a call ended, for its caller.

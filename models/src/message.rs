@@ -155,6 +155,8 @@ impl Response {
 
     /// Gives each call an id of its own, and reads arguments that came as text.
     pub(crate) fn mended(mut self) -> Self {
+        // Providers refuse blank text, their own too.
+        self.message.parts.retain(|part| !matches!(part, Part::Text { text } if text.trim().is_empty()));
         let mut ids = std::collections::HashSet::new();
         for part in &mut self.message.parts {
             let Part::ToolUse(call) = part else { continue };

@@ -4,13 +4,11 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use cameleer_control_proto::home::Announcement;
-use cameleer_control_proto::reply::Hello;
-use cameleer_control_proto::{PROTOCOL, VERSION, platform, text};
+use cameleer_control_proto::{platform, text};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -18,7 +16,6 @@ use tokio_util::task::TaskTracker;
 
 use crate::control::{self, ControlSocket};
 use crate::http::Listener;
-use crate::store::Store;
 use crate::{
     AiRegistry, AuditFileError, Config, Control, Faults, Provenance, StoreError, audit_file, envelope,
     switch, upkeep,
@@ -89,9 +86,9 @@ pub enum StartError {
 impl Agent {
     /// Opens the store, and takes over what dead processes left in it.
     pub async fn open(config: Config) -> Result<Self, StartError> {
-        let location = Store::path_of(&config).map_or("in memory".into(), |path| path.display().to_string());
+        let location = config.store.to_string();
         let failed = |source| StartError::Store { location: location.clone(), source };
-        let registry = AiRegistry::open(config).await.map_err(failed)?;
+        let registry = AiRegistry::open(config, false).await.map_err(failed)?;
         let (store, config) = (&registry.0.store, &registry.0.config);
         if let Some(here) = &config.provenance
             && let Some(owner) = store.tie(here.clone()).await.map_err(failed)?
@@ -146,39 +143,62 @@ impl Agent {
         let needs_port = router.is_some() || config.server.console;
         let listener =
             if needs_port { Some(Listener::bind(&config.server).await.map_err(no_port)?) } else { None };
-        let hello = Arc::new(Hello {
-            protocol: PROTOCOL,
-            version: VERSION.into(),
-            instance: instance.to_owned(),
-            name: config.name.clone(),
-            pid: std::process::id(),
-            url: listener.as_ref().map(Listener::url).transpose().map_err(no_port)?,
-            started_at: config.clock.now(),
-            store: registry.0.store.location(),
-        });
-        let control = Control { registry: registry.clone(), hello, stop: CancellationToken::new() };
+        let control = Control::new(
+            registry.clone(),
+            listener.as_ref().map(Listener::url).transpose().map_err(no_port)?,
+        );
+        let (tools, unkept) =
+            (registry.subjects(), |source| StartError::Store { location: config.store.to_string(), source });
+        registry.0.store.remember_tools(tools.clone()).await.map_err(unkept)?;
+        control::leave_record(config).map_err(|error| unkept(error.into()))?;
         // Listing clears away what dead processes left. Failing at that is no reason not to start.
         let _ = config.home.instances();
-        let announcement = config.home.announce(instance).map_err(no_socket)?;
-        let socket = ControlSocket::bind(&config.home.socket(instance)).map_err(no_socket)?;
+        let mut sockets = vec![
+            config
+                .home
+                .announce(instance)
+                .and_then(|record| ControlSocket::bind(record, None))
+                .map_err(no_socket)?,
+        ];
+        if config.group.is_some() {
+            let shared = config
+                .home
+                .announce_shared(instance)
+                .and_then(|record| ControlSocket::bind(record, config.group));
+            sockets.push(
+                shared.map_err(|source| StartError::Socket {
+                    folder: config.home.shared_dir.clone(),
+                    source,
+                })?,
+            );
+        }
+        let (announcements, sockets): (Vec<_>, Vec<_>) = sockets.into_iter().unzip();
         // Before the process is listed, so that whoever finds it can stop it gently.
         let termination = Box::pin(platform::termination().map_err(no_socket)?);
 
         let (mut chores, answering) = (JoinSet::new(), TaskTracker::new());
-        chores.spawn(socket.serve(control.clone(), answering.clone()));
+        for socket in sockets {
+            chores.spawn(socket.serve(control.clone(), answering.clone()));
+        }
+        chores.spawn(upkeep::keep_in_touch(registry.clone(), tools));
+        let listening = registry.clone();
+        chores.spawn(async move { listening.0.store.listen().await });
         chores.spawn(upkeep::run(registry.clone()));
         chores.spawn(envelope::send_notices(registry.clone()));
         if let Some(listener) = listener {
             let console = config.server.console.then(|| control::console_routes(control.clone()));
-            let router = router.unwrap_or_default().merge(console.unwrap_or_default());
+            let router = router
+                .unwrap_or_default()
+                .merge(console.unwrap_or_default())
+                .merge(control::monitor_routes(control.clone()));
             chores.spawn(answering.track_future(listener.serve(
                 router,
                 config.server.clone(),
                 closing.clone(),
             )));
         }
-        announcement.publish(&control.hello).map_err(no_socket)?;
-        Ok(Serving { control, termination, closing, chores, answering, announcement })
+        announcements.iter().try_for_each(|record| record.publish(&control.hello)).map_err(no_socket)?;
+        Ok(Serving { control, termination, closing, chores, answering, announcements })
     }
 }
 
@@ -188,7 +208,7 @@ async fn check_published(registry: &AiRegistry) -> Result<(), Faults> {
     let mut faults = Faults::default();
     let mut coming = Vec::new();
     for switch in &registry.0.switchboard.configured {
-        coming.extend(registry.may_come(&switch.tool).await.then_some(switch.tool.as_str()));
+        coming.extend(registry.may_come(&switch.tools.tool).await.then_some(switch.tools.tool.as_str()));
     }
     let names: Vec<_> = tools.iter().map(|tool| tool.name()).collect();
     faults.keep(registry.0.config.check_disabled_tools(&names, |name| coming.contains(&name)));
@@ -235,7 +255,7 @@ pub struct Serving {
     closing: CancellationToken,
     chores: JoinSet<()>,
     answering: TaskTracker,
-    announcement: Announcement,
+    announcements: Vec<Announcement>,
 }
 
 impl Serving {
@@ -315,6 +335,6 @@ impl Serving {
             tracing::error!("the store was not closed cleanly: {error}");
         }
         tracing::info!("stopped");
-        drop(self.announcement);
+        drop(self.announcements);
     }
 }

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use cameleer_control_proto::home::Home;
+use cameleer_control_proto::platform;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::store::Clock;
+use crate::store::{Clock, Location};
 use crate::{Fault, Faults, Options, Origin, Setting, Tokens};
 
 /// How an integration is set up.
@@ -25,7 +26,10 @@ pub struct Config {
     /// The HTTP listener.
     pub server: ServerConfig,
     pub(crate) name: String,
-    pub(crate) in_memory: bool,
+    pub(crate) store: Location,
+    pub(crate) lease: Duration,
+    /// The group that the control socket admits.
+    pub(crate) group: Option<u32>,
     pub(crate) disabled_tools: Option<Setting>,
     pub(crate) manifest: Option<PathBuf>,
     pub(crate) audit: AuditConfig,
@@ -131,19 +135,24 @@ impl Config {
     }
 
     /// Takes the agent's properties out of `options`, and leaves its faults there.
-    pub fn read(name: &str, home: Home, options: &mut Options) -> Self {
+    pub fn read(name: &str, mut home: Home, options: &mut Options) -> Self {
         options.faults().keep(check_name(name));
-        let stores = [("sqlite", false), ("memory", true)];
-        let in_memory = options.read("camel.ai.store", |it| {
-            let store = stores.iter().find(|(word, _)| *word == it.value.trim());
-            store.map(|(_, in_memory)| *in_memory).ok_or_else(|| {
-                if it.value.contains(':') {
-                    it.fault("expected `sqlite` or `memory`")
-                } else {
-                    it.expected("`sqlite` or `memory`")
-                }
-            })
+        let lease = options.read("camel.ai.lease", |it| {
+            crate::parse_duration(&it.value)
+                .ok()
+                .filter(|time| (1..=3600).contains(&time.as_secs()))
+                .ok_or_else(|| it.expected("a duration from 1s to 1h"))
         });
+        let lease = lease.unwrap_or(Duration::from_secs(10));
+        let store = options
+            .read("camel.ai.store", |it| Location::parse(it, &home, name, lease))
+            .unwrap_or_else(|| Location::usual(&home, name));
+        let group = options.filled("camel.control.group").and_then(|it| {
+            options.faults().keep(
+                platform::group_id(it.value.trim()).ok_or_else(|| it.expected("a group of this machine")),
+            )
+        });
+        home.shared_dir = options.path("camel.control.dir").unwrap_or(home.shared_dir);
         Self {
             home,
             log: None,
@@ -151,7 +160,9 @@ impl Config {
             unpinned: false,
             server: ServerConfig::read(options),
             name: name.to_owned(),
-            in_memory: in_memory.unwrap_or(false),
+            store,
+            lease,
+            group,
             disabled_tools: options.take("camel.ai.disabled-tools"),
             manifest: options.path("camel.ai.manifest"),
             audit: AuditConfig {

@@ -22,8 +22,13 @@ pub struct Conversation {
 pub enum Fate {
     /// It still waits.
     Waiting,
-    /// It was approved at this time.
-    Approved(DateTime<Utc>),
+    /// It was approved.
+    Approved {
+        /// Its tool.
+        tool: String,
+        /// When.
+        at: DateTime<Utc>,
+    },
     /// It was denied, and this is its answer.
     Denied(ToolResult),
     /// Nobody decided in time.
@@ -52,7 +57,7 @@ impl AiRegistry {
                 Taken::Now(Some(saved)) => {
                     return Ok((conversation, serde_json::from_str(&saved).map_err(StoreError::from)?));
                 }
-                Taken::Busy if patience.pause().await => {}
+                Taken::Busy if patience.pause(self).await => {}
                 Taken::Busy => {
                     return Err(Error::new(
                         ErrorCode::Busy,
@@ -74,7 +79,9 @@ impl AiRegistry {
         Ok(match self.0.store.look_up(handle).await? {
             Lookup::Waiting(_) => Fate::Waiting,
             Lookup::Over(approval) => match (&approval.verdict, approval.votes.last()) {
-                (Some(Verdict::Approved { .. }), Some(vote)) => Fate::Approved(vote.at),
+                (Some(Verdict::Approved { .. }), Some(vote)) => {
+                    Fate::Approved { tool: approval.tool.clone(), at: vote.at }
+                }
                 (Some(Verdict::Denied), Some(vote)) => {
                     Fate::Denied(envelope::denied(&approval.tool, vote, approval.outcome_unknown))
                 }

@@ -4,11 +4,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
+use chrono::{DateTime, Utc};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::client::Line;
-use crate::store::{Intent, Keys};
+use crate::store::{Claim, Intent, Keys};
 use crate::{AiRegistry, Arguments, Caller, Status, ToolCall, ToolResult};
 
 /// The code behind a tool. Async closures implement it: see [`ToolBuilder::handler`](crate::ToolBuilder::handler).
@@ -67,22 +68,49 @@ struct Running {
     intent: Arc<Intent>,
     approved_by: Option<String>,
     line: Option<Arc<Line>>,
+    since: DateTime<Utc>,
+    is_claimed: bool,
     cancel: CancellationToken,
+    cut: OnceLock<Cut>,
     wrote: AtomicBool,
     unanswered: AtomicBool,
     /// The answer of a call inside this one that waits for a person.
     waits_for: OnceLock<ToolResult>,
 }
 
+/// Why a call was told to stop.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cut {
+    Timeout,
+    Operator,
+    LostLease,
+}
+
 impl CallContext {
     pub(crate) fn new(
         registry: AiRegistry,
         intent: Arc<Intent>,
-        approved_by: Option<String>,
+        claim: Option<&Claim>,
         line: Option<Arc<Line>>,
     ) -> Self {
-        let (cancel, wrote, unanswered, waits_for) = Default::default();
-        Self(Arc::new(Running { registry, intent, approved_by, line, cancel, wrote, unanswered, waits_for }))
+        let (cancel, cut, wrote, unanswered, waits_for) = Default::default();
+        let approved_by =
+            claim.and_then(|claim| claim.approved.as_ref()).map(|approved| approved.vote.approver.clone());
+        let (since, is_claimed) =
+            (claim.map_or_else(|| registry.0.config.clock.now(), |claim| claim.since), claim.is_some());
+        Self(Arc::new(Running {
+            registry,
+            intent,
+            approved_by,
+            line,
+            since,
+            is_claimed,
+            cut,
+            cancel,
+            wrote,
+            unanswered,
+            waits_for,
+        }))
     }
 
     /// The tool's name.
@@ -113,12 +141,12 @@ impl CallContext {
         &self.0.intent.key
     }
 
-    /// Whether the caller's time is up. Stop before the next step with [`ToolError::Cancelled`].
+    /// Whether the call must stop, as when its time is up. Stop before the next step with [`ToolError::Cancelled`].
     pub fn is_cancelled(&self) -> bool {
-        self.0.cancel.is_cancelled()
+        self.cut().is_some()
     }
 
-    /// Completes when the caller's time is up.
+    /// Completes when the caller's time is up, or an operator cancels the call.
     pub async fn cancelled(&self) {
         self.0.cancel.cancelled().await;
     }
@@ -180,8 +208,28 @@ impl CallContext {
         self.0.intent.depth > 0
     }
 
-    pub(crate) fn cancel(&self) {
+    pub(crate) fn cancel(&self, why: Cut) {
+        let _ = self.0.cut.set(why);
         self.0.cancel.cancel();
+    }
+
+    pub(crate) fn cut(&self) -> Option<Cut> {
+        if self.0.is_claimed && !self.0.registry.0.store.lease_covers(self.0.since) {
+            self.cancel(Cut::LostLease);
+        }
+        self.0.cut.get().copied()
+    }
+
+    pub(crate) fn intent(&self) -> &Intent {
+        &self.0.intent
+    }
+
+    pub(crate) fn since(&self) -> DateTime<Utc> {
+        self.0.since
+    }
+
+    pub(crate) fn is_claimed(&self) -> bool {
+        self.0.is_claimed
     }
 
     pub(crate) fn has_written(&self) -> bool {

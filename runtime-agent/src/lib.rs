@@ -25,8 +25,10 @@ mod options;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 mod registry;
+mod running;
 mod seams;
 mod search;
+mod stats;
 mod store;
 mod switch;
 mod tool;
@@ -41,6 +43,7 @@ pub use client::{Client, Notice, Question, Unanswered};
 pub use config::{Config, Provenance, ServerConfig};
 pub use control::{Control, Operator, Tokens};
 pub use conversation::{Conversation, Fate};
+pub use envelope::Recalled;
 pub use fault::{Fault, Faults, Origin};
 pub use handler::{CallContext, ToolError, ToolHandler, ToolOutput};
 pub use import::Imported;

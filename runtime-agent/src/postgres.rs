@@ -21,6 +21,8 @@ pub struct Server {
     pub config: tokio_postgres::Config,
     /// What connects to it.
     pub tls: MakeRustlsConnect,
+    /// An address that leads to it from any folder, without the password.
+    pub address: String,
 }
 
 impl Server {
@@ -49,6 +51,10 @@ impl Server {
                     std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
                 setting.fault(format!("this is not a PostgreSQL address: {cause}"))
             })?;
+        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
+            config.password(password);
+        }
+        let address = without_password(base, query, root_file.as_deref());
         let is_here = |host: &Host| match host {
             Host::Tcp(name) => {
                 name == "localhost" || name.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
@@ -77,6 +83,7 @@ impl Server {
             ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
         let tls = tls.with_safe_default_protocol_versions().expect("the provider supports them");
         Ok(Self {
+            address,
             config,
             tls: MakeRustlsConnect::new(tls.with_root_certificates(roots).with_no_client_auth()),
         })
@@ -87,4 +94,22 @@ impl Server {
         let pool = Pool::builder(Manager::new(self.config, self.tls)).max_size(size).runtime(Runtime::Tokio1);
         pool.create_timeout(Some(2 * CONNECT_TIMEOUT)).build().expect("a runtime is given")
     }
+}
+
+fn without_password(base: &str, query: &str, root_file: Option<&std::path::Path>) -> String {
+    let (scheme, rest) = base.split_once("://").unwrap_or_default();
+    let place = match rest.rsplit_once('@') {
+        Some((credentials, place)) => {
+            format!("{}@{place}", credentials.split(':').next().unwrap_or_default())
+        }
+        None => rest.into(),
+    };
+    let kept = query.split('&').filter(|pair| {
+        !pair.is_empty() && !pair.starts_with("password=") && !pair.starts_with("sslrootcert=")
+    });
+    let root = root_file
+        .and_then(|file| std::path::absolute(file).ok())
+        .map(|file| format!("sslrootcert={}", file.display()));
+    let query = kept.map(String::from).chain(root).collect::<Vec<_>>().join("&");
+    format!("{scheme}://{place}?{query}").trim_end_matches('?').into()
 }

@@ -1,7 +1,7 @@
 //! The registry: the published tools, and the one door that calls go through.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -13,9 +13,11 @@ use tokio_util::task::TaskTracker;
 use crate::audit_file::Mirror;
 use crate::envelope::{self, Cache};
 use crate::import::Imports;
+use crate::running::InFlight;
 use crate::search::Index;
+use crate::stats::Stats;
 use crate::store::{Rate, Store};
-use crate::switch::{self, Switch, Switchboard};
+use crate::switch::{self, Selector, Subject, Switch, Switchboard};
 use crate::tool::Pins;
 use crate::{
     CallContext, Config, Delivery, Endpoints, Error, ErrorCode, Faults, StoreError, Tool,
@@ -35,6 +37,10 @@ pub(crate) struct Inner {
     pub(crate) store: Store,
     pub(crate) switchboard: Arc<Switchboard>,
     pub(crate) cache: Cache,
+    pub(crate) in_flight: InFlight,
+    pub(crate) stats: Stats,
+    /// The address of the page, once it is served.
+    pub(crate) console_url: OnceLock<String>,
     /// One for each call in flight.
     pub(crate) seats: Semaphore,
     /// Everything that a stop waits for. It is closed once the stop has begun.
@@ -60,10 +66,11 @@ struct Host {
 }
 
 impl AiRegistry {
-    pub(crate) async fn open(config: Config) -> Result<Self, StoreError> {
+    pub(crate) async fn open(config: Config, is_guest: bool) -> Result<Self, StoreError> {
         let configured =
             config.disabled_tools.iter().flat_map(|setting| setting.items()).map(|tool| Switch {
-                tool,
+                tools: Selector { tool, tag: None, writes: false },
+                cancels: false,
                 principal: None,
                 reason: None,
                 operator: "camel.ai.disabled-tools".into(),
@@ -73,10 +80,13 @@ impl AiRegistry {
         let switchboard = Arc::new(Switchboard::new(configured.collect()));
         let pins = Pins::new(config.manifest.clone());
         Ok(Self(Arc::new(Inner {
-            store: Store::open(&config, Arc::clone(&switchboard)).await?,
+            store: Store::open(&config, Arc::clone(&switchboard), is_guest).await?,
             switchboard,
             cache: Cache::new(config.limits.cache_size),
             seats: Semaphore::new(config.limits.calls_in_flight.min(Semaphore::MAX_PERMITS)),
+            in_flight: InFlight::default(),
+            stats: Stats::default(),
+            console_url: OnceLock::new(),
             tasks: TaskTracker::new(),
             notice_due: Notify::new(),
             mirror: tokio::sync::Mutex::default(),
@@ -211,8 +221,8 @@ impl AiRegistry {
     }
 
     /// Whether no switch holds `tool` off for `principal`.
-    pub fn is_enabled(&self, tool: &str, principal: &str) -> bool {
-        self.0.switchboard.holding(tool, Some(principal), self.0.config.clock.now()).is_none()
+    pub fn is_enabled(&self, tool: &Tool, principal: &str) -> bool {
+        self.0.switchboard.holding(&tool.subject, Some(principal), self.0.config.clock.now()).is_none()
     }
 
     /// Wakes whenever a tool is published, withdrawn or switched, by any process of the integration.
@@ -238,6 +248,10 @@ impl AiRegistry {
     /// A handle that does not keep the registry alive.
     pub fn downgrade(&self) -> WeakRegistry {
         WeakRegistry(Arc::downgrade(&self.0))
+    }
+
+    pub(crate) fn subjects(&self) -> Vec<Arc<Subject>> {
+        self.0.catalog.load().values().map(|tool| Arc::clone(&tool.subject)).collect()
     }
 
     /// The published tools that `pattern` names, or an error with the nearest name.

@@ -1,5 +1,6 @@
 //! The kill switch: rules that hold tools off. They stack, and a tool is off while any covers it.
 
+use std::fmt;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -12,22 +13,72 @@ use wildmatch::WildMatch;
 /// One rule.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Switch {
-    /// A name or a pattern. A pattern also covers tools that are published later.
-    pub(crate) tool: String,
+    pub(crate) tools: Selector,
     pub(crate) principal: Option<String>,
     pub(crate) reason: Option<String>,
     pub(crate) operator: String,
     pub(crate) since: DateTime<Utc>,
     pub(crate) until: Option<DateTime<Utc>>,
+    /// Whether each process stops the running calls that it holds.
+    pub(crate) cancels: bool,
+}
+
+/// Which tools a switch is for. It also picks those that are published later.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Selector {
+    /// A name or a pattern.
+    pub(crate) tool: String,
+    pub(crate) tag: Option<String>,
+    /// Only those that are not read-only.
+    pub(crate) writes: bool,
+}
+
+/// What a selector needs to know of a tool.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Subject {
+    pub(crate) name: String,
+    pub(crate) tags: Vec<String>,
+    pub(crate) writes: bool,
+}
+
+impl Selector {
+    pub(crate) fn picks(&self, tool: &Subject) -> bool {
+        (tool.writes || !self.writes)
+            && self.tag.iter().all(|tag| tool.tags.contains(tag))
+            && matches(&self.tool, &tool.name)
+    }
+
+    /// The flags that narrow its name or pattern.
+    pub(crate) fn narrowing(&self) -> Option<String> {
+        let flags =
+            [self.tag.as_ref().map(|tag| format!("--tag {tag}")), self.writes.then(|| "--writes".into())];
+        flags.into_iter().flatten().reduce(|a, b| format!("{a} {b}"))
+    }
+
+    /// As it is typed after `tool enable`.
+    pub(crate) fn as_arguments(&self) -> String {
+        match self.narrowing() {
+            None => format!("'{}'", self.tool),
+            Some(flags) if self.tool == "*" => flags,
+            Some(flags) => format!("'{}' TARGET {flags}", self.tool),
+        }
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.tool)?;
+        self.narrowing().iter().try_for_each(|flags| write!(f, " {flags}"))
+    }
 }
 
 impl Switch {
-    pub(crate) fn covers(&self, tool: &str, now: DateTime<Utc>) -> bool {
-        !self.is_over(now) && matches(&self.tool, tool)
+    pub(crate) fn covers(&self, tool: &Subject, now: DateTime<Utc>) -> bool {
+        !self.is_over(now) && self.tools.picks(tool)
     }
 
     /// Whether it stops `principal` from calling `tool`. No principal stands for everyone.
-    pub(crate) fn holds(&self, tool: &str, principal: Option<&str>, now: DateTime<Utc>) -> bool {
+    pub(crate) fn holds(&self, tool: &Subject, principal: Option<&str>, now: DateTime<Utc>) -> bool {
         self.principal.as_deref().is_none_or(|held| Some(held) == principal) && self.covers(tool, now)
     }
 
@@ -36,10 +87,14 @@ impl Switch {
     }
 
     /// Whether `enable` with these words lifts it: `enable '*'` lifts `refund`, but not the reverse.
-    pub(crate) fn is_lifted_by(&self, tool: &str, principal: Option<&str>) -> bool {
-        let is_within = self.tool == tool
-            || (matches(tool, &self.tool) && !(tool.contains('?') && is_pattern(&self.tool)));
-        self.principal.as_deref() == principal && is_within
+    pub(crate) fn is_lifted_by(&self, words: &Selector, principal: Option<&str>) -> bool {
+        let (ours, tool) = (&self.tools, &words.tool);
+        let is_within = ours.tool == *tool
+            || (matches(tool, &ours.tool) && !(tool.contains('?') && is_pattern(&ours.tool)));
+        self.principal.as_deref() == principal
+            && is_within
+            && (words.tag.is_none() || words.tag == ours.tag)
+            && (ours.writes || !words.writes)
     }
 
     /// The switch in words, to follow "disabled by".
@@ -47,12 +102,13 @@ impl Switch {
         let principal =
             self.principal.as_ref().map(|it| format!(" for principal `{it}`")).unwrap_or_default();
         let reason = self.reason.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
-        format!("the switch `{}`{principal}, set by {}{reason}", self.tool, self.operator)
+        format!("the switch `{}`{principal}, set by {}{reason}", self.tools, self.operator)
     }
 
     pub(crate) fn row(&self) -> SwitchRow {
-        let Self { tool, principal, reason, operator, since, until } = self.clone();
-        SwitchRow { tool, principal, operator, reason, since, until }
+        let Self { tools: Selector { tool, tag, writes }, principal, reason, operator, since, until, .. } =
+            self.clone();
+        SwitchRow { tool, tag, writes, principal, operator, reason, since, until }
     }
 }
 
@@ -104,7 +160,12 @@ impl Switchboard {
     }
 
     /// A switch that stops `principal` from calling `tool`.
-    pub(crate) fn holding(&self, tool: &str, principal: Option<&str>, now: DateTime<Utc>) -> Option<Switch> {
+    pub(crate) fn holding(
+        &self,
+        tool: &Subject,
+        principal: Option<&str>,
+        now: DateTime<Utc>,
+    ) -> Option<Switch> {
         self.find(|switch| switch.holds(tool, principal, now)).into_iter().next()
     }
 

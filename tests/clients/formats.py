@@ -102,7 +102,10 @@ class ChatCompletions(Format):
         start = call | {"index": 0, "function": {"name": turn.tool, "arguments": text[:5]}}
         pieces = [start, {"index": 0, "function": {"arguments": text[5:]}}]
         calling: list[dict[str, Any]] = [{"tool_calls": [piece]} for piece in pieces]
-        deltas: list[Any] = [{}, *(calling if turn.tool else [{"content": ANSWER[:5]}, {"content": ANSWER[5:]}])]
+        deltas: list[Any] = [
+            {},
+            *(calling if turn.tool else [{"content": ANSWER[:5]}, {"content": ANSWER[5:]}]),
+        ]
         choices = [[{"index": 0, "delta": delta}] for delta in deltas]
         choices.append([{"index": 0, "delta": {}, "finish_reason": finish}])
         chunks: list[Any] = [{"choices": choice} for choice in choices]
@@ -119,6 +122,7 @@ class Responses(Format):
         assert (request.path, request.headers["authorization"]) == ("/responses", f"Bearer {KEY}")
         body = conforms(responses.response_create_params.ResponseCreateParamsNonStreaming, request.body)
         assert body["instructions"]
+        assert "reasoning" not in body
         calls, outputs = (
             [item for item in body["input"] if item.get("type") == kind]
             for kind in ("function_call", "function_call_output")

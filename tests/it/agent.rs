@@ -18,7 +18,7 @@ fn lookup(id: &str) -> Value {
 fn every_call_gets_one_result_in_the_order_asked() {
     let turn = calls(&[
         ("a", "slow", "{}"),
-        ("b", "nothing", "{}"),
+        ("b", "no.thing", "{}"),
         ("c", "slow", r#"{"id": "A"#),
         ("d", "hidden", "{}"),
         ("e", "broken", "{}"),
@@ -38,10 +38,11 @@ fn every_call_gets_one_result_in_the_order_asked() {
     assert_eq!((answer.header("Turns"), answer.header("TotalTokens")), ("2", "30"));
 
     assert_eq!(Chat::offered(&model, 0), ["broken", "long", "slow"]);
+    assert!(!model.requests()[1].body.contains(r#""no.thing""#), "providers refuse such a name");
     let results = Chat::results(&model, 1);
     let expected = [
         "late",
-        "no tool named nothing",
+        "no tool named no.thing",
         "not a JSON object",
         "no tool named hidden",
         "under the error id",
@@ -111,6 +112,7 @@ fn a_paused_conversation_resumes_after_a_crash() {
     world.kill(&app);
     let app = world.start("app.camel.yaml");
     world.ok(&format!("tool approve {handle}"));
+    world.ok("tool disable refund");
     assert_eq!(ask(&app, "case=1", "and now?").text, "paid");
     assert_eq!(Chat::results(&model, 1), ["Refunded A", "Order B"]);
     assert_eq!(Chat::roles(&model, 1), "user assistant tool tool user");
@@ -211,4 +213,39 @@ fn a_component_with_tags_loops_or_hands_the_calls_back() {
     };
     assert_eq!(run("", ""), "ok");
     says(run("&autoToolExecution=false", ", setBody: {header: CamelOpenAIToolCalls}"), r#""name":"lookup""#);
+}
+
+#[test]
+fn a_call_that_the_deadline_left_running_is_not_made_again() {
+    let ((backend, gate), model) =
+        (Backend::held(), Chat::script([calls(&[("a", "refund", r#"{"id": "A"}"#)]), words("ok")]));
+    let routes = routes(
+        &model,
+        "tools: '*', memory: memory, deadline: 2s",
+        &orders(&backend, "approval: never, idempotency: false"),
+    );
+    let (_world, app) = World::running(&routes, "");
+    assert_eq!(ask(&app, "case=1", "pay").header("StopReason"), "deadline");
+    gate.open();
+    assert_eq!((ask(&app, "case=1", "well?").text.as_str(), backend.count()), ("ok", 1));
+    says(Chat::results(&model, 1).concat(), "It may have had its effect");
+}
+
+#[test]
+fn a_denial_is_reported_once_all_is_decided_and_stands_under_a_new_id() {
+    let (backend, pay) = (Backend::new(), |id, order| (id, "refund", order));
+    let model = Chat::script([
+        calls(&[pay("a", r#"{"id": "A"}"#), pay("b", r#"{"id": "B"}"#)]),
+        calls(&[pay("c", r#"{"id": "A"}"#)]),
+        words("ok"),
+    ]);
+    let (world, app) = World::running(
+        &routes(&model, "tools: '*', memory: memory, parallelToolCalls: 1", &orders(&backend, "")),
+        "",
+    );
+    world.ok(&format!("tool deny {}", ask(&app, "case=1", "pay").header("Handle")));
+    world.ok(&format!("tool approve {}", ask(&app, "case=1", "well?").header("Handle")));
+    assert_eq!(ask(&app, "case=1", "well?").header("StopReason"), "approval-denied");
+    assert_eq!((ask(&app, "case=1", "why?").text.as_str(), world.waiting().len()), ("ok", 0));
+    says(Chat::results(&model, 2).remove(2), "was denied");
 }

@@ -37,7 +37,10 @@ impl Run {
             pause(Duration::from_millis(before as u64 % 20));
             Reply::status(200)
         });
-        let (world, flags) = (World::new(), format!("app.camel.yaml --mcp {flags}"));
+        let (world, flags) = (
+            if flags.contains("camel.ai.store") { World::on_sqlite() } else { World::new() },
+            format!("app.camel.yaml --mcp {flags}"),
+        );
         let pay = format!(
             r#"toD: "{}/${{header.id}}?httpMethod=POST", setBody: {{simple: "paid ${{header.id}}"}}"#,
             backend.url

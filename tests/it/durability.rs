@@ -33,7 +33,7 @@ fn note(events: &Path, event: &str) {
 
 #[test]
 fn the_store_is_synced_before_an_effect_and_before_an_answer() {
-    let world = World::new();
+    let world = World::on_sqlite();
     let events = world.path("events");
     let backend = Backend::answering(move |_, _| {
         note(&events, "E");
@@ -57,8 +57,9 @@ fn the_store_is_synced_before_an_effect_and_before_an_answer() {
 
 #[test]
 fn a_full_disk_refuses_calls_lets_disable_work_and_is_recovered_from() {
-    let (world, (backend, gate)) = (World::new(), Backend::held());
-    start_spied(&world, &orders(&backend, "approval: never"));
+    let (world, (backend, gate)) = (World::on_sqlite(), Backend::held());
+    let app = start_spied(&world, &orders(&backend, "approval: never"));
+    let ready = || crate::harness::http().get(format!("{}/q/health/ready", app.url)).send().unwrap().status();
     let mut calling = world.command(r#"tool call refund --json --args '{"id": "A"}'"#);
     let calling = calling.stdout(std::process::Stdio::piped()).spawn().unwrap();
     until("the call runs", || backend.count() == 1);
@@ -71,11 +72,13 @@ fn a_full_disk_refuses_calls_lets_disable_work_and_is_recovered_from() {
     let disabled = world.run("tool disable lookup");
     assert_eq!((disabled.code, disabled.out.as_str()), (0, "tool lookup disabled\n"));
     says(disabled.err, "not recorded");
+    assert_eq!(ready(), 503);
 
     std::fs::remove_file(world.path("full")).unwrap();
     until("the first call's result is recorded", || {
         world.call("refund", json!({"id": "A"}))["text"] == "Refunded A"
     });
+    until("it is ready", || ready() == 200);
     until("the switch is recorded", || world.decisions().contains(&"tool-disabled".into()));
     says(world.call("lookup", json!({}))["text"].clone(), "disabled");
     assert_eq!((world.json("audit verify")["ok"].clone(), backend.count()), (json!(true), 1));

@@ -7,7 +7,8 @@ use crate::harness::{Backend, Process, Reply, World, orders, says, until};
 
 fn running(model: &Backend, options: &str, tools: &str) -> (World, Process) {
     World::running(
-        &(asking(&format!("to: 'llm:chat-completion?model=first&baseUrl={}&{options}'", model.url)) + tools),
+        &(asking(&format!("to: 'llm:chat-completion?model=qwen-max&baseUrl={}&{options}'", model.url))
+            + tools),
         "",
     )
 }
@@ -34,7 +35,7 @@ fn retries_and_fallbacks_repeat_no_tool_call() {
         &orders(&backend, "approval: never, idempotency: false"),
     );
     assert_eq!(ask(&app, "", "hello").text, "ok");
-    assert_eq!(names(&model), ["first", "first", "first", "first", "second"]);
+    assert_eq!(names(&model), ["qwen-max", "qwen-max", "qwen-max", "qwen-max", "second"]);
     assert_eq!(backend.count(), 1);
 }
 
@@ -47,7 +48,7 @@ fn retry_after_overrules_the_delay() {
     });
     let (_world, app) = running(&model, "retryDelay=1h&fallbackModels=second", "");
     assert_eq!(ask(&app, "", "hello").text, "ok");
-    assert_eq!(names(&model), ["first", "first", "second"]);
+    assert_eq!(names(&model), ["qwen-max", "qwen-max", "second"]);
 }
 
 #[test]
@@ -107,4 +108,32 @@ fn a_wrong_endpoint_stops_the_start() {
         world.write("a.camel.yaml", asking(step));
         world.run("validate a.camel.yaml").fails(1, words);
     }
+}
+
+#[test]
+fn a_stream_that_numbers_its_calls_from_one_makes_each_once() {
+    let piece =
+        |call| format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": {"tool_calls": [call]}}]}));
+    let pieces = [
+        json!({"index": 1, "id": "a", "function": {"name": "refund", "arguments": ""}}),
+        json!({"index": 1, "function": {"arguments": r#"{"id": "A"}"#}}),
+    ];
+    let end = "data: {\"choices\": [{\"index\": 0, \"delta\": {}, \"finish_reason\": \"tool_calls\"}]}\n\ndata: [DONE]\n\n";
+    let (backend, stream) = (Backend::new(), pieces.map(piece).concat() + end);
+    let model = Backend::answering(move |_, _| {
+        Reply::With(200, "content-type: text/event-stream\r\n", stream.clone())
+    });
+    let (_world, app) =
+        running(&model, "tags=*&streaming=true&maxToolIterations=1", &orders(&backend, "approval: never"));
+    ask(&app, "", "hello");
+    assert_eq!(backend.targets(), ["/orders/A/refund"]);
+}
+
+#[test]
+fn a_refusal_is_the_answer_and_filtered_silence_is_an_error() {
+    let (mut refusal, mut silence) = (words(""), words(""));
+    refusal["choices"][0]["message"]["refusal"] = "I will not.".into();
+    silence["choices"][0]["finish_reason"] = "content_filter".into();
+    let (_world, app) = running(&Chat::script([refusal, silence]), "", "");
+    assert_eq!((ask(&app, "", "a").text.as_str(), ask(&app, "", "b").status), ("I will not.", 500));
 }

@@ -76,11 +76,11 @@ fn json_has_the_fields_of_the_contract() {
     {"status":"approval-required","text":"Approval required: this call of refund has not run, and waits for a person (handle HANDLE__________). An operator approves it with: `cameleer tool approve HANDLE__________ app`. Tell the user, and make the same call again later to learn the outcome.","duplicate":false,"handle":"HANDLE__________"}
     [exit 4]
     $ cameleer tool approvals --json
-    {"approvals":[{"integration":"app","handle":"HANDLE__________","tool":"refund","principal":"bot","arguments":{"id":"A"},"reason":"the tool is destructive","requestedAt":"TIME","expiresAt":"TIME","outcomeUnknown":false}]}
+    {"approvals":[{"integration":"app","handle":"HANDLE__________","tool":"refund","principal":"bot","arguments":{"id":"A"},"reason":"the tool is destructive","requestedAt":"TIME","expiresAt":"TIME","outcomeUnknown":false,"approvers":1,"approvedBy":[],"replica":"HOST:PID"}]}
     $ cameleer tool disable lookup --json
-    {"results":[{"integration":"app","tool":"lookup","status":"disabled","running":0}]}
+    {"results":[{"integration":"app","tool":"lookup","status":"disabled","running":0,"cancelled":0}]}
     $ cameleer tool enable lookup --json
-    {"results":[{"integration":"app","tool":"lookup","status":"enabled","running":0}]}
+    {"results":[{"integration":"app","tool":"lookup","status":"enabled","running":0,"cancelled":0}]}
     $ cameleer tool list --json
     {"tools":[{"integration":"app","name":"lookup","description":"lookup","tags":[],"readOnly":true,"destructive":false,"version":"1","status":"enabled"},{"integration":"app","name":"refund","description":"refund","tags":[],"readOnly":false,"destructive":true,"version":"1","status":"enabled"}],"pendingApprovals":1}
     $ cameleer tool call lookup --args '{"id": "A"}' --json
@@ -102,7 +102,7 @@ fn a_background_run_is_listed_when_it_returns_and_gone_when_stop_does() {
     world.ok("init shop.camel.yaml");
     world.run("init shop.camel.yaml").fails(1, "exists");
     let started = world.run("run shop.camel.yaml --mcp --port 0 --background --json");
-    says(&*started.err, "store.db (new)");
+    says(&*started.err, " (new)");
 
     let listed = world.json("ps")["integrations"][0].clone();
     assert_eq!(

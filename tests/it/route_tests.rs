@@ -50,6 +50,10 @@ fn nothing_passes_by_being_misspelt_or_missing() {
         example(|text| text.replace("\"mock:payments\": 0", "\"mock:paymnets\": 0")).run("test agents").out,
         "no such endpoint",
     );
+    says(
+        example(|text| text.replace("name: refund,", "name: refnud,")).run("test agents").out,
+        "error: expected none, got \"There is no tool named refnud",
+    );
     let short = example(|text| {
         text.lines().filter(|line| !line.contains("Sorry about")).collect::<Vec<_>>().join("\n")
     });

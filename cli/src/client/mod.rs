@@ -8,6 +8,7 @@ use cameleer_control_proto::frame::{self, PATIENCE};
 use cameleer_control_proto::home::Home;
 use cameleer_control_proto::reply::{Hello, Reply};
 use cameleer_control_proto::{Command, Error, ErrorCode, PROTOCOL, VERSION};
+use cameleer_runtime_agent::{Control, Operator};
 use futures_util::future::select_ok;
 use serde::de::DeserializeOwned;
 use tokio::io::AsyncBufRead;
@@ -26,6 +27,8 @@ pub(crate) struct Integration {
 enum Carrier {
     Socket(Home),
     Console(Console),
+    /// No process answers, so this one opens the door on the store.
+    Store(Control),
 }
 
 impl Integration {
@@ -36,6 +39,30 @@ impl Integration {
     pub(crate) async fn at(url: &reqwest::Url) -> Result<Self> {
         let console = Console::new(url)?;
         Ok(Self { processes: vec![check(console.hello().await?)?], carrier: Carrier::Console(console) })
+    }
+
+    pub(crate) async fn stopped(home: &Home, name: &str) -> Result<Self> {
+        let control = Box::pin(Control::on_store(home.clone(), name)).await?;
+        Ok(Self { processes: vec![control.hello().clone()], carrier: Carrier::Store(control) })
+    }
+
+    /// Its store, in place of its processes.
+    pub(crate) async fn store(&self) -> Result<Self> {
+        let Hello { name, instance, store, .. } = &self.processes[0];
+        let beyond = |why: &str| Error::new(ErrorCode::NoAnswer, format!("its store is {why}"));
+        if store.starts_with("memory") {
+            return Err(beyond("in its memory"));
+        }
+        let stopped = Self::stopped(
+            self.home().filter(|home| home.is_own(instance)).ok_or_else(|| beyond("another user's"))?,
+            name,
+        )
+        .await?;
+        if stopped.processes[0].store == *store {
+            Ok(stopped)
+        } else {
+            Err(beyond("not the one that its name was last run with"))
+        }
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -57,30 +84,37 @@ impl Integration {
     /// Whether it answers the handshake.
     pub(crate) async fn greet(&self) -> Result<()> {
         match &self.carrier {
-            Carrier::Socket(home) => socket::connect(home, &self.processes[0]).await.map(drop),
+            Carrier::Socket(home) => self.connect(home).await.map(drop),
             Carrier::Console(console) => console.hello().await.map(drop),
+            Carrier::Store(_) => Ok(()),
         }
     }
 
     pub(crate) async fn send<T: DeserializeOwned>(&self, command: &Command) -> Result<T> {
         let request = Request { protocol: PROTOCOL, command };
-        let reply = match &self.carrier {
-            Carrier::Socket(home) => {
-                let (connection, _) =
-                    select_ok(self.processes.iter().map(|process| Box::pin(socket::connect(home, process))))
-                        .await?;
-                connection.send(&request).await
-            }
-            Carrier::Console(console) => console.send(&request).await?,
-        };
-        let reply = reply.map_err(|why| self.lost(command, &why))?;
         let unreadable = |error| {
             Error::new(
                 ErrorCode::VersionMismatch,
                 format!("the reply of `{}` cannot be read: {error}", self.name()),
             )
         };
+        let reply = match &self.carrier {
+            Carrier::Store(control) => {
+                return serde_json::from_value(
+                    Box::pin(control.execute(command.clone(), &Operator::this_process())).await?,
+                )
+                .map_err(unreadable);
+            }
+            Carrier::Socket(home) => self.connect(home).await?.send(&request).await,
+            Carrier::Console(console) => console.send(&request).await?,
+        };
+        let reply = reply.map_err(|why| self.lost(command, &why))?;
         serde_json::from_slice::<Reply<T>>(&reply).map_err(unreadable)?.into()
+    }
+
+    /// To whichever process answers first.
+    async fn connect(&self, home: &Home) -> Result<socket::Connection> {
+        Ok(select_ok(self.processes.iter().map(|process| Box::pin(socket::connect(home, process)))).await?.0)
     }
 
     fn lost(&self, command: &Command, why: &str) -> Error {

@@ -25,7 +25,10 @@ impl Log {
     pub(crate) async fn run(self, output: Output) -> Result {
         let found = self.target.one().await;
         let name = match &found {
-            Ok(integration) => integration.home().map(|_| integration.name()),
+            Ok(integration) => integration
+                .home()
+                .filter(|home| home.is_own(&integration.processes[0].instance))
+                .map(|_| integration.name()),
             Err(error) => self
                 .target
                 .target

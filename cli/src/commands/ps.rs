@@ -40,13 +40,7 @@ struct Row {
 impl Ps {
     pub(crate) async fn run(self, output: Output) -> Result {
         let all = match self.target.all().await {
-            Err(error)
-                if error.code == ErrorCode::NoIntegration
-                    && self.target.target.is_none()
-                    && self.target.url.is_none() =>
-            {
-                Vec::new()
-            }
+            Err(error) if error.code == ErrorCode::NoIntegration && !self.target.is_given() => Vec::new(),
             all => all?,
         };
         let each: Vec<_> = all.into_iter().flat_map(Integration::each_process).collect();
@@ -85,7 +79,7 @@ impl Ps {
         let home = target::home()?;
         output.report(&report, |report| {
             if report.integrations.is_empty() {
-                return format!("No integration is running (looked in {}).", home.run_dir().display());
+                return format!("No integration is running ({}).", target::looked_in(&home));
             }
             let mut table = Table::new(&["NAME", "PID", "STATUS", "UP", "MEMORY", "CPU", "URL"]);
             for it in &report.integrations {

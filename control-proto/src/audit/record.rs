@@ -95,6 +95,23 @@ impl Entry {
         line
     }
 
+    /// The decision, and the outcome if there is one.
+    pub fn verdict(&self) -> String {
+        self.outcome.map_or(self.decision.to_string(), |outcome| format!("{}, {outcome}", self.decision))
+    }
+
+    /// What else a person wants to read of it.
+    pub fn remarks(&self) -> String {
+        let by = match (&self.approver, &self.operator) {
+            (Some(name), Some(operator)) if !operator.ends_with(&format!(":{name}")) => {
+                Some(format!("by {name} ({operator})"))
+            }
+            (name, operator) => operator.as_ref().or(name.as_ref()).map(|who| format!("by {who}")),
+        };
+        let (repeat, handle) = (self.duplicate.then(|| "a repeat".into()), self.handle.clone());
+        [repeat, handle, by, self.note.clone()].into_iter().flatten().collect::<Vec<_>>().join("; ")
+    }
+
     /// The record that lets a chain start after `last`.
     pub fn pruned(last: &Head) -> Self {
         Self { decision: Decision::Pruned, note: Some(format!("{PRUNED_THROUGH}{last}")), ..Self::default() }
@@ -109,7 +126,7 @@ impl Entry {
 const PRUNED_THROUGH: &str = "pruned through ";
 
 /// What was decided about a call or a tool.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Decision {
     /// The call ran, or was answered from one that did.
@@ -150,7 +167,7 @@ pub enum Decision {
 }
 
 /// How a call that started ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
     /// With a result.

@@ -43,6 +43,6 @@ impl Server {
         !(self.config.has_discovery && discovery::is_own(tool.name()))
             && self.config.exposes(tool.definition())
             && tool.admits_roles(&identity.roles)
-            && self.registry.is_enabled(tool.name(), &identity.principal)
+            && self.registry.is_enabled(tool, &identity.principal)
     }
 }

@@ -22,7 +22,7 @@ pub(super) fn read(body: &Value) -> Option<Response> {
     if let Some(items) = body["output"].as_array() {
         let part = |item: &Value| match item["type"].as_str()? {
             "function_call" => Some(call(&item["call_id"], item)),
-            "reasoning" => Some(Part::Signature { data: text(&item["encrypted_content"])? }),
+            "reasoning" => None,
             _ => Some(Part::Text { text: text(&item["content"][0]["text"])? }),
         };
         return Some(Response::new(

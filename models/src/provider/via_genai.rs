@@ -13,6 +13,7 @@ use genai::chat::{
 };
 use genai::resolver::{AuthData, Endpoint};
 use genai::{ModelIden, ServiceTarget, webc};
+use serde_json::json;
 use tokio::sync::OnceCell;
 
 use super::endpoint::Service;
@@ -101,15 +102,17 @@ impl Provider for ViaGenai {
         let target = ServiceTarget {
             endpoint: Endpoint::from_owned(url.clone()),
             auth: AuthData::RequestOverride { url, headers: headers.into() },
-            model: ModelIden::new(self.format.adapter, model.to_owned()),
+            // genai would take an ending such as `-max` for an effort, and cut it off the name.
+            model: ModelIden::new(self.format.adapter, format!("{model}-named")),
         };
-        self.send(target, request, chunks).await.map_err(|failure| failure.without(key.as_deref()))
+        self.send(model, target, request, chunks).await.map_err(|failure| failure.without(key.as_deref()))
     }
 }
 
 impl ViaGenai {
     async fn send(
         &self,
+        model: &str,
         target: ServiceTarget,
         request: &Request<'_>,
         chunks: &Chunks,
@@ -122,7 +125,11 @@ impl ViaGenai {
             .with_capture_raw_body(true)
             .with_capture_usage(true)
             .with_capture_content(true);
-        options = options.with_capture_tool_calls(true).with_capture_reasoning_content(true);
+        // With the Responses API it would ask for reasoning, which many models and accounts refuse.
+        options = options
+            .with_capture_tool_calls(true)
+            .with_capture_reasoning_content(self.format.adapter != AdapterKind::OpenAIResp);
+        options.extra_body = (self.format.adapter != AdapterKind::Gemini).then(|| json!({"model": model}));
         (options.temperature, options.top_p, options.max_tokens) =
             (self.settings.temperature, self.settings.top_p, self.settings.max_tokens);
         let chat = self.request(request, &mut options);
@@ -135,7 +142,14 @@ impl ViaGenai {
                 {
                     Err(Failure::lasting("the answer is not a model's response"))
                 }
-                Ok(done) => Ok(response(done.content, done.reasoning_content, done.stop_reason, done.usage)),
+                Ok(mut done) => {
+                    let raw = done.captured_raw_body.unwrap_or_default();
+                    let refusal = ["/choices/0/message/refusal", "/output/0/content/0/refusal"]
+                        .into_iter()
+                        .find_map(|at| raw.pointer(at)?.as_str());
+                    refusal.into_iter().for_each(|words| done.content = words.into());
+                    response(done.content, done.reasoning_content, done.stop_reason, done.usage)
+                }
                 Err(genai::Error::ChatResponseGeneration { response_body, cause, .. }) => {
                     salvage::read(&response_body).ok_or_else(|| Failure::lasting(cause))
                 }
@@ -155,12 +169,13 @@ impl ViaGenai {
                 Some(Ok(ChatStreamEvent::End(end))) => {
                     let (content, usage) =
                         (end.captured_content.unwrap_or_default(), end.captured_usage.unwrap_or_default());
-                    return Ok(response(
+                    return response(
                         content,
                         end.captured_reasoning_content,
                         end.captured_stop_reason,
                         usage,
-                    ));
+                    )
+                    .map(without_fillers);
                 }
                 Some(Ok(ChatStreamEvent::Chunk(chunk))) => {
                     has_spoken |= chunks.send(chunk.content).is_ok();
@@ -248,7 +263,7 @@ fn response(
     reasoning: Option<String>,
     stop: Option<chat::StopReason>,
     usage: chat::Usage,
-) -> Response {
+) -> Result<Response, Failure> {
     let part = |part| match part {
         ContentPart::Text(text) => Some(Part::Text { text }),
         ContentPart::ReasoningContent(text) => Some(Part::Reasoning { text }),
@@ -266,11 +281,33 @@ fn response(
         parts.splice(..0, reasoning.map(|text| Part::Reasoning { text }));
     }
     let tokens = |count: Option<i32>| count.unwrap_or(0).max(0).unsigned_abs().into();
-    Response::new(
+    let response = Response::new(
         parts,
         matches!(stop, Some(chat::StopReason::MaxTokens(_))),
         Usage { input: tokens(usage.prompt_tokens), output: tokens(usage.completion_tokens) },
-    )
+    );
+    let is_empty = response.message.calls().next().is_none() && response.message.text().trim().is_empty();
+    let stopped = |why, is_passing| {
+        Err(Failure { is_passing, ..Failure::lasting(format!("it stopped with `{why}`, and said nothing")) })
+    };
+    match stop.filter(|_| is_empty) {
+        Some(chat::StopReason::ContentFilter(why) | chat::StopReason::MaxTokens(why)) => stopped(why, false),
+        Some(chat::StopReason::Other(why)) => stopped(why, true),
+        _ => Ok(response),
+    }
+}
+
+/// Where a stream's calls are not numbered from 0, genai fills the gap with copies of the next call's first piece.
+fn without_fillers(mut response: Response) -> Response {
+    let is_filler = |piece: &ToolUse, call: &ToolUse| {
+        (&piece.id, &piece.name) == (&call.id, &call.name)
+            && (piece.sendable_arguments() == json!({}) || piece.arguments == call.arguments)
+    };
+    let parts = &mut response.message.parts;
+    parts.reverse();
+    parts.dedup_by(|earlier, later| matches!((earlier, later), (Part::ToolUse(piece), Part::ToolUse(call)) if is_filler(piece, call)));
+    parts.reverse();
+    response
 }
 
 fn failure(error: &genai::Error) -> Failure {

@@ -1,11 +1,11 @@
 //! Takes a turn's calls through the envelope. Each gets one result, now or when its conversation goes on.
 
-use cameleer_runtime_agent::{Caller, Fate, Status, ToolCall, ToolResult, discovery};
+use cameleer_runtime_agent::{Fate, Recalled, Status, ToolCall, ToolResult, discovery};
 use chrono::Utc;
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 
-use super::history::Open;
+use super::history::{Denial, Open};
 use super::{Requester, Run, StopReason, Waiting};
 
 /// How often the same call may fail before the loop stops.
@@ -22,22 +22,23 @@ enum Outcome {
     Done(ToolResult),
     /// It completed, and its result is for the user.
     Direct(ToolResult),
-    Rejected(ToolResult),
+    Rejected(Denial),
     Waits(Waiting),
     /// The time was up while it ran.
     Running,
 }
 
 impl Run<'_> {
-    pub(super) async fn run_open_calls(&mut self) -> Settled {
+    pub(super) async fn run_open_calls(&mut self, is_resumed: bool) -> Settled {
         let unsettled: Vec<_> =
             self.history.open.iter().cloned().enumerate().filter(|(_, open)| open.result.is_none()).collect();
         let this = &*self;
         let runs = futures_util::stream::iter(unsettled)
-            .map(|(index, open)| async move { (index, this.outcome(&open).await) });
+            .map(|(index, open)| async move { (index, this.outcome(&open, is_resumed).await) });
         let outcomes: Vec<_> = runs.buffered(self.terms.parallel_calls.max(1)).boxed().collect().await;
 
-        let (mut direct, mut rejection, mut waiting, mut is_late) = (Vec::new(), None, Vec::new(), false);
+        let (mut direct, mut waiting, mut is_late) = (Vec::new(), Vec::new(), false);
+        self.history.denials.retain(|denial| denial.until > Utc::now());
         for (index, outcome) in outcomes {
             let open = &mut self.history.open[index];
             let result = match outcome {
@@ -50,7 +51,10 @@ impl Run<'_> {
                     continue;
                 }
                 Outcome::Direct(result) => direct.push_mut(result).clone(),
-                Outcome::Rejected(result) => rejection.insert(result).clone(),
+                Outcome::Rejected(denial) => {
+                    open.was_denied = true;
+                    ToolResult::error(&self.history.denials.push_mut(denial).text)
+                }
                 Outcome::Done(result) => result,
             };
             // A search's answer is bounded already, and a schema that is cut is of no use.
@@ -70,10 +74,12 @@ impl Run<'_> {
                 .or_default();
             *strikes = if matches!(result, Some((_, true))) { *strikes + 1 } else { 0 };
         }
+        let rejection =
+            self.history.open.iter().find(|open| open.was_denied).and_then(|open| open.result.clone());
         let (reason, text) = match rejection {
             _ if !waiting.is_empty() => (Some(StopReason::ApprovalRequired), None),
-            Some(denial) => (Some(StopReason::ApprovalDenied), Some(denial.text)),
-            None if is_late => (Some(StopReason::Deadline), None),
+            _ if is_late => (Some(StopReason::Deadline), None),
+            Some((denial, _)) => (Some(StopReason::ApprovalDenied), Some(denial)),
             None if self.failures.values().any(|strikes| *strikes >= STRIKES) => {
                 (Some(StopReason::RepeatedFailure), None)
             }
@@ -86,7 +92,8 @@ impl Run<'_> {
         Settled { reason, text, waiting }
     }
 
-    async fn outcome(&self, open: &Open) -> Outcome {
+    /// A call that `is_resumed` was started for an earlier message, and is only asked after.
+    async fn outcome(&self, open: &Open, is_resumed: bool) -> Outcome {
         let Requester { registry, caller, outer, .. } = self.requester;
         let refuse = |text: &str| Outcome::Done(ToolResult::error(text));
         let (name, arguments) = match (open.call.name.as_str(), open.call.arguments.clone()) {
@@ -105,61 +112,72 @@ impl Run<'_> {
             (alias, arguments) => (self.real_name(alias), arguments),
         };
         let mut call = ToolCall::new(&name, arguments.clone());
-        call.caller = Caller { call_id: None, ..caller.clone() };
+        call.caller = caller.clone();
+        let fingerprint = registry.fingerprint(&call);
         // Providers reuse and omit ids, so an id alone would make two calls one.
         let identity = json!([caller.conversation_id(), open.call.given_id(), arguments]);
         call.caller.call_id =
             Some(registry.fingerprint(&ToolCall::new(&name, identity).with_principal(&caller.principal)));
-        let Some(tool) = registry.tool(&name).filter(|tool| self.has_chosen(tool)) else {
+        let Some(tool) = registry.tool(&name).filter(|tool| self.has_chosen(tool) || open.handle.is_some())
+        else {
             return Outcome::Done(registry.refuse_unknown(call).await);
         };
 
         let waits = |handle, is_new| {
             Outcome::Waits(Waiting { handle, tool: name.clone(), arguments: arguments.clone(), is_new })
         };
-        let started_after = match &open.handle {
-            None => open.asked_at,
-            Some(handle) => match registry.fate(handle).await {
+        let rejected = |text| {
+            Outcome::Rejected(Denial {
+                fingerprint: fingerprint.clone(),
+                until: Utc::now() + tool.approval_timeout(),
+                text,
+            })
+        };
+        // Under a new id it would be a new call to the envelope.
+        if let Some(denial) =
+            self.history.denials.iter().find(|it| it.fingerprint == fingerprint && it.until > Utc::now())
+        {
+            return refuse(&denial.text);
+        }
+        // A tool that waited for a call inside it goes on by being called again.
+        let mut goes_on = !is_resumed;
+        if let Some(handle) = &open.handle {
+            match registry.fate(handle).await {
                 Ok(Fate::Waiting) | Err(_) => return waits(handle.clone(), false),
-                Ok(Fate::Denied(denial)) => return Outcome::Rejected(denial),
+                Ok(Fate::Denied(denial)) => return rejected(denial.text),
                 Ok(Fate::Expired) => {
                     return refuse(
                         "Nobody decided on this call in time, so it was not run, or not run again.",
                     );
                 }
-                Ok(Fate::Approved(at)) => at,
-                Ok(Fate::Forgotten) => open.asked_at,
-            },
-        };
-        // By now a repeat may no longer find the first call, and would be a second.
-        if (Utc::now() - started_after)
-            .to_std()
-            .is_ok_and(|age| age > tool.idempotency_window().max(std::time::Duration::from_secs(1)))
-            && !tool.is_read_only()
-        {
-            let what = if open.handle.is_some() { "was decided" } else { "was started" };
-            return refuse(&format!(
-                "This call {what} too long ago for its result to be known. It may have had its effect: check before you make it again."
-            ));
+                Ok(Fate::Approved { tool: inner, at }) => {
+                    goes_on = inner != name && Utc::now() < at + tool.idempotency_window()
+                }
+                Ok(Fate::Forgotten) => {}
+            }
         }
-        if self.in_time(async {}).await.is_none() {
+        if !is_resumed && self.in_time(async {}).await.is_none() {
             return refuse("The time was up, so this call did not run.");
         }
         let result = self.in_time(async {
-            match outer {
-                Some(outer) => outer.call_unattended(call).await,
-                None => registry.call(call).await,
-            }
-        });
+    let recalled = if goes_on { Recalled::GoesOn } else { registry.recall(call.clone()).await };
+    match (recalled, outer) {
+        (Recalled::Result(result), _) => *result,
+        (Recalled::Nothing, _) if !tool.is_read_only() => ToolResult::error(
+            "The result of this call is no longer known. It may have had its effect: check before you make it again."),
+        (_, Some(outer)) => outer.call_unattended(call).await,
+        (_, None) => registry.call(call).await,
+    }
+});
         match result.await {
             None => Outcome::Running,
             Some(ToolResult { handle: Some(handle), duplicate, .. }) => {
                 let is_new = open.handle.as_ref().map_or(!duplicate, |known| *known != handle);
                 waits(handle, is_new)
             }
-            Some(result) if result.status == Status::Denied && result.duplicate => Outcome::Rejected(result),
+            Some(result) if result.status == Status::Denied && result.duplicate => rejected(result.text),
             // It ran once, for this very call, so the model need not be told that it is a recorded result.
-            Some(result) if open.handle.is_some() => Outcome::Done(ToolResult { duplicate: false, ..result }),
+            Some(result) if is_resumed => Outcome::Done(ToolResult { duplicate: false, ..result }),
             Some(result) if tool.definition().return_direct && !result.is_error() => Outcome::Direct(result),
             Some(result) => Outcome::Done(result),
         }

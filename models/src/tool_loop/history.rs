@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::offer::alias;
 use crate::{Message, Part, Response, Role, ToolUse};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -10,23 +11,34 @@ pub(super) struct History {
     pub(super) messages: Vec<Message>,
     /// The calls of the last message, until all of them have results.
     pub(super) open: Vec<Open>,
+    /// The calls that a person has denied, which are not put to anyone again for a while.
+    pub(super) denials: Vec<Denial>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Denial {
+    /// Of the tool and the arguments.
+    pub(super) fingerprint: String,
+    pub(super) until: DateTime<Utc>,
+    pub(super) text: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Open {
     pub(super) call: ToolUse,
-    pub(super) asked_at: DateTime<Utc>,
+
     /// What it waits under.
     pub(super) handle: Option<String>,
     /// What the model will read, and whether that is an error.
     pub(super) result: Option<(String, bool)>,
+    pub(super) was_denied: bool,
 }
 
 impl History {
     /// Adds the model's turn, and opens its calls.
-    pub(super) fn begin(&mut self, response: Response) {
+    pub(super) fn begin(&mut self, mut response: Response) {
         let open =
-            |call: &ToolUse| Open { call: call.clone(), asked_at: Utc::now(), handle: None, result: None };
+            |call: &ToolUse| Open { call: call.clone(), handle: None, result: None, was_denied: false };
         self.open = response.message.calls().map(open).collect();
         // What is left of a call that was cut off may well be valid JSON, without the argument that mattered.
         if let Some(last) =
@@ -34,7 +46,12 @@ impl History {
         {
             last.result = Some(("This call was cut off at the limit of your output, and did not run. Make it again, with less in it.".into(), true));
         }
-        // Providers refuse an empty message of their own.
+        // Providers refuse an empty message of their own, and a name that they would not have taken for a tool's.
+        for part in &mut response.message.parts {
+            if let Part::ToolUse(call) = part {
+                call.name = alias(&call.name);
+            }
+        }
         if !self.open.is_empty() || !response.message.text().trim().is_empty() {
             self.messages.push(response.message);
         }
@@ -45,7 +62,7 @@ impl History {
         let result = |Open { call, result, .. }: &Open| {
             result.clone().map(|(text, is_error)| Part::ToolResult {
                 id: call.id.clone(),
-                name: call.name.clone(),
+                name: alias(&call.name),
                 text,
                 is_error,
             })
@@ -90,7 +107,8 @@ mod tests {
         ] {
             let kinds = [('u', Role::User), ('a', Role::Assistant), ('t', Role::Tool)];
             let message = |c| Message::new(kinds.iter().find(|kind| kind.0 == c).unwrap().1, c);
-            let mut history = History { messages: roles.chars().map(message).collect(), open: Vec::new() };
+            let mut history =
+                History { messages: roles.chars().map(message).collect(), ..History::default() };
             history.trim(most);
             assert_eq!(
                 history.messages.iter().map(Message::text).collect::<String>(),

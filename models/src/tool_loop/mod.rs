@@ -214,7 +214,7 @@ impl Run<'_> {
             };
             let (conversation, history) = taken?;
             (self.kept, self.history) = (Some(conversation), history);
-            match self.settle().await? {
+            match self.settle(true).await? {
                 Some(StopReason::ApprovalRequired) if self.finish.waiting.iter().all(|call| !call.is_new) => {
                     return Ok(StopReason::ApprovalPending);
                 }
@@ -222,8 +222,10 @@ impl Run<'_> {
                 _ => self.finish.text.clear(),
             }
         }
-        let (instructions, messages): (Vec<_>, Vec<_>) =
-            messages.into_iter().partition(|message| message.role == Role::System);
+        let (instructions, messages): (Vec<_>, Vec<_>) = messages
+            .into_iter()
+            .filter(|message| !message.text().trim().is_empty())
+            .partition(|message| message.role == Role::System);
         let own = self.terms.system_message.clone().or(self.terms.model.system_message.clone());
         let system = own
             .into_iter()
@@ -297,15 +299,15 @@ impl Run<'_> {
         self.history.begin(response);
         // Before any call starts, so that after a crash the same calls are asked after, and not made anew.
         self.save().await?;
-        if calls.is_empty() { Ok(Some(StopReason::Answer)) } else { self.settle().await }
+        if calls.is_empty() { Ok(Some(StopReason::Answer)) } else { self.settle(false).await }
     }
 
     /// Gets the open calls their results, as far as that can be done now.
-    async fn settle(&mut self) -> Result<Option<StopReason>, LoopError> {
+    async fn settle(&mut self, is_resumed: bool) -> Result<Option<StopReason>, LoopError> {
         if self.history.open.is_empty() {
             return Ok(None);
         }
-        let Settled { reason, text, waiting } = self.run_open_calls().await;
+        let Settled { reason, text, waiting } = self.run_open_calls(is_resumed).await;
         self.finish.text = text.unwrap_or(std::mem::take(&mut self.finish.text));
         self.finish.waiting = waiting;
         self.history.close_if_settled();

@@ -20,7 +20,7 @@ impl Run<'_> {
         let caller = &self.requester.caller;
         self.has_chosen(tool)
             && tool.admits_roles(&caller.roles)
-            && self.requester.registry.is_enabled(tool.name(), &caller.principal)
+            && self.requester.registry.is_enabled(tool, &caller.principal)
     }
 
     pub(super) fn is_offered(&self, name: &str) -> bool {
@@ -55,16 +55,17 @@ impl Run<'_> {
 }
 
 /// `name` if every provider takes it: up to 64 letters, digits, `_` and `-`, the first of them a letter.
-fn alias(name: &str) -> String {
+pub(super) fn alias(name: &str) -> String {
+    let is_odd = |c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c);
     if name.len() <= 64
-        && !name.contains('.')
+        && !name.contains(is_odd)
         && name.starts_with(|c: char| c.is_ascii_alphabetic())
         && !TAKEN.contains(&name)
     {
         return name.into();
     }
     let start = if name.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "t" };
-    format!("{start}{:.54}_{}", name.replace('.', "_"), const_hex::encode(&Sha256::digest(name)[..4]))
+    format!("{start}{:.54}_{}", name.replace(is_odd, "_"), const_hex::encode(&Sha256::digest(name)[..4]))
 }
 
 /// A looser schema that every provider takes. Several refuse a root that is not a plain object.

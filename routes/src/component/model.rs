@@ -188,7 +188,9 @@ impl Processor for Agent {
         waiting.retain(|call| call.is_new);
         for call in &waiting {
             // The call waits whether or not anyone hears of it, and operators see it.
-            if let Err(interrupt) = endpoint.process(&mut notice(call, exchange)).await {
+            let mut notice = notice(call, exchange);
+            notice.headers.report("CamelAiToolApprovalUrl", registry.approval_url(&call.handle));
+            if let Err(interrupt) = endpoint.process(&mut notice).await {
                 tracing::warn!(handle = call.handle, "`onApproval` failed: {}", Exception::from(interrupt));
             }
         }

@@ -15,14 +15,12 @@ use cameleer_control_proto::reply::{Reply, SwitchResult, SwitchResults};
 use cameleer_control_proto::{Command, text};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
 
 use super::{Control, Operator};
 use crate::{Error, ErrorCode};
 
 pub(crate) fn routes(control: Control) -> Router {
-    Router::new()
-        .route("/q/dev", get(index))
+    super::page::routes()
         .route("/q/dev/tools", get(tools))
         .route("/q/dev/tools/{name}/disable", post(disable))
         .route("/q/dev/tools/{name}/enable", post(enable))
@@ -33,10 +31,6 @@ pub(crate) fn routes(control: Control) -> Router {
         .route("/q/dev/hello", get(hello))
         .route("/q/dev/command", post(command))
         .with_state(control)
-}
-
-async fn index() -> Response {
-    document(StatusCode::OK, &json!({"tools": "/q/dev/tools", "approvals": "/q/dev/approvals"}))
 }
 
 async fn tools(State(control): State<Control>, headers: HeaderMap) -> Result<Response, Failure> {
@@ -118,9 +112,9 @@ async fn command(door: Door, request: Request) -> Result<Response, Failure> {
 }
 
 /// A request from a verified operator.
-struct Door {
-    control: Control,
-    operator: Operator,
+pub(super) struct Door {
+    pub(super) control: Control,
+    pub(super) operator: Operator,
 }
 
 impl Door {
@@ -137,7 +131,7 @@ impl FromRequestParts<Control> for Door {
     }
 }
 
-fn verify(control: &Control, headers: &HeaderMap) -> Result<Operator, Error> {
+pub(super) fn verify(control: &Control, headers: &HeaderMap) -> Result<Operator, Error> {
     let holder = control.registry.0.config.server.tokens.holder(headers);
     holder.map(|name| Operator::Token(name.to_owned())).ok_or_else(|| {
         Error::new(ErrorCode::NoPermission, "the dev console needs an operator's token")
@@ -146,7 +140,7 @@ fn verify(control: &Control, headers: &HeaderMap) -> Result<Operator, Error> {
 }
 
 /// An optional JSON body, whatever its `Content-Type` says: `curl -d` names another.
-struct Sent<T>(T);
+pub(super) struct Sent<T>(pub(super) T);
 
 impl<T: DeserializeOwned + Default> FromRequest<Control> for Sent<T> {
     type Rejection = Failure;
@@ -170,11 +164,11 @@ async fn body(request: Request, control: &Control) -> Result<Bytes, Error> {
     axum::body::to_bytes(request.into_body(), limit).await.map_err(|_| super::too_large(limit as u64))
 }
 
-struct Failure(Error);
+pub(super) struct Failure(Error);
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self(error)
+impl<E: Into<Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self(error.into())
     }
 }
 
@@ -195,7 +189,7 @@ impl IntoResponse for Failure {
     }
 }
 
-fn document(status: StatusCode, body: &impl Serialize) -> Response {
+pub(super) fn document(status: StatusCode, body: &impl Serialize) -> Response {
     let headers = [
         ("content-type", "application/json"),
         ("cache-control", "no-store"),

@@ -1,24 +1,30 @@
 //! The one door for operators. The socket and the dev console only carry a command here, so they cannot differ.
 
+mod audit;
 mod console;
+mod monitor;
 mod operator;
+mod page;
 mod show;
 mod socket;
+mod stopped;
 mod switches;
 
 use std::sync::Arc;
 
 use cameleer_control_proto::command::{Call, Request};
-use cameleer_control_proto::reply::{Approvals, CallReply, Compensation, Console, Hello};
+use cameleer_control_proto::reply::{Approvals, CallReply, Calls, Compensation, Console, Hello};
 use cameleer_control_proto::{Command, PROTOCOL, VERSION, home, text};
 use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::console::routes as console_routes;
+pub(crate) use self::monitor::routes as monitor_routes;
 pub use self::operator::{Operator, Tokens};
 pub(crate) use self::show::approval_row;
 pub(crate) use self::socket::ControlSocket;
+pub(crate) use self::stopped::leave_record;
 use crate::{AiRegistry, Error, ErrorCode, ToolCall};
 
 /// Carries out operators' commands on one process.
@@ -31,6 +37,31 @@ pub struct Control {
 }
 
 impl Control {
+    /// `url` is the listener's, if there is one.
+    pub(crate) fn new(registry: AiRegistry, url: Option<String>) -> Self {
+        let (config, store) = (&registry.0.config, &registry.0.store);
+        let base = config
+            .server
+            .public_url
+            .as_ref()
+            .map(|url| url.as_str().trim_end_matches('/'))
+            .or(url.as_deref());
+        if let Some(base) = base.filter(|_| config.server.console) {
+            registry.0.console_url.get_or_init(|| format!("{base}/q/dev"));
+        }
+        let hello = Hello {
+            protocol: PROTOCOL,
+            version: VERSION.into(),
+            instance: store.instance().into(),
+            name: config.name.clone(),
+            pid: std::process::id(),
+            url,
+            started_at: config.clock.now(),
+            store: store.location(),
+        };
+        Self { registry, hello: hello.into(), stop: CancellationToken::new() }
+    }
+
     /// What this process says about itself.
     pub fn hello(&self) -> &Hello {
         &self.hello
@@ -49,6 +80,8 @@ impl Control {
             Command::Enable(switch) => json(registry.enable_as(switch, operator).await?),
             Command::Approve(decide) => json(CallReply::from(registry.approve_as(decide, operator).await?)),
             Command::Deny(decide) => json(CallReply::from(registry.deny_as(decide, operator).await?)),
+            Command::DenyAll(asked) => json(registry.deny_all(asked, operator).await?),
+            Command::Calls => json(Calls { calls: registry.running_calls().await? }),
             Command::Call(call) => json(self.call(call, operator).await?),
             Command::Accept(tool) => json(registry.accept(&tool, operator).await?),
             Command::Compensate { conversation } => json(self.compensate(&conversation, operator).await?),
@@ -58,6 +91,9 @@ impl Control {
                 json(head)
             }
             Command::AuditPage { after, through } => json(store.audit_page(after, through).await?),
+            Command::AuditSearch(asked) => json(audit::search(registry, asked).await?),
+            Command::AuditBefore(time) => json(store.last_before(time).await?),
+            Command::AuditPrune(last) => json(audit::prune(registry, last, operator).await?),
             Command::Log { from } => {
                 let unsupported = || {
                     Error::new(
@@ -125,16 +161,10 @@ impl Control {
     }
 
     fn console(&self) -> Result<Console, Error> {
-        let server = &self.registry.0.config.server;
-        let base = server
-            .public_url
-            .as_ref()
-            .map(|url| url.as_str().trim_end_matches('/'))
-            .or(self.hello.url.as_deref());
-        match base.filter(|_| server.console) {
-            Some(base) => Ok(Console {
-                url: format!("{base}/q/dev"),
-                token: server.tokens.generated().map(str::to_owned),
+        match self.registry.0.console_url.get() {
+            Some(url) => Ok(Console {
+                url: url.clone(),
+                token: self.registry.0.config.server.tokens.generated().map(str::to_owned),
             }),
             None => Err(Error::new(
                 ErrorCode::Unsupported,
@@ -156,6 +186,14 @@ pub(crate) fn words(what: &str, typed: Option<&str>, longest: usize) -> Result<O
             Err(Error::new(ErrorCode::BadRequest, format!("{what} may have at most {longest} bytes")))
         }
         typed => Ok(typed.map(str::to_owned)),
+    }
+}
+
+/// A word that narrows a command. An empty variable in a script must not widen it to everything.
+pub(crate) fn narrowing(what: &str, typed: Option<&str>) -> Result<Option<String>, Error> {
+    match (typed, words(&format!("a {what}"), typed, 256)?) {
+        (Some(_), None) => Err(Error::new(ErrorCode::BadRequest, format!("the {what} is empty"))),
+        _ => Ok(typed.map(String::from)),
     }
 }
 

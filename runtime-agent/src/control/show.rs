@@ -1,10 +1,8 @@
 //! The commands that only look: `list`, `search` and `show`.
 
-use std::sync::atomic::Ordering;
-
 use cameleer_control_proto::reply::{ApprovalRow, Found, Shown, ToolDetail, ToolList, ToolRow, ToolStatus};
 
-use crate::store::{Intent, Lookup, Parked};
+use crate::store::{Lookup, Parked};
 use crate::switch::Switch;
 use crate::{AiRegistry, Error, Tool};
 
@@ -20,7 +18,7 @@ pub(super) async fn list(registry: &AiRegistry) -> Result<ToolList, Error> {
 
 pub(super) fn search(registry: &AiRegistry, query: &str, limit: usize) -> Found {
     let is_on = |tool: &Tool| {
-        registry.0.switchboard.holding(tool.name(), None, registry.0.config.clock.now()).is_none()
+        registry.0.switchboard.holding(&tool.subject, None, registry.0.config.clock.now()).is_none()
     };
     Found {
         tools: registry.search(query, limit, is_on).iter().map(|tool| tool_row(registry, tool)).collect(),
@@ -29,14 +27,17 @@ pub(super) fn search(registry: &AiRegistry, query: &str, limit: usize) -> Found 
 
 pub(super) async fn one(registry: &AiRegistry, name: &str) -> Result<Shown, Error> {
     if let Some(tool) = registry.tool(name) {
-        let claimed = registry.0.store.running().await?;
+        let mut calls = registry.running_calls().await?;
+        calls.retain(|call| call.tool == name);
         return Ok(Shown::Tool(Box::new(ToolDetail {
             row: tool_row(registry, &tool),
             definition_hash: tool.definition.hash.clone(),
             input_schema: tool.definition.input_schema().clone(),
             output_schema: tool.definition.output_schema().cloned(),
             envelope: tool.guards.describe(),
-            running: running(&tool, claimed.iter().map(|intent| &**intent)),
+            running: calls.len() as u64,
+            calls,
+            replica: registry.0.store.replica().into(),
         })));
     }
     if let Some(change) = registry.changes_to_accept().await.into_iter().find(|change| change.name == name) {
@@ -57,14 +58,9 @@ pub(super) async fn one(registry: &AiRegistry, name: &str) -> Result<Shown, Erro
     }
 }
 
-/// How many calls of `tool` run: the claimed ones in any process, and the read-only ones in this.
-pub(super) fn running<'a>(tool: &Tool, claimed: impl Iterator<Item = &'a Intent>) -> u64 {
-    claimed.filter(|intent| intent.tool == tool.name()).count() as u64 + tool.reading.load(Ordering::Relaxed)
-}
-
 fn tool_row(registry: &AiRegistry, tool: &Tool) -> ToolRow {
     let (definition, now) = (&tool.definition, registry.0.config.clock.now());
-    let switches = registry.0.switchboard.find(|switch| switch.covers(tool.name(), now));
+    let switches = registry.0.switchboard.find(|switch| switch.covers(&tool.subject, now));
     ToolRow {
         integration: registry.name().to_owned(),
         name: definition.name.clone(),
@@ -95,5 +91,8 @@ pub(crate) fn approval_row(registry: &AiRegistry, Parked { approval, intent }: P
         call_id: intent.caller.call_id.clone(),
         conversation_id: intent.caller.conversation_id().map(str::to_owned),
         outcome_unknown: approval.outcome_unknown,
+        approvers: registry.approvers(&intent).unwrap_or(1),
+        approved_by: approval.votes.into_iter().filter_map(|vote| vote.operator).collect(),
+        replica: approval.replica,
     }
 }

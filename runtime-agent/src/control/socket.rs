@@ -1,11 +1,11 @@
-//! The control socket. It admits its owner and root, by peer credentials, and gives each connection one command.
+//! The control socket. It admits its owner, root and a chosen group, by peer credentials, and gives each connection one command.
 
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use cameleer_control_proto::frame::{self, FrameError, HEARTBEAT};
+use cameleer_control_proto::home::Announcement;
 use cameleer_control_proto::platform::{self, SocketPath};
 use cameleer_control_proto::reply::Reply;
 use interprocess::local_socket::tokio::prelude::*;
@@ -24,14 +24,20 @@ const MOST_CONNECTIONS: usize = 256;
 /// How long a client may take to send its command, or to take its reply.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(crate) struct ControlSocket(Listener);
+pub(crate) struct ControlSocket {
+    listener: Listener,
+    group: Option<u32>,
+}
 
 impl ControlSocket {
-    pub(crate) fn bind(path: &Path) -> io::Result<Self> {
-        let path = SocketPath::new(path)?;
+    pub(crate) fn bind(record: Announcement, group: Option<u32>) -> io::Result<(Announcement, Self)> {
+        let path = SocketPath::new(&record.socket())?;
         let name = path.path().to_fs_name::<GenericFilePath>()?;
         // The instance's record removes the file, by its real path.
-        ListenerOptions::new().name(name).reclaim_name(false).create_tokio().map(Self)
+        let listener = ListenerOptions::new().name(name).reclaim_name(false).create_tokio()?;
+        // Giving the file to the group would need us to be in it. Whoever connects is asked for credentials anyway.
+        group.iter().try_for_each(|_| platform::set_mode(path.path(), 0o666))?;
+        Ok((record, Self { listener, group }))
     }
 
     /// Serves until it is dropped. Commands that are being answered are in `answering`.
@@ -39,12 +45,12 @@ impl ControlSocket {
         let slots = Arc::new(Semaphore::new(MOST_CONNECTIONS));
         loop {
             let slot = Arc::clone(&slots).acquire_owned().await;
-            match self.0.accept().await {
+            match self.listener.accept().await {
                 Ok(stream) => {
-                    let (control, answering) = (control.clone(), answering.clone());
+                    let (control, answering, group) = (control.clone(), answering.clone(), self.group);
                     tokio::spawn(async move {
                         // A client that goes away harms nobody but itself.
-                        let _ = converse(&control, &stream, &answering).await;
+                        let _ = converse(&control, group, &stream, &answering).await;
                         drop(slot);
                     });
                 }
@@ -58,10 +64,19 @@ impl ControlSocket {
     }
 }
 
-async fn converse(control: &Control, mut stream: &Stream, answering: &TaskTracker) -> io::Result<()> {
-    let uid = stream.peer_creds()?.euid().filter(|uid| [0, platform::own_uid()].contains(uid));
+async fn converse(
+    control: &Control,
+    group: Option<u32>,
+    mut stream: &Stream,
+    answering: &TaskTracker,
+) -> io::Result<()> {
+    let peer = stream.peer_creds()?;
+    let is_member =
+        |uid| group.is_some_and(|gid| peer.egid() == Some(gid) || platform::is_in_group(uid, gid));
+    let uid = peer.euid().filter(|uid| [0, platform::own_uid()].contains(uid) || is_member(*uid));
     let Some(uid) = uid else {
-        let message = format!("`{}` admits only the user that it runs as, and root", control.registry.name());
+        let others = if group.is_some() { "root, and the group in camel.control.group" } else { "and root" };
+        let message = format!("`{}` admits only the user that it runs as, {others}", control.registry.name());
         return frame::write(&mut stream, &Reply::<()>::Error(Error::new(ErrorCode::NoPermission, message)))
             .await;
     };

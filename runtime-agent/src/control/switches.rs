@@ -1,13 +1,19 @@
 //! `disable` and `enable`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use cameleer_control_proto::command;
-use cameleer_control_proto::reply::{SwitchResult, SwitchResults, ToolStatus};
+use cameleer_control_proto::reply::{RunningRow, SwitchResult, SwitchResults, ToolStatus};
+use cameleer_control_proto::{command, text};
 
-use super::{show, words};
-use crate::switch::Switch;
+use super::words;
+use crate::envelope::Patience;
+use crate::store::Wanted;
+use crate::switch::{Selector, Subject, Switch};
 use crate::{AiRegistry, Error, ErrorCode, Operator, StoreError};
+
+/// How long `--cancel` waits for the calls to end. Other processes act within a quarter of it.
+const CANCEL_WAIT: Duration = Duration::from_secs(2);
 
 impl AiRegistry {
     /// Switches off the tools that `tool` names or matches. When this returns, none of their calls starts.
@@ -25,12 +31,11 @@ impl AiRegistry {
         asked: command::Switch,
         operator: &Operator,
     ) -> Result<SwitchResults, Error> {
-        let principal = check(&asked)?;
-        let tools = match self.matching(&asked.tool) {
-            Err(_) if self.may_come(&asked.tool).await => Vec::new(),
-            tools => tools?,
+        let ((tools, principal), now) = (check(&asked)?, self.0.config.clock.now());
+        let names = match self.chosen(&tools).await {
+            Err(_) if self.may_come(&tools.tool).await => vec![tools.to_string()],
+            chosen => chosen?.iter().map(|tool| tool.name.clone()).collect(),
         };
-        let now = self.0.config.clock.now();
         let until = asked.for_ms.map(|millis| {
             let until = chrono::TimeDelta::from_std(Duration::from_millis(millis))
                 .ok()
@@ -40,40 +45,85 @@ impl AiRegistry {
                 .ok_or_else(|| Error::new(ErrorCode::BadRequest, "a switch cannot last that time"))
         });
         let switch = Switch {
-            tool: asked.tool,
+            tools,
             principal,
             reason: words("a reason", asked.reason.as_deref(), 2000)?,
             operator: operator.to_string(),
             since: now,
             until: until.transpose()?,
+            cancels: asked.cancel,
         };
+
         // It binds this process first, so that it does whether or not the store can be written.
         self.0.switchboard.edit_unrecorded(|all| all.push(switch.clone()));
-        tracing::info!("disabled by {}", cameleer_control_proto::text::visible(&switch.describe()));
-        let warning = self.record_switches().await.err().map(|error| {
-            format!(
-                "the switch was not recorded ({error}): it binds only this process, and is lost if that stops \
-                 before the store can be written again"
-            )
-        });
-        let claimed = self.0.store.running().await.unwrap_or_default();
-        let held = || {
-            claimed
-                .iter()
-                .map(|it| &**it)
-                .filter(|it| switch.principal.iter().all(|held| *held == it.caller.principal))
+        tracing::info!("disabled by {}", text::visible(&switch.describe()));
+        let is_held = |call: &RunningRow| {
+            names.contains(&call.tool) && switch.principal.iter().all(|held| *held == call.principal)
         };
-        let to_come = tools.is_empty().then_some((switch.tool.as_str(), 0));
-        let results = tools.iter().map(|tool| (tool.name(), show::running(tool, held()))).chain(to_come).map(
-            |(tool, running)| SwitchResult::Done {
-                integration: self.name().to_owned(),
-                tool: tool.to_owned(),
+        let held = async || {
+            let mut calls = self.running_calls().await.unwrap_or_else(|_| self.running_here(|_| true));
+            calls.retain(is_held);
+            calls
+        };
+        let before = if switch.cancels { held().await } else { Vec::new() };
+        self.cancel_held_calls();
+        let unrecorded = match self.record_switches().await {
+            Err(error) if self.0.store.is_guest => return Err(error.into()),
+            Err(error) => Some(format!(
+                "the switch was not recorded ({error}): it binds only this process, and is lost if that stops before the store can be written again"
+            )),
+            Ok(()) if self.0.store.is_guest => self.0.store.recover().await.map(|_| None).unwrap_or_default(),
+            Ok(()) => None,
+        };
+        let (mut running, mut patience) = (held().await, Patience::new(Some(CANCEL_WAIT)));
+        while switch.cancels && !running.is_empty() && patience.pause(self).await {
+            running = held().await;
+        }
+
+        let warning = match &switch.principal {
+            Some(principal)
+                if unrecorded.is_none()
+                    && running.is_empty()
+                    && before.is_empty()
+                    && !self.has_seen(principal).await =>
+            {
+                Some(format!(
+                    "no call by the principal `{principal}` is on record: check its spelling with `cameleer audit log`"
+                ))
+            }
+            _ => unrecorded,
+        };
+        let result = |tool: &String| {
+            let [before, running] = [&before, &running]
+                .map(|calls| calls.iter().filter(|call| call.tool == *tool).count() as u64);
+            let (integration, cancelled) = (self.name().to_owned(), before.saturating_sub(running));
+            SwitchResult::Done {
+                integration,
+                tool: tool.clone(),
                 status: ToolStatus::Disabled,
                 running,
+                cancelled,
                 warning: warning.clone(),
-            },
-        );
-        Ok(SwitchResults { results: results.collect() })
+            }
+        };
+        Ok(SwitchResults { results: names.iter().map(result).collect() })
+    }
+
+    /// Whether the chain has a call of `principal`. In doubt it has.
+    async fn has_seen(&self, principal: &str) -> bool {
+        let (store, most) = (&self.0.store, 100);
+        let last = async {
+            store
+                .last_records(
+                    Wanted::new(None, Some(principal), None, None),
+                    0,
+                    store.last_seq().await?,
+                    most,
+                )
+                .await
+        };
+        let is_switch = |(_, line): &(u64, String)| line.contains(r#","decision":"tool-"#);
+        !last.await.is_ok_and(|last| last.len() < most && last.iter().all(is_switch))
     }
 
     pub(super) async fn enable_as(
@@ -81,52 +131,77 @@ impl AiRegistry {
         asked: command::Switch,
         operator: &Operator,
     ) -> Result<SwitchResults, Error> {
-        let (principal, board) = (check(&asked)?, &self.0.switchboard);
+        let ((tools, principal), board) = (check(&asked)?, &self.0.switchboard);
         self.record_switches().await?;
         self.0.store.refresh().await?;
-        let names: Vec<_> = match self.matching(&asked.tool) {
-            Ok(tools) => tools.iter().map(|tool| tool.name().to_owned()).collect(),
+        let chosen = match self.chosen(&tools).await {
             // A switch can outlast its tool, and must still be liftable.
-            Err(_) if !board.find(|switch| switch.tool == asked.tool).is_empty() => vec![asked.tool.clone()],
-            Err(error) => return Err(error),
+            Err(_) if !board.find(|switch| switch.tools == tools).is_empty() => {
+                vec![Subject { name: tools.tool.clone(), tags: Vec::new(), writes: false }.into()]
+            }
+            chosen => chosen?,
         };
-        self.0.store.enable(asked.tool.clone(), principal.clone(), operator.to_string()).await?;
-        tracing::info!(
-            tool = asked.tool,
-            "enabled by {}",
-            cameleer_control_proto::text::visible(&operator.to_string())
-        );
+        self.0.store.enable(tools.clone(), principal.clone(), operator.to_string()).await?;
+        tracing::info!(tool = tools.to_string(), "enabled by {}", text::visible(&operator.to_string()));
 
         let (integration, now) = (|| self.name().to_owned(), self.0.config.clock.now());
-        let results = names.into_iter().map(|tool| match board.holding(&tool, principal.as_deref(), now) {
+        let results = chosen.iter().map(|tool| match board.holding(tool, principal.as_deref(), now) {
             Some(other) => {
                 let hint = if board.configured.contains(&other) {
                     "take it out of that property, and restart".to_owned()
                 } else {
                     let only = if other.principal.is_some() { ", and its --principal" } else { "" };
-                    format!("lift that one with `cameleer tool enable '{}'`{only}", other.tool)
+                    format!("lift that one with `cameleer tool enable {}`{only}", other.tools.as_arguments())
                 };
-                let message = format!("tool `{tool}` is still disabled by {}", other.describe());
+                let message = format!("tool `{}` is still disabled by {}", tool.name, other.describe());
                 SwitchResult::Failed {
                     integration: integration(),
                     error: Error::new(ErrorCode::ToolDisabled, message).hint(hint),
                 }
             }
             None => {
-                let others = board.find(|switch| principal.is_none() && switch.covers(&tool, now));
+                let others = board.find(|switch| principal.is_none() && switch.covers(tool, now));
                 let warning = others
                     .first()
                     .map(|other| format!("one caller is still held off by {}", other.describe()));
                 SwitchResult::Done {
                     integration: integration(),
-                    tool,
+                    tool: tool.name.clone(),
                     status: ToolStatus::Enabled,
                     running: 0,
+                    cancelled: 0,
                     warning,
                 }
             }
         });
         Ok(SwitchResults { results: results.collect() })
+    }
+
+    /// The tools that `selector` picks here, or else among those that the integration last published anywhere.
+    async fn chosen(&self, selector: &Selector) -> Result<Vec<Arc<Subject>>, Error> {
+        let mut known: Vec<_> = match self.tool(&selector.tool) {
+            Some(named) => vec![Arc::clone(&named.subject)],
+            None => self.subjects(),
+        };
+        if !known.iter().any(|tool| selector.picks(tool)) {
+            known = [self.subjects(), self.0.store.remembered_tools().await.unwrap_or_default()].concat();
+        }
+        let chosen: Vec<_> = known.iter().filter(|tool| selector.picks(tool)).cloned().collect();
+        if !chosen.is_empty() {
+            return Ok(chosen);
+        }
+        let unknown =
+            Error::new(ErrorCode::UnknownTool, format!("no tool matches `{selector}` in `{}`", self.name()));
+        Err(match &selector.tag {
+            Some(tag) => unknown.suggest(
+                tag,
+                known.iter().flat_map(|tool| &tool.tags).map(String::as_str).filter(|other| other != tag),
+            ),
+            None if selector.writes => unknown,
+            None => self
+                .no_such_tool(&selector.tool)
+                .suggest(&selector.tool, known.iter().map(|tool| tool.name.as_str())),
+        })
     }
 
     /// Moves the switches that only this process knows into the store, in the order in which they were set.
@@ -141,12 +216,13 @@ impl AiRegistry {
     }
 }
 
-/// Checks the words of a switch, and returns its principal.
-fn check(asked: &command::Switch) -> Result<Option<String>, Error> {
+/// Checks the words of a switch, and returns its tools and its principal.
+fn check(asked: &command::Switch) -> Result<(Selector, Option<String>), Error> {
     words("a tool's name", Some(&asked.tool), 256)?;
-    match (&asked.principal, words("a principal", asked.principal.as_deref(), 256)?) {
-        // An empty variable in a script must not widen the switch to everyone.
-        (Some(_), None) => Err(Error::new(ErrorCode::BadRequest, "the principal is empty")),
-        (principal, _) => Ok(principal.clone()),
-    }
+    let tools = Selector {
+        tool: asked.tool.clone(),
+        tag: super::narrowing("tag", asked.tag.as_deref())?,
+        writes: asked.writes,
+    };
+    Ok((tools, super::narrowing("principal", asked.principal.as_deref())?))
 }

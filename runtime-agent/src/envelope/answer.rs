@@ -32,6 +32,7 @@ pub(super) struct Responder {
     /// Which call this is.
     subject: Entry,
     is_audited: bool,
+    is_published: bool,
     /// The caller's client, for the tool to talk to.
     pub(super) line: Option<Arc<Line>>,
     reply: oneshot::Sender<ToolResult>,
@@ -39,8 +40,10 @@ pub(super) struct Responder {
 
 impl Responder {
     pub(super) fn new(registry: &AiRegistry, call: &ToolCall, reply: oneshot::Sender<ToolResult>) -> Self {
-        let tool_is_audited = registry.tool(&call.tool).is_none_or(|tool| tool.guards.audit);
+        let tool = registry.tool(&call.tool);
+        let tool_is_audited = tool.as_ref().is_none_or(|tool| tool.guards.audit);
         Self {
+            is_published: tool.is_some(),
             registry: registry.clone(),
             subject: Intent::bare_entry(&call.tool, &call.caller),
             is_audited: (registry.0.config.audit.enabled && tool_is_audited)
@@ -56,7 +59,14 @@ impl Responder {
         claim: &Claim,
         reply: oneshot::Sender<ToolResult>,
     ) -> Self {
-        Self { registry: registry.clone(), subject: claim.entry(), is_audited: true, line: None, reply }
+        Self {
+            registry: registry.clone(),
+            subject: claim.entry(),
+            is_audited: true,
+            is_published: true,
+            line: None,
+            reply,
+        }
     }
 
     pub(super) fn identify(&mut self, intent: &Intent) {
@@ -68,9 +78,18 @@ impl Responder {
         self.answer(answer).await;
     }
 
+    /// Counts the call in the metrics, whether or not it is audited.
+    pub(super) fn count(&self, record: &Entry) {
+        self.registry
+            .0
+            .stats
+            .count(self.subject.tool.as_deref().filter(|_| self.is_published).unwrap_or_default(), record);
+    }
+
     /// Records and answers, and says whether the caller was still there.
     pub(super) async fn answer(self, answer: Answer) -> bool {
         let Answer { mut result, record } = answer;
+        record.iter().for_each(|record| self.count(record));
         if let Some(record) = record.filter(|_| self.is_audited) {
             let Entry { tool, principal, call_id, conversation_id, arguments_digest, operator, .. } =
                 self.subject;

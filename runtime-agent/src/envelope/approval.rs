@@ -24,7 +24,8 @@ pub(super) fn wish(tool: &Tool, intent: &Intent, approved_by: Option<String>) ->
             }
         },
     };
-    match (reason, approved_by) {
+    // A name that a host vouches for is no verified operator.
+    match (reason, approved_by.filter(|_| tool.guards.approvers.is_none())) {
         (Some(reason), None) => Wish::Park(reason),
         (_, approver) => Wish::Run(approver),
     }
@@ -66,7 +67,9 @@ pub(super) fn waiting(
     ToolResult {
         handle: Some(handle.clone()),
         duplicate: is_repeat,
-        caller_may_decide: intent.terms.approval_endpoint.is_none() && !approval.outcome_unknown,
+        caller_may_decide: intent.terms.approval_endpoint.is_none()
+            && intent.terms.approvers.is_none()
+            && !approval.outcome_unknown,
         ..ToolResult::new(Status::ApprovalRequired, text)
     }
 }

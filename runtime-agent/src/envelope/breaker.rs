@@ -62,6 +62,11 @@ impl Breaker {
         Ok(Pass { circuit: Some(Arc::clone(circuit)), is_trial })
     }
 
+    /// Nothing, if the tool has no breaker.
+    pub(crate) fn is_open(&self) -> Option<bool> {
+        Some(!matches!(*crate::lock(&self.0.as_ref()?.state), State::Closed { .. }))
+    }
+
     /// Leave for a call that an operator has approved. The breaker does not overrule a person.
     pub(super) fn force(&self) -> Pass {
         self.check().unwrap_or_default()

@@ -54,7 +54,7 @@ impl AiRegistry {
             match self.0.store.claim_undo(id, operator.to_owned()).await? {
                 UndoClaim::Claimed(claim) => break claim,
                 UndoClaim::Gone => return Ok(None),
-                UndoClaim::Running if patience.pause().await => {}
+                UndoClaim::Running if patience.pause(self).await => {}
                 UndoClaim::Running => return Ok(Some(ToolResult::error("not undone: it is still running"))),
                 UndoClaim::Parked(handle) => {
                     let text = format!(

@@ -3,16 +3,24 @@
 use std::sync::Arc;
 
 use cameleer_control_proto::audit::{Decision, Entry};
-use cameleer_control_proto::command::Decide;
-use cameleer_control_proto::reply::ApprovalRow;
+use cameleer_control_proto::command::{Decide, DenyAll};
+use cameleer_control_proto::reply::{ApprovalRow, Denials};
 use cameleer_control_proto::text;
 use chrono::{DateTime, SecondsFormat, Utc};
 use tokio::sync::oneshot;
 
 use super::{Pass, Responder, approval, authorize, run};
 use crate::client::Line;
+use crate::control::narrowing;
 use crate::store::{Approval, Claim, Intent, Lookup, Parked, Undecided, Verdict, Vote};
-use crate::{AiRegistry, Client, Error, ErrorCode, Operator, Tool, ToolCall, ToolResult};
+use crate::{AiRegistry, Client, Error, ErrorCode, Operator, Status, Tool, ToolCall, ToolResult, switch};
+
+/// What an approval came to.
+enum Voted {
+    Claimed(Option<Arc<Tool>>, Claim),
+    /// Others must agree too.
+    Counted(ToolResult),
+}
 
 impl AiRegistry {
     /// Runs the call that waits under `handle`, and returns its result. The record names this process's user
@@ -49,13 +57,14 @@ impl AiRegistry {
         operator: &Operator,
         line: Option<Arc<Line>>,
     ) -> Result<ToolResult, Error> {
-        let (registry, vote) = (self.clone(), self.vote(&decide, operator)?);
+        let (registry, vote, operator) = (self.clone(), self.vote(&decide, operator)?, operator.clone());
         let (refuse, refused) = oneshot::channel();
         let (reply, result) = oneshot::channel();
         // A task of its own: an operator who hangs up must not leave a claim that nobody runs.
         self.spawn_for_operator(async move {
-            match registry.claim_approved(&decide.handle, vote, line.is_some()).await {
-                Ok((tool, claim)) => {
+            match registry.claim_approved(&decide.handle, vote, &operator, line.is_some()).await {
+                Ok(Voted::Counted(waiting)) => drop(reply.send(waiting)),
+                Ok(Voted::Claimed(tool, claim)) => {
                     let pass = tool
                         .as_ref()
                         .filter(|_| claim.intent.undoes.is_none())
@@ -79,7 +88,9 @@ impl AiRegistry {
     pub async fn deny_as(&self, decide: Decide, operator: &Operator) -> Result<ToolResult, Error> {
         let vote = self.vote(&decide, operator)?;
         let denied = self.0.store.deny(decide.handle.clone(), vote.clone()).await?;
-        let Parked { approval, .. } = denied.map_err(|lookup| self.not_waiting(&decide.handle, lookup))?;
+        let Parked { approval, intent } =
+            denied.map_err(|lookup| self.not_waiting(&decide.handle, lookup))?;
+        self.0.stats.count(&intent.tool, &intent.entry(Decision::Rejected));
         tracing::info!(
             tool = approval.tool,
             handle = approval.handle,
@@ -89,12 +100,43 @@ impl AiRegistry {
         Ok(approval::denied(&approval.tool, &vote, approval.outcome_unknown))
     }
 
+    /// Denies the waiting calls that match. One whose outcome is unknown needs a look of its own, and is left.
+    pub(crate) async fn deny_all(&self, asked: DenyAll, operator: &Operator) -> Result<Denials, Error> {
+        let (tool, principal) =
+            (narrowing("tool", asked.tool.as_deref())?, narrowing("principal", asked.principal.as_deref())?);
+        let is_meant = |call: &ApprovalRow| {
+            tool.iter().all(|tool| switch::matches(tool, &call.tool))
+                && principal.iter().all(|it| *it == call.principal)
+        };
+        let (outcome_unknown, calls): (Vec<_>, Vec<_>) =
+            self.waiting_calls().await?.into_iter().filter(is_meant).partition(|call| call.outcome_unknown);
+        if calls.is_empty() && outcome_unknown.is_empty() {
+            tool.iter().try_for_each(|tool| self.matching(tool).map(drop))?;
+        }
+        let deny = |call: &ApprovalRow| {
+            self.deny_as(
+                Decide { handle: call.handle.clone(), by: asked.by.clone(), reason: asked.reason.clone() },
+                operator,
+            )
+        };
+        let (answers, mut denied) =
+            (futures_util::future::join_all(calls.iter().map(deny)).await, Vec::new());
+        for (call, answer) in calls.into_iter().zip(answers) {
+            match answer {
+                Ok(_) => denied.push(call),
+                Err(error) if matches!(error.code, ErrorCode::AlreadyDecided | ErrorCode::Expired) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(Denials { denied, outcome_unknown })
+    }
+
     /// The calls that wait, oldest first.
     pub async fn waiting_calls(&self) -> Result<Vec<ApprovalRow>, Error> {
         Ok(self
             .0
             .store
-            .waiting()
+            .waiting(u64::MAX)
             .await?
             .into_iter()
             .map(|parked| crate::control::approval_row(self, parked))
@@ -117,17 +159,26 @@ impl AiRegistry {
         &self,
         handle: &str,
         vote: Vote,
+        operator: &Operator,
         by_caller: bool,
-    ) -> Result<(Option<Arc<Tool>>, Claim), Error> {
+    ) -> Result<Voted, Error> {
         let store = &self.0.store;
         let Parked { approval, intent } = match store.look_up(handle).await? {
             Lookup::Waiting(parked) => parked,
             other => return Err(self.not_waiting(handle, other)),
         };
         let (tool, handle) = (self.tool(&intent.tool), approval.handle);
-        let (decision, error) = match self.check_again(tool.as_deref(), &intent).await {
+        let (needed, subject) =
+            (self.approvers(&intent), tool.as_ref().map(|tool| Arc::clone(&tool.subject)));
+        let counts = needed.map_or(Ok(()), |_| self.check_approver(operator, &intent));
+        let (decision, error) = match counts
+            .and(self.check_again(tool.as_deref(), &intent, &approval.replica).await)
+        {
             Err(refused) => refused,
-            Ok(()) => match store.approve(handle.clone(), vote.clone(), by_caller).await? {
+            Ok(()) => match store
+                .approve(handle.clone(), subject, vote.clone(), needed.unwrap_or(1), by_caller)
+                .await?
+            {
                 Ok(claim) => {
                     tracing::info!(
                         tool = intent.tool,
@@ -135,7 +186,20 @@ impl AiRegistry {
                         "approved by {}",
                         text::visible(&vote.approver)
                     );
-                    return Ok((tool, claim));
+                    return Ok(Voted::Claimed(tool, claim));
+                }
+                Err(Undecided::Short(parked, lacking)) => {
+                    let agreed: Vec<_> =
+                        parked.approval.votes.iter().filter_map(|vote| vote.operator.as_deref()).collect();
+                    let text = format!(
+                        "Call {handle} of {} is approved by {}, and waits for {lacking} other operator(s).",
+                        intent.tool,
+                        agreed.join(", ")
+                    );
+                    return Ok(Voted::Counted(ToolResult {
+                        handle: Some(handle),
+                        ..ToolResult::new(Status::ApprovalRequired, text)
+                    }));
                 }
                 Err(Undecided::NotWaiting(lookup)) => return Err(self.not_waiting(&handle, lookup)),
                 Err(Undecided::Off(switch)) => {
@@ -159,8 +223,45 @@ impl AiRegistry {
         Err(error)
     }
 
+    /// How many verified operators must agree: the stricter of what held when it was parked, and what holds now.
+    pub(crate) fn approvers(&self, intent: &Intent) -> Option<u32> {
+        intent.terms.approvers.max(self.tool(&intent.tool).and_then(|tool| tool.guards.approvers))
+    }
+
+    /// Whether `operator` counts towards `approvers`.
+    fn check_approver(&self, operator: &Operator, intent: &Intent) -> Result<(), (Decision, Error)> {
+        let is_operator = |who: &str| {
+            ["unix:", "token:"].iter().find_map(|kind| who.strip_prefix(kind)).unwrap_or(who)
+                == operator.name()
+        };
+        let why = match operator {
+            Operator::Mcp(_) | Operator::Route(_) => "is not a verified operator",
+            Operator::Token(_) if self.0.config.server.tokens.generated().is_some() => {
+                "is a token that every operator can get; name each in camel.server.dev-console-tokens"
+            }
+            _ if is_operator(&intent.caller.principal)
+                || intent.caller.operator.as_deref().is_some_and(is_operator) =>
+            {
+                "made the call"
+            }
+            _ => return Ok(()),
+        };
+        Err((
+            Decision::Denied,
+            Error::new(
+                ErrorCode::NotAuthorized,
+                format!("this approval of `{}` does not count: {operator} {why}", intent.tool),
+            ),
+        ))
+    }
+
     /// The definition must be the one that the call was parked under, and its rules must still allow it.
-    async fn check_again(&self, tool: Option<&Tool>, intent: &Intent) -> Result<(), (Decision, Error)> {
+    async fn check_again(
+        &self,
+        tool: Option<&Tool>,
+        intent: &Intent,
+        parked_by: &str,
+    ) -> Result<(), (Decision, Error)> {
         if intent.undoes.is_some() {
             return Ok(());
         }
@@ -177,7 +278,9 @@ impl AiRegistry {
             );
             return Err((
                 Decision::Invalid,
-                error.hint("deny it, or start the definition that it was parked under"),
+                error.hint(format!(
+                    "deny it, or approve it on a process with the definition that {parked_by} parked it under"
+                )),
             ));
         };
         let call = ToolCall {

@@ -6,7 +6,8 @@ use serde_json::Value;
 use tokio::task::JoinError;
 
 use super::{Pass, Redaction};
-use crate::store::{Ending, Intent, Keys};
+use crate::handler::Cut;
+use crate::store::{Ending, Intent, Keys, LOST_LEASE};
 use crate::tool::is_deeper_than;
 use crate::{AiRegistry, CallContext, Status, Tool, ToolError, ToolOutput, ToolResult, digest};
 
@@ -24,16 +25,24 @@ pub(super) fn conclude(
     let none = Redaction::default();
     let redaction = tool.map_or(&none, |tool| &tool.guards.redaction);
     let checked = tool.filter(|_| intent.undoes.is_none());
-    let has_panicked = joined.is_err();
-    let returned = joined.unwrap_or_else(|_| Err(ToolError::Failed("it panicked".into())));
+    let (has_panicked, cut) = (joined.as_ref().is_err_and(JoinError::is_panic), context.cut());
+    let returned = joined.unwrap_or_else(|_| {
+        Err(if has_panicked { ToolError::Failed("it panicked".into()) } else { ToolError::Cancelled })
+    });
     let shaped = returned.and_then(|output| shape(registry, checked, output).map_err(ToolError::Failed));
     // A tool that declines or asks is working.
-    pass.report(matches!(shaped, Ok(_) | Err(ToolError::Refused(_) | ToolError::InputRequired)));
+    if cut != Some(Cut::Operator) {
+        pass.report(matches!(shaped, Ok(_) | Err(ToolError::Refused(_) | ToolError::InputRequired)));
+    }
 
     let doubt = match &shaped {
         _ if !intent.terms.writes => None,
         Ok(_) => None,
-        Err(ToolError::Cancelled) => Some("it was cut short by its timeout"),
+        Err(ToolError::Cancelled) => Some(match cut {
+            Some(Cut::Operator) => "an operator cancelled it",
+            Some(Cut::LostLease) => LOST_LEASE,
+            _ => "it was cut short by its timeout",
+        }),
         Err(ToolError::Unknown(_)) => Some("the tool could not tell"),
         Err(_) if has_panicked => Some("it was cut short"),
         Err(_) if context.has_unanswered() => Some("a request that it sent got no answer"),
@@ -56,6 +65,16 @@ pub(super) fn conclude(
         (Ok(result), _) => (Outcome::Completed, result),
         (Err(ToolError::Refused(text)), None) => {
             (Outcome::Error, ToolResult::error(text::cut(&text, 16 * LONGEST_CAUSE)))
+        }
+        (Err(ToolError::Cancelled), None) if cut == Some(Cut::Operator) => {
+            let result = ToolResult::error(format!(
+                "An operator cancelled this call of {}. Do not retry it now.",
+                intent.tool
+            ));
+            return Ending {
+                note: Some("an operator cancelled it".into()),
+                ..Ending::new(Outcome::Error, result)
+            };
         }
         (Err(ToolError::InputRequired), None) => {
             let result = ToolResult {

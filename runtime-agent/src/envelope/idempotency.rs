@@ -11,6 +11,7 @@ use crate::store::{Earlier, Intent, Keys, Terms, Wish};
 use crate::tool::Idempotency;
 use crate::{AiRegistry, Arguments, Caller, Tool, ToolResult};
 
+const LEAST_PAUSE: Duration = Duration::from_millis(2);
 const KEY_ARGUMENT: &str = "idempotency_key";
 
 /// The call as it would be stored. Its key belongs to its tool and principal.
@@ -54,6 +55,7 @@ pub(super) fn intent(
         audit: (registry.0.config.audit.enabled && guards.audit) || caller.operator.is_some(),
         window: guards.idempotency_window,
         approval_timeout: guards.approval_timeout,
+        approvers: guards.approvers,
         timeout: guards.timeout,
         approval_endpoint: guards.approval_endpoint.as_ref().map(|it| it.value.clone()),
         compensation: guards.compensation.as_ref().map(|it| it.value.clone()),
@@ -90,7 +92,7 @@ pub(super) async fn await_earlier(
     let mut patience = Patience::new(intent.terms.timeout);
     loop {
         match registry.0.store.find(Arc::clone(intent)).await? {
-            Some(Earlier::Running) if patience.pause().await => {}
+            Some(Earlier::Running) if patience.pause(registry).await => {}
             Some(Earlier::Paused(..)) => return Ok(None),
             earlier => return earlier.map(|earlier| repeat(registry, intent, earlier)).transpose(),
         }
@@ -132,15 +134,17 @@ pub(crate) struct Patience {
 
 impl Patience {
     pub(crate) fn new(limit: Option<Duration>) -> Self {
-        Self { deadline: limit.map(|limit| Instant::now() + limit), step: Duration::from_millis(2) }
+        Self { deadline: limit.map(|limit| Instant::now() + limit), step: LEAST_PAUSE }
     }
 
-    /// Waits a little longer than the last time, or says that time is up.
-    pub(crate) async fn pause(&mut self) -> bool {
+    /// Waits a little longer than the last time or until there is news, or says that time is up.
+    pub(crate) async fn pause(&mut self, registry: &AiRegistry) -> bool {
         if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
             return false;
         }
-        tokio::time::sleep(self.step).await;
+        // News comes with every commit of a busy store, so some time passes in any case.
+        tokio::time::sleep(LEAST_PAUSE).await;
+        let _ = tokio::time::timeout(self.step - LEAST_PAUSE, registry.0.store.news()).await;
         self.step = (self.step * 2).min(Duration::from_millis(100));
         true
     }

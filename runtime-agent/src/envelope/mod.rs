@@ -14,14 +14,16 @@ mod ending;
 mod idempotency;
 mod notice;
 mod rate_limit;
+mod recall;
 mod redact;
 mod refusal;
 mod run;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::sync::Arc;
 
+use cameleer_control_proto::audit::Decision;
 use tokio::sync::{SemaphorePermit, oneshot};
 
 use self::answer::{Answer, Responder};
@@ -31,6 +33,7 @@ pub(crate) use self::breaker::{Breaker, BreakerTerms};
 pub(crate) use self::cache::Cache;
 pub(crate) use self::idempotency::Patience;
 pub(crate) use self::notice::send_notices;
+pub use self::recall::Recalled;
 pub(crate) use self::redact::Redaction;
 use self::refusal::Refusal;
 use crate::store::{Admitted, Claim, Earlier, Intent};
@@ -77,6 +80,9 @@ async fn admit(
     responder: &mut Responder,
 ) -> Result<Admission, Refusal> {
     let tool = registry.tool(&call.tool).ok_or(Refusal::UnknownTool)?;
+    if registry.0.store.is_stale() && registry.0.store.failure().is_none() {
+        registry.0.store.refresh().await?;
+    }
     check_switch(registry, &tool, &call.caller.principal)?;
     authorize::check_caller(registry, &tool, &call).await?;
 
@@ -113,15 +119,20 @@ async fn admit(
         return Ok(Admission::Read(tool, intent, pass));
     }
     loop {
-        let answer = match registry.0.store.admit(Arc::clone(&intent), wish.clone()).await? {
-            Admitted::Claimed(claim) => return Ok(Admission::Claimed(tool, claim, pass)),
-            Admitted::Off(switch) => return Err(Refusal::Disabled(switch.into())),
-            Admitted::Full(full) => return Err(Refusal::Full(full)),
-            Admitted::Parked(approval) => Some(approval::parked(registry, &intent, &approval)),
-            // If the call that is running fails and is forgotten, this one takes its place.
-            Admitted::Repeat(Earlier::Running) => idempotency::await_earlier(registry, &intent).await?,
-            Admitted::Repeat(earlier) => Some(idempotency::repeat(registry, &intent, earlier)?),
-        };
+        let answer =
+            match registry.0.store.admit(Arc::clone(&tool.subject), Arc::clone(&intent), wish.clone()).await?
+            {
+                Admitted::Claimed(claim) => return Ok(Admission::Claimed(tool, claim, pass)),
+                Admitted::Off(switch) => return Err(Refusal::Disabled(switch.into())),
+                Admitted::Full(full) => return Err(Refusal::Full(full)),
+                Admitted::Parked(approval) => {
+                    responder.count(&intent.entry(Decision::ApprovalRequired));
+                    Some(approval::parked(registry, &intent, &approval))
+                }
+                // If the call that is running fails and is forgotten, this one takes its place.
+                Admitted::Repeat(Earlier::Running) => idempotency::await_earlier(registry, &intent).await?,
+                Admitted::Repeat(earlier) => Some(idempotency::repeat(registry, &intent, earlier)?),
+            };
         if let Some(answer) = answer {
             return Ok(Admission::Answered(answer.into()));
         }
@@ -161,7 +172,8 @@ fn take_seat<'a>(registry: &'a AiRegistry, call: &ToolCall) -> Result<SemaphoreP
 /// A call may go on only if no switch holds it and what it does can be recorded.
 fn check_switch(registry: &AiRegistry, tool: &Tool, principal: &str) -> Result<(), Refusal> {
     let inner = &registry.0;
-    if let Some(switch) = inner.switchboard.holding(tool.name(), Some(principal), inner.config.clock.now()) {
+    if let Some(switch) = inner.switchboard.holding(&tool.subject, Some(principal), inner.config.clock.now())
+    {
         return Err(Refusal::Disabled(switch.into()));
     }
     inner.store.failure().map_or(Ok(()), |error| Err(error.into()))

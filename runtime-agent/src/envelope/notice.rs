@@ -36,6 +36,11 @@ pub(crate) async fn send_notices(registry: AiRegistry) {
 }
 
 impl AiRegistry {
+    /// The address of a waiting call on the dev console's page, if this process serves that. It holds no token.
+    pub fn approval_url(&self, handle: &str) -> Option<String> {
+        Some(format!("{}#call={handle}", self.0.console_url.get()?))
+    }
+
     /// Sends the notices that are due, for a host that does not [serve](crate::Agent::serve).
     pub async fn deliver_notices(&self) {
         for parked in self.0.store.take_notices(u32::MAX.into()).await.unwrap_or_default() {
@@ -59,7 +64,12 @@ async fn send(registry: &AiRegistry, Parked { approval, intent }: Parked) -> Res
         ("CamelAiApprovalHandle", handle),
         ("CamelAiToolApprovalReason", &reason),
     ];
-    let headers = headers.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect();
+    let link = registry.approval_url(handle);
+    let headers = headers
+        .into_iter()
+        .chain(link.as_deref().map(|link| ("CamelAiToolApprovalUrl", link)))
+        .map(|(name, value)| (name.to_owned(), value.into()))
+        .collect();
     let delivery = Delivery { arguments: intent.arguments.clone(), headers, body };
     let context = CallContext::new(registry.clone(), Arc::clone(&intent), None, None);
     let sent = tokio::time::timeout(

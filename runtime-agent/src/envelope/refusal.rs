@@ -57,7 +57,7 @@ impl Refusal {
                 format!(
                     "Tool {tool} is disabled by an operator, so the call did not run. Do not retry it now."
                 ),
-                Some(format!("switch `{}`", switch.tool)),
+                Some(format!("switch `{}`", switch.tools)),
             ),
             Self::Caller(reason) => (
                 Decision::Denied,

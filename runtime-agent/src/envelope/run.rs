@@ -1,7 +1,6 @@
 //! Runs a call under its timeout, and commits its ending before its caller hears of it.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use cameleer_control_proto::audit::Entry;
@@ -10,6 +9,7 @@ use tokio::time::Instant;
 
 use super::{Answer, Pass, Responder, approval, compensate, ending};
 use crate::client::Line;
+use crate::handler::Cut;
 use crate::store::{Claim, Ending, Finished, Intent, Keys};
 use crate::{AiRegistry, CallContext, Tool, ToolError, ToolOutput, ToolResult};
 
@@ -30,18 +30,18 @@ pub(super) async fn read(
         CallContext::new(registry.clone(), Arc::clone(&intent), None, responder.line.clone()),
         Instant::now(),
     );
-    tool.reading.fetch_add(1, Ordering::Relaxed);
     let mut work = start(tool, &intent, &context);
+    let listed = registry.0.in_flight.add(&context, work.abort_handle());
     let mut ending = match working_within(intent.terms.timeout, &context, &mut work).await {
         Some(joined) => ending::conclude(registry, Some(tool), &intent, &context, joined, &mut pass),
         None => {
-            context.cancel();
+            context.cancel(Cut::Timeout);
             work.abort();
             pass.report(false);
             ending::timed_out(&intent)
         }
     };
-    tool.reading.fetch_sub(1, Ordering::Relaxed);
+    drop(listed);
     ending.duration = Some(started.elapsed());
     registry.0.cache.keep(tool, &intent, &ending);
     let record = ending.entry(Entry::default());
@@ -60,18 +60,19 @@ pub(super) async fn claimed(
     responder: Responder,
 ) {
     let (intent, tool, started) = (&claim.intent, tool.as_deref(), Instant::now());
-    let approver = claim.approved.as_ref().map(|approved| approved.vote.approver.clone());
-    let context = CallContext::new(registry.clone(), Arc::clone(intent), approver, responder.line.clone());
+
+    let context =
+        CallContext::new(registry.clone(), Arc::clone(intent), Some(&claim), responder.line.clone());
     let mut work = match tool.filter(|_| intent.undoes.is_none()) {
         Some(tool) => start(tool, intent, &context),
         None => tokio::spawn(compensate::undo(registry.clone(), claim.clone(), context.clone())),
     };
 
-    let mut responder = Some(responder);
+    let (mut responder, listed) = (Some(responder), registry.0.in_flight.add(&context, work.abort_handle()));
     let joined = match working_within(intent.terms.timeout, &context, &mut work).await {
         Some(joined) => joined,
         None => {
-            context.cancel();
+            context.cancel(Cut::Timeout);
             pass.report(false);
             let ending = Ending { duration: Some(started.elapsed()), ..ending::timed_out(intent) };
             let record = ending.entry(claim.entry());
@@ -83,12 +84,16 @@ pub(super) async fn claimed(
             work.await
         }
     };
+    drop(listed);
     let mut ending = ending::conclude(registry, tool, intent, &context, joined, &mut pass);
     ending.duration = Some(started.elapsed());
-    ending.is_late = context.is_cancelled();
+    ending.is_late = responder.is_none();
     if ending.is_late {
         ending.note.get_or_insert_with(|| "it ended after its timeout".into());
     }
+    responder.iter().for_each(|responder| {
+        responder.count(&ending.entry(Entry { decision: claim.decision(), ..Entry::default() }))
+    });
     let ending = Arc::new(ending);
 
     let finished = loop {
@@ -127,7 +132,13 @@ pub(super) async fn claimed(
 fn start(tool: &Tool, intent: &Intent, context: &CallContext) -> Work {
     let (handler, arguments, context) =
         (Arc::clone(&tool.handler), intent.arguments.clone(), context.clone());
-    tokio::spawn(async move { handler.call(arguments, context).await })
+    tokio::spawn(async move {
+        if context.is_cancelled() {
+            Err(ToolError::Cancelled)
+        } else {
+            handler.call(arguments, context).await
+        }
+    })
 }
 
 /// Answers the caller, unless that has been done.

@@ -77,9 +77,17 @@ impl System {
     }
 }
 
+/// Beside a server of `tests/with-postgres`, the store is there.
+pub(crate) fn config(home: &std::path::Path) -> Config {
+    let server = std::env::var("CAMELEER_TEST_POSTGRES").ok().filter(|_| cfg!(feature = "postgres"));
+    let mut options: Options =
+        server.map(|address| crate::Setting::new("camel.ai.store", address)).into_iter().collect();
+    Config::read(&crate::digest::random_id(12), Home::at(home), &mut options)
+}
+
 async fn check(events: Vec<Event>) {
     let folder = tempfile::tempdir().unwrap();
-    let config = Config::read("model", Home::at(folder.path()), &mut Options::default());
+    let config = config(folder.path());
     let mut system = System::start(config, Arc::new(Mutex::new((End::Completed, Vec::new())))).await;
     let (mut calls, mut handles, mut is_off, mut runs) =
         (HashMap::<u8, Known>::new(), HashMap::<u8, String>::new(), false, Vec::new());

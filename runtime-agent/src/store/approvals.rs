@@ -1,14 +1,16 @@
 //! Parking and deciding. A decision, the check of the switch and the intent to run are one transaction,
 //! so however many operators approve a handle, one of them gets its claim.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use cameleer_control_proto::audit::{Decision, Entry};
 
+use super::connection::News;
 use super::model::State;
 use super::{Approval, Approved, Claim, Intent, Need, Parked, Result, Store, StoreError, Tx, Verdict, Vote};
 use crate::digest;
-use crate::switch::Switch;
+use crate::switch::{Subject, Switch};
 
 /// How long an unknown outcome waits, and how long a handle can still say who decided it.
 const WEEK: Duration = Duration::from_hours(7 * 24);
@@ -33,9 +35,16 @@ pub(crate) enum Lookup {
 pub(crate) enum Undecided {
     NotWaiting(Lookup),
     Off(Switch),
+    /// The vote is counted, now or before, and so many more are needed.
+    Short(Box<Parked>, u32),
 }
 
 impl Vote {
+    /// The operator's name without its kind: a token and an account of one name are one person's.
+    fn person(&self) -> Option<&str> {
+        Some(self.operator.as_deref()?.split_once(':')?.1)
+    }
+
     /// `entry` with this vote's names on it.
     pub(crate) fn sign(&self, entry: Entry) -> Entry {
         Entry { approver: Some(self.approver.clone()), operator: self.operator.clone(), ..entry }
@@ -44,10 +53,17 @@ impl Vote {
 
 impl Store {
     /// The calls that wait, oldest first.
-    pub(crate) async fn waiting(&self) -> Result<Vec<Parked>> {
-        self.writer
-            .run(Need::Read, |tx| tx.waiting_approvals()?.into_iter().map(|it| with_call(tx, it)).collect())
+    pub(crate) async fn waiting(&self, most: u64) -> Result<Vec<Parked>> {
+        self.reader()
+            .run(Need::Read, move |tx| {
+                tx.waiting_approvals(most)?.into_iter().map(|it| with_call(tx, it)).collect()
+            })
             .await
+    }
+
+    /// Like [`waiting`](Self::waiting), without the arguments.
+    pub(crate) async fn waiting_approvals(&self) -> Result<Vec<Approval>> {
+        self.reader().run(Need::Read, |tx| tx.waiting_approvals(u64::MAX)).await
     }
 
     pub(crate) async fn waiting_count(&self) -> Result<u64> {
@@ -59,11 +75,13 @@ impl Store {
         self.writer.run(Need::Read, move |tx| look_up(tx, &prefix)).await
     }
 
-    /// Claims a waiting call. If its tool is off, it stays as it is.
+    /// Counts a vote for a waiting call, and claims it if that makes `needed`. If its tool is off, it stays as it is.
     pub(crate) async fn approve(
         &self,
         handle: String,
+        tool: Option<Arc<Subject>>,
         vote: Vote,
+        needed: u32,
         by_caller: bool,
     ) -> Result<std::result::Result<Claim, Undecided>> {
         let approve = move |tx: &mut Tx<'_>| {
@@ -72,11 +90,26 @@ impl Store {
                 other => return Ok(Err(Undecided::NotWaiting(other))),
             };
             // Undoing is what one does after switching a tool off, so the switch does not hold undo steps.
-            if let Some(switch) = tx.holding(&intent).filter(|_| intent.undoes.is_none()) {
+            if let Some(switch) =
+                tool.as_ref().filter(|_| intent.undoes.is_none()).and_then(|tool| tx.holding(tool, &intent))
+            {
                 return Ok(Err(Undecided::Off(switch)));
             }
             let (id, vote) = (approval.call, Vote { at: tx.now, ..vote.clone() });
-            approval.votes.push(vote.clone());
+            let is_new = !approval.votes.iter().any(|earlier| earlier.person() == vote.person());
+            approval.votes.extend(is_new.then(|| vote.clone()));
+            if let Some(lacking @ 1..) = needed.checked_sub(approval.votes.len() as u32) {
+                if is_new {
+                    let entry = vote.sign(intent.entry(Decision::ApprovalCounted));
+                    tx.append(&Entry {
+                        handle: Some(approval.handle.clone()),
+                        note: Some(format!("{} of {needed}", approval.votes.len())),
+                        ..entry
+                    })?;
+                    tx.save_approval(&approval)?;
+                }
+                return Ok(Err(Undecided::Short(Parked { approval, intent }.into(), lacking)));
+            }
             let approved = Approved {
                 handle: Some(approval.handle.clone()),
                 vote,
@@ -88,7 +121,7 @@ impl Store {
             tx.register_undo(id, &intent)?;
             let undo_body =
                 intent.undoes.map(|step| tx.undo_step(step)).transpose()?.flatten().map(|step| step.body);
-            Ok(Ok(Claim { id, intent, approved: Some(approved), undo_body }))
+            Ok(Ok(tx.claim(id, &intent, Some(approved), undo_body)))
         };
         self.writer.run(Need::Sync, approve).await
     }
@@ -163,7 +196,7 @@ fn look_up(tx: &Tx<'_>, prefix: &str) -> Result<Lookup> {
         return Ok(Lookup::Several(handles(found)));
     }
     Ok(match found.pop() {
-        None => Lookup::Missing(handles(tx.waiting_approvals()?)),
+        None => Lookup::Missing(handles(tx.waiting_approvals(1000)?)),
         Some(approval) if approval.verdict.is_some() => Lookup::Over(approval),
         Some(approval) if approval.expires_at <= tx.now => {
             Lookup::Over(Approval { verdict: Some(Verdict::Expired { at: approval.expires_at }), ..approval })
@@ -207,6 +240,7 @@ impl Tx<'_> {
             principal: intent.caller.principal.clone(),
             reason,
             outcome_unknown,
+            replica: self.replica.into(),
             requested_at: self.now,
             expires_at: self.now + if outcome_unknown { WEEK } else { intent.terms.approval_timeout },
             notice_due: intent.terms.approval_endpoint.is_some().then_some(self.now),
@@ -236,6 +270,7 @@ impl Tx<'_> {
 
     fn close_approval(&mut self, approval: Approval, verdict: Verdict) -> Result<()> {
         self.summary.waiting = self.summary.waiting.saturating_sub(1);
+        self.news = self.news.max(News::Calls);
         let reason = String::new();
         self.save_approval(&Approval {
             verdict: Some(verdict),

@@ -26,13 +26,18 @@ impl Store {
         }
     }
 
+    /// The `seq` of the last record.
+    pub(crate) async fn last_seq(&self) -> Result<u64> {
+        self.writer.run(Need::Read, |tx| Ok(tx.summary.head.seq)).await
+    }
+
     /// The `seq` of the last record that is on the disk.
     pub(crate) async fn synced(&self) -> Result<u64> {
         self.writer.run(Need::Read, |tx| Ok(tx.summary.synced)).await
     }
 
     pub(crate) async fn audit_page(&self, after: u64, through: u64) -> Result<AuditPage> {
-        let rows = self.writer.run(Need::Read, move |tx| tx.audit_lines(after, through, PAGE)).await?;
+        let rows = self.reader().run(Need::Read, move |tx| tx.audit_lines(after, through, PAGE)).await?;
         let next = rows.last().map_or(after, |(seq, _)| *seq);
         Ok(AuditPage { lines: rows.into_iter().map(|(_, line)| line).collect(), next })
     }
@@ -44,7 +49,7 @@ impl Store {
                 return Ok(());
             }
             tx.summary.head = head.clone();
-            tx.append(&Entry::pruned(&head))
+            tx.prune(&head, None)
         };
         self.writer.run(Need::Sync, carry_on).await
     }
@@ -59,9 +64,29 @@ impl Store {
             }
             let Some((_, line)) = tx.audit_lines(through - 1, through, 1)?.pop() else { return Ok(()) };
             let Record { seq, hash, .. } = serde_json::from_str(&line)?;
-            tx.remove_audit_through(seq)?;
-            tx.append(&Entry::pruned(&Head { seq, hash }))
+            tx.prune(&Head { seq, hash }, None)
         };
         self.writer.run(Need::Commit, trim).await
+    }
+
+    /// Drops the records through `last`, and says whether that is one of them.
+    pub(crate) async fn prune(&self, last: Head, operator: String) -> Result<bool> {
+        let prune =
+            move |tx: &mut Tx<'_>| match tx.audit_lines(last.seq.saturating_sub(1), last.seq, 1)?.pop() {
+                Some((_, line)) if serde_json::from_str::<Record>(&line)?.hash == last.hash => {
+                    tx.prune(&last, Some(operator.clone())).map(|()| true)
+                }
+                _ => Ok(false),
+            };
+        self.writer.run(Need::Sync, prune).await
+    }
+}
+
+impl Tx<'_> {
+    /// From here on nobody is shown those records. Removing them takes long, and is left to the sweep.
+    fn prune(&mut self, last: &Head, operator: Option<String>) -> Result<()> {
+        self.summary.pruned = last.seq;
+        self.summary.indexed_blocks = self.summary.indexed_blocks.max(last.seq / super::lookup::BLOCK);
+        self.append(&Entry { operator, ..Entry::pruned(last) })
     }
 }

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use cameleer_control_proto::audit::{Decision, Entry, Outcome};
 
+use super::connection::News;
 use super::model::{State, StoredCall, Verdict};
 use super::{Approval, Approved, Claim, Intent, Keys, Need, Result, Store, StoreError, Tx, Vote};
 use crate::ToolResult;
-use crate::switch::Switch;
+use crate::switch::{Subject, Switch};
 
 /// What to do with a call if it is not a repeat.
 #[derive(Debug, Clone)]
@@ -120,14 +121,17 @@ pub(crate) enum Finished {
 }
 
 impl Claim {
-    /// A record about this run. An approved run's carries the decision.
-    pub(crate) fn entry(&self) -> Entry {
-        let decision = match (self.intent.undoes, &self.approved) {
+    pub(crate) fn decision(&self) -> Decision {
+        match (self.intent.undoes, &self.approved) {
             (Some(_), _) => Decision::Compensate,
             (None, Some(_)) => Decision::Approved,
             (None, None) => Decision::Allowed,
-        };
-        let entry = self.intent.entry(decision);
+        }
+    }
+
+    /// A record about this run. An approved run's carries the decision.
+    pub(crate) fn entry(&self) -> Entry {
+        let entry = self.intent.entry(self.decision());
         match &self.approved {
             Some(Approved { handle, vote, .. }) => Entry { handle: handle.clone(), ..vote.sign(entry) },
             None => entry,
@@ -152,8 +156,13 @@ impl Store {
     }
 
     /// Parks or claims a call, unless its tool is off or it is a repeat. A claim is where a call starts.
-    pub(crate) async fn admit(&self, intent: Arc<Intent>, wish: Wish) -> Result<Admitted> {
-        self.writer.run(Need::Sync, move |tx| admit(tx, &intent, &wish)).await
+    pub(crate) async fn admit(
+        &self,
+        tool: Arc<Subject>,
+        intent: Arc<Intent>,
+        wish: Wish,
+    ) -> Result<Admitted> {
+        self.writer.run(Need::Sync, move |tx| admit(tx, &tool, &intent, &wish)).await
     }
 
     /// Ends a claim, if this process still owns it.
@@ -187,12 +196,6 @@ impl Store {
             drop(self.writer.run(Need::Commit, move |tx| tx.remove_key(&key, id)));
         }
     }
-
-    /// The calls with a claim that run now, in any process.
-    pub(crate) async fn running(&self) -> Result<Vec<Arc<Intent>>> {
-        let running = self.writer.run(Need::Read, |tx| tx.all_running_calls()).await?;
-        Ok(running.into_iter().map(|call| call.intent).collect())
-    }
 }
 
 /// Tells one attempt at a call from the next, since each needs an approval of its own.
@@ -200,20 +203,15 @@ fn handle_of(approved: &Option<Approved>) -> Option<&str> {
     approved.as_ref()?.handle.as_deref()
 }
 
-fn admit(tx: &mut Tx<'_>, intent: &Arc<Intent>, wish: &Wish) -> Result<Admitted> {
-    if let Some(switch) = tx.holding(intent) {
+fn admit(tx: &mut Tx<'_>, tool: &Subject, intent: &Arc<Intent>, wish: &Wish) -> Result<Admitted> {
+    if let Some(switch) = tx.holding(tool, intent) {
         return Ok(Admitted::Off(switch));
     }
     match earlier(tx, intent)? {
         Some(Earlier::Paused(id, approved)) => {
             tx.set_state(id, intent, &tx.running(Some(approved.clone())))?;
             tx.register_undo(id, intent)?;
-            return Ok(Admitted::Claimed(Claim {
-                id,
-                intent: Arc::clone(intent),
-                approved: Some(approved),
-                undo_body: None,
-            }));
+            return Ok(Admitted::Claimed(tx.claim(id, intent, Some(approved), None)));
         }
         Some(earlier) => return Ok(Admitted::Repeat(earlier)),
         None => {}
@@ -246,7 +244,7 @@ fn admit(tx: &mut Tx<'_>, intent: &Arc<Intent>, wish: &Wish) -> Result<Admitted>
         }
     }
     tx.register_undo(id, intent)?;
-    Ok(Admitted::Claimed(Claim { id, intent: Arc::clone(intent), approved, undo_body: None }))
+    Ok(Admitted::Claimed(tx.claim(id, intent, approved, None)))
 }
 
 fn limit_met(tx: &Tx<'_>, intent: &Intent, wish: &Wish) -> Result<Option<Full>> {
@@ -323,6 +321,7 @@ fn current(tx: &mut Tx<'_>, key: &str) -> Result<Option<StoredCall>> {
 pub(super) fn end(tx: &mut Tx<'_>, claim: &Claim, ending: &Ending) -> Result<Finished> {
     let (id, intent) = (claim.id, &claim.intent);
     let is_unknown = ending.outcome == Outcome::Unknown;
+    tx.news = tx.news.max(News::Calls);
     if claim.is_audited() || is_unknown {
         tx.append(&ending.entry(claim.entry()))?;
     }
@@ -371,6 +370,18 @@ pub(super) fn end(tx: &mut Tx<'_>, claim: &Claim, ending: &Ending) -> Result<Fin
 impl Tx<'_> {
     pub(super) fn running(&self, approved: Option<Approved>) -> State {
         State::Running { owner: self.owner.to_owned(), since: self.now, approved }
+    }
+
+    /// The right to run the call `id`, which this transaction has set running.
+    pub(super) fn claim(
+        &mut self,
+        id: i64,
+        intent: &Arc<Intent>,
+        approved: Option<Approved>,
+        undo_body: Option<String>,
+    ) -> Claim {
+        self.claimed.push(id);
+        Claim { id, intent: Arc::clone(intent), since: self.now, approved, undo_body }
     }
 
     fn known_approval(&self, handle: &str) -> Result<Approval> {

@@ -12,8 +12,12 @@ pub(crate) enum Taken {
     Full(u64),
 }
 
-/// Who works on a conversation: a process, and one turn of it.
-pub(super) type Holder = (String, String);
+/// A stored conversation. A field is empty if nobody works on it, or if nothing was saved.
+pub(super) struct Kept {
+    pub(super) owner: String,
+    pub(super) turn: String,
+    pub(super) saved: String,
+}
 
 impl Store {
     pub(crate) async fn take_conversation(&self, key: String, turn: String) -> Result<Taken> {
@@ -22,23 +26,23 @@ impl Store {
         let take = move |tx: &mut Tx<'_>| {
             let saved = match tx.conversation(&key)? {
                 // A turn of ours that could not be given back, as when the disk was full, is over all the same.
-                Some((Some((owner, other)), _))
-                    if tx.owners()?.contains(&owner)
-                        && (owner != tx.owner || lock(&turns).contains(&other)) =>
+                Some(kept)
+                    if tx.owners()?.iter().any(|owner| owner.id == kept.owner)
+                        && (kept.owner != tx.owner || lock(&turns).contains(&kept.turn)) =>
                 {
                     return Ok(Taken::Busy);
                 }
-                Some((_, saved)) => saved,
+                Some(kept) => kept.saved,
                 None if tx.summary.conversations >= tx.limits.conversations => {
                     return Ok(Taken::Full(tx.limits.conversations));
                 }
                 None => {
                     tx.summary.conversations += 1;
-                    None
+                    String::new()
                 }
             };
-            tx.set_conversation(&key, Some(&turn), saved.as_deref())?;
-            Ok(Taken::Now(saved))
+            tx.set_conversation(&key, &turn, &saved)?;
+            Ok(Taken::Now(Some(saved).filter(|it| !it.is_empty())))
         };
         self.writer.run(Need::Commit, take).await
     }
@@ -46,9 +50,7 @@ impl Store {
     /// Whether the turn was still ours.
     pub(crate) async fn save_conversation(&self, key: String, turn: String, state: String) -> Result<bool> {
         let save = move |tx: &mut Tx<'_>| match tx.conversation(&key)? {
-            Some((Some((_, held)), _)) if held == turn => {
-                tx.set_conversation(&key, Some(&turn), Some(&state)).map(|()| true)
-            }
+            Some(kept) if kept.turn == turn => tx.set_conversation(&key, &turn, &state).map(|()| true),
             _ => Ok(false),
         };
         self.writer.run(Need::Sync, save).await

@@ -7,11 +7,18 @@
 mod approvals;
 mod chain;
 mod claims;
+mod connection;
 mod conversations;
+mod database;
+mod location;
+mod lookup;
 mod model;
-mod owner;
+mod owners;
 mod pins;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod rates;
+mod rows;
 mod sqlite;
 mod sweep;
 mod switches;
@@ -19,7 +26,6 @@ mod undo;
 mod writer;
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -28,10 +34,13 @@ use chrono::{DateTime, Utc};
 pub(crate) use self::approvals::{Lookup, Undecided};
 pub(crate) use self::claims::{Admitted, Earlier, Ending, Finished, Full, Wish};
 pub(crate) use self::conversations::Taken;
+use self::database::{Shared, Tx};
+pub(crate) use self::location::Location;
+pub(crate) use self::lookup::Wanted;
 pub(crate) use self::model::{Approval, Approved, Claim, Intent, Keys, Parked, Terms, Verdict, Vote};
-use self::owner::Owner;
+pub(crate) use self::owners::LOST_LEASE;
+use self::owners::Locks;
 pub(crate) use self::rates::Rate;
-use self::sqlite::Tx;
 pub(crate) use self::undo::UndoClaim;
 use self::writer::{Need, Writer};
 use crate::digest::{self, Digests};
@@ -41,21 +50,31 @@ use crate::{Config, Provenance};
 /// An open store.
 pub(crate) struct Store {
     writer: Writer,
-    owner: Owner,
+    /// A second connection, so that long reads hold up no call. A store in memory cannot have one.
+    reader: Option<Writer>,
+    shared: Arc<Shared>,
+    locks: Option<Locks>,
     digests: Digests,
-    /// The database file, or nothing for a store in memory.
-    path: Option<PathBuf>,
+    location: Location,
+    /// It was opened for one operator's command: it owns no calls, and leaves no trace by reading.
+    pub(crate) is_guest: bool,
     pub(crate) is_new: bool,
     /// The turns at conversations that this process has or waits for.
     turns: Arc<Mutex<HashSet<String>>>,
 }
 
-/// Why the store could not do something. Nothing of the operation took effect, as far as it can tell.
+/// Why the store could not do something. Nothing of the operation took effect, unless it is in doubt.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {
     /// The database or its folder refused.
     #[error("{0}")]
     Unavailable(Arc<dyn std::error::Error + Send + Sync>),
+    /// The database's server does not answer.
+    #[error("the database is not reached: {0}")]
+    Unreachable(String),
+    /// The connection broke during the commit.
+    #[error("the database was lost during a commit, which may or may not have taken effect: {0}")]
+    InDoubt(String),
     /// What is stored makes no sense.
     #[error("the store is damaged: {0}")]
     Damaged(String),
@@ -65,12 +84,6 @@ pub enum StoreError {
     /// The store has been closed.
     #[error("the store is closed")]
     Closed,
-}
-
-impl From<rusqlite::Error> for StoreError {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::Unavailable(Arc::new(error))
-    }
 }
 
 impl From<std::io::Error> for StoreError {
@@ -87,34 +100,101 @@ impl From<serde_json::Error> for StoreError {
 
 impl From<StoreError> for crate::Error {
     fn from(error: StoreError) -> Self {
-        Self::new(crate::ErrorCode::StoreUnavailable, format!("the store cannot be used: {error}"))
+        match error {
+            StoreError::InDoubt(_) => Self::new(crate::ErrorCode::OutcomeUnknown, error.to_string()),
+            _ => Self::new(crate::ErrorCode::StoreUnavailable, format!("the store cannot be used: {error}")),
+        }
     }
 }
 
 type Result<T> = std::result::Result<T, StoreError>;
 
 impl Store {
-    /// Where the store of `config` is, unless it is in memory.
-    pub(crate) fn path_of(config: &Config) -> Option<PathBuf> {
-        (!config.in_memory).then(|| config.home.state_dir(&config.name).join("store.db"))
+    pub(crate) async fn open(config: &Config, switchboard: Arc<Switchboard>, is_guest: bool) -> Result<Self> {
+        let (location, owner) = (config.store.clone(), digest::random_id(12));
+        let locks = match &location {
+            Location::File(path) => {
+                Some(Locks::new(path.with_file_name("owners"), (!is_guest).then_some(&owner))?)
+            }
+            _ => None,
+        };
+        let lease_time = (location.is_server() && !is_guest).then_some(config.lease);
+        let shared = Arc::new(Shared {
+            owner,
+            replica: format!("{}:{}", cameleer_control_proto::platform::host_name(), std::process::id()),
+            clock: config.clock.clone(),
+            limits: config.limits,
+            switchboard,
+            failure: Default::default(),
+            lease_time,
+            lease: Default::default(),
+            read_at: std::time::Instant::now().into(),
+            news: Default::default(),
+        });
+        let writer = Writer::start(&location, &shared, true, !is_guest).await?;
+        let sign_on = move |tx: &mut Tx<'_>| {
+            if !is_guest && lease_time.is_none() {
+                tx.save_owner(None)?;
+            }
+            match tx.meta::<String>("digest-key")? {
+                None if is_guest => Err(StoreError::Damaged("it has never been used".into())),
+                None => {
+                    let key = digest::random_id(52);
+                    tx.set_meta("digest-key", &key).map(|()| (key, true))
+                }
+                Some(key) => Ok((key, false)),
+            }
+        };
+        let (key, is_new) = writer.run(if is_guest { Need::Read } else { Need::Sync }, sign_on).await?;
+        let reader = if is_guest || location.is_memory() {
+            None
+        } else {
+            Some(Writer::start(&location, &shared, false, false).await?)
+        };
+        Ok(Self {
+            writer,
+            reader,
+            shared,
+            locks,
+            digests: Digests::new(key.as_bytes()),
+            location,
+            is_guest,
+            is_new,
+            turns: Arc::default(),
+        })
     }
 
-    pub(crate) async fn open(config: &Config, switchboard: Arc<Switchboard>) -> Result<Self> {
-        let path = Self::path_of(config);
-        let owner = Owner::new(path.as_deref().and_then(Path::parent))?;
-        let writer = Writer::start(path.clone(), config, owner.id.clone(), switchboard).await?;
-        let (key, is_new) = writer
-            .run(Need::Sync, |tx| {
-                tx.add_owner()?;
-                if let Some(key) = tx.meta::<String>("digest-key")? {
-                    return Ok((key, false));
+    fn reader(&self) -> &Writer {
+        self.reader.as_ref().unwrap_or(&self.writer)
+    }
+
+    /// Hears what other replicas do, until it is dropped. Processes that share a file only poll.
+    pub(crate) async fn listen(&self) {
+        #[cfg(feature = "postgres")]
+        if let Location::Postgres(schema) = &self.location {
+            let hear = |news| {
+                if news == connection::News::Switches {
+                    drop(self.writer.run(Need::Read, |_| Ok(())));
                 }
-                let key = digest::random_id(52);
-                tx.set_meta("digest-key", &key)?;
-                Ok((key, true))
-            })
-            .await?;
-        Ok(Self { writer, owner, digests: Digests::new(key.as_bytes()), path, is_new, turns: Arc::default() })
+                self.shared.news.notify_waiters();
+            };
+            schema.clone().listen(hear).await;
+        }
+    }
+
+    /// Completes when this process hears that a call was decided or has ended. It may not hear of all.
+    pub(crate) async fn news(&self) {
+        self.shared.news.notified().await;
+    }
+
+    /// Tries a write.
+    pub(crate) async fn probe(&self) -> Result<()> {
+        self.writer.run(Need::Commit, |tx| tx.probe()).await
+    }
+
+    /// This process, as `HOST:PID`.
+    pub(crate) fn replica(&self) -> &str {
+        &self.shared.replica
     }
 
     pub(crate) fn digests(&self) -> &Digests {
@@ -123,19 +203,21 @@ impl Store {
 
     /// The id of this run of the process.
     pub(crate) fn instance(&self) -> &str {
-        &self.owner.id
+        &self.shared.owner
     }
 
     /// Where the store is, in words that are the same for every process that shares it.
     pub(crate) fn location(&self) -> String {
-        self.path
-            .as_ref()
-            .map_or_else(|| format!("memory ({})", self.owner.id), |path| path.display().to_string())
+        if self.location.is_memory() {
+            format!("memory ({})", self.instance())
+        } else {
+            self.location.to_string()
+        }
     }
 
     /// Why the last attempt to write failed, until one succeeds.
     pub(crate) fn failure(&self) -> Option<StoreError> {
-        self.writer.failure()
+        self.shared.failure.load().as_deref().cloned()
     }
 
     /// Ties the store to `here`, unless it is tied to somewhere else that still exists: then says where.
@@ -156,24 +238,42 @@ impl Store {
             if tx.running_calls(owner)?.is_empty() { tx.remove_owner(owner) } else { Ok(()) }
         };
         let closed = self.writer.run(Need::Sync, sign_off).await;
-        self.writer.stop().await;
-        self.owner.release();
+        for connection in self.reader.iter().chain([&self.writer]) {
+            connection.stop().await;
+        }
+        self.locks.iter().for_each(Locks::release);
         closed
     }
 }
 
-/// The time, to the millisecond. Tests move it forward.
+/// The time, to the millisecond. It follows the database's server, if there is one.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Clock(Arc<AtomicI64>);
+pub(crate) struct Clock(Arc<Offsets>);
+
+/// In milliseconds.
+#[derive(Debug, Default)]
+struct Offsets {
+    server: AtomicI64,
+    test: AtomicI64,
+}
 
 impl Clock {
     pub(crate) fn now(&self) -> DateTime<Utc> {
-        let millis = Utc::now().timestamp_millis() + self.0.load(Ordering::Relaxed);
-        DateTime::from_timestamp_millis(millis).unwrap_or_default()
+        self.shifted(Utc::now().timestamp_millis() + self.0.server.load(Ordering::Relaxed))
+    }
+
+    /// Takes the server's time as it has just been read.
+    fn follow(&self, server: DateTime<Utc>) -> DateTime<Utc> {
+        self.0.server.store((server - Utc::now()).num_milliseconds(), Ordering::Relaxed);
+        self.shifted(server.timestamp_millis())
+    }
+
+    fn shifted(&self, millis: i64) -> DateTime<Utc> {
+        DateTime::from_timestamp_millis(millis + self.0.test.load(Ordering::Relaxed)).unwrap_or_default()
     }
 
     #[cfg(test)]
     pub(crate) fn advance(&self, by: std::time::Duration) {
-        self.0.fetch_add(by.as_millis() as i64, Ordering::Relaxed);
+        self.0.test.fetch_add(by.as_millis() as i64, Ordering::Relaxed);
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cameleer_control_proto::audit::{Decision, Entry, Head};
+use cameleer_control_proto::reply::RunningRow;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
@@ -11,10 +12,17 @@ use crate::{Arguments, Caller, ToolResult};
 
 /// The chain's head, and counts that would be slow to make afresh.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Summary {
     pub(super) head: Head,
     /// The last record that is known to be on the disk.
     pub(super) synced: u64,
+    /// The last record that was pruned. The sweep may have yet to remove it.
+    pub(super) pruned: u64,
+    /// The blocks of records before this one are indexed.
+    pub(super) indexed_blocks: u64,
+    /// The last id that was given to a row.
+    pub(super) last_id: i64,
     /// Goes up whenever the switches change.
     pub(super) switch_revision: u64,
     pub(super) calls: u64,
@@ -71,7 +79,30 @@ impl Intent {
 
     /// Who may still collect an approved call's outcome, if the tool does not deduplicate.
     pub(super) fn collector(&self) -> String {
-        serde_json::json!([self.caller.principal, self.caller.conversation]).to_string()
+        crate::digest::hash(&serde_json::json!([self.caller.principal, self.caller.conversation]))
+    }
+
+    /// What is known of its tool, if that is no longer published.
+    pub(crate) fn subject(&self) -> crate::switch::Subject {
+        crate::switch::Subject { name: self.tool.clone(), tags: Vec::new(), writes: self.terms.writes }
+    }
+
+    pub(crate) fn running_row(
+        &self,
+        integration: &str,
+        replica: &str,
+        started_at: DateTime<Utc>,
+    ) -> RunningRow {
+        RunningRow {
+            integration: integration.into(),
+            replica: replica.into(),
+            tool: self.tool.clone(),
+            principal: self.caller.principal.clone(),
+            call_id: self.caller.call_id.clone(),
+            conversation_id: self.caller.conversation_id().map(String::from),
+            read_only: !self.terms.writes,
+            started_at,
+        }
     }
 }
 
@@ -83,6 +114,9 @@ pub(crate) struct Terms {
     pub(crate) audit: bool,
     pub(crate) window: Duration,
     pub(crate) approval_timeout: Duration,
+    /// How many verified operators must agree, if anyone's word is not enough.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) approvers: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) timeout: Option<Duration>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -167,6 +201,7 @@ pub(super) struct StoredCall {
 pub(crate) struct Claim {
     pub(super) id: i64,
     pub(crate) intent: Arc<Intent>,
+    pub(crate) since: DateTime<Utc>,
     pub(crate) approved: Option<Approved>,
     /// For an undo step, the result of the call that it undoes.
     pub(crate) undo_body: Option<String>,
@@ -203,6 +238,8 @@ pub(crate) struct Approval {
     pub(crate) principal: String,
     pub(crate) reason: String,
     pub(crate) outcome_unknown: bool,
+    /// The process that parked it.
+    pub(crate) replica: String,
     pub(crate) requested_at: DateTime<Utc>,
     /// When it stops waiting or, once it has a verdict, when it is forgotten.
     pub(crate) expires_at: DateTime<Utc>,

@@ -1,10 +1,12 @@
 //! Stored switches. A claim checks them in its own transaction, so none commits after a switch has.
 
+use std::sync::Arc;
+
 use cameleer_control_proto::audit::{Decision, Entry};
 use chrono::SecondsFormat;
 
 use super::{Intent, Need, Result, Store, Tx};
-use crate::switch::Switch;
+use crate::switch::{Selector, Subject, Switch};
 
 impl Store {
     /// Stores a switch, in place of any for the same tools and principal that would not outlast it.
@@ -15,18 +17,22 @@ impl Store {
                 switch.until.is_some_and(|until| other.until.is_none_or(|theirs| theirs > until))
             };
             let replaced = switches.extract_if(.., |other| {
-                (&other.tool, &other.principal) == (&switch.tool, &switch.principal) && !outlasts(other)
+                (&other.tools, &other.principal) == (&switch.tools, &switch.principal) && !outlasts(other)
             });
             let earlier_reason = replaced.filter_map(|other| other.reason).last();
             switches.push(Switch { reason: switch.reason.clone().or(earlier_reason), ..switch.clone() });
             tx.set_switches(switches)?;
             let until =
                 switch.until.map(|it| format!("until {}", it.to_rfc3339_opts(SecondsFormat::Secs, true)));
-            let note =
-                [switch.reason.clone(), until].into_iter().flatten().reduce(|a, b| format!("{a}; {b}"));
+            let note = [
+                switch.tools.narrowing(),
+                switch.reason.clone(),
+                until,
+                switch.cancels.then(|| "running calls are cancelled".into()),
+            ];
             tx.append(&Entry {
                 operator: Some(switch.operator.clone()),
-                note,
+                note: joined(note),
                 ..entry(&switch, Decision::ToolDisabled)
             })
         };
@@ -36,17 +42,20 @@ impl Store {
     /// Lifts the switches that these words name. Like every operator's action it is recorded, also if none does.
     pub(crate) async fn enable(
         &self,
-        tool: String,
+        tools: Selector,
         principal: Option<String>,
         operator: String,
     ) -> Result<()> {
         let enable = move |tx: &mut Tx<'_>| {
             let mut switches = Vec::clone(&tx.switches);
-            switches.retain(|switch| !switch.is_lifted_by(&tool, principal.as_deref()));
-            let note =
-                (switches.len() == tx.switches.len()).then(|| "no stored switch was lifted".to_owned());
+            switches.retain(|switch| !switch.is_lifted_by(&tools, principal.as_deref()));
+            let note = joined([
+                tools.narrowing(),
+                (switches.len() == tx.switches.len()).then(|| "no stored switch was lifted".into()),
+            ]);
             tx.set_switches(switches)?;
-            let (tool, principal, operator) = (Some(tool.clone()), principal.clone(), Some(operator.clone()));
+            let (tool, principal, operator) =
+                (Some(tools.tool.clone()), principal.clone(), Some(operator.clone()));
             tx.append(&Entry {
                 tool,
                 principal,
@@ -63,11 +72,29 @@ impl Store {
     pub(crate) async fn refresh(&self) -> Result<()> {
         self.writer.run(Need::Read, |_| Ok(())).await
     }
+
+    /// Whether the switchboard may lack a switch that should bind by now, as after a pause of the process.
+    pub(crate) fn is_stale(&self) -> bool {
+        crate::lock(&self.shared.read_at).elapsed() > std::time::Duration::from_millis(200)
+    }
+
+    /// Keeps what switches need to know of the tools, for an operator who asks while no process publishes them.
+    pub(crate) async fn remember_tools(&self, tools: Vec<Arc<Subject>>) -> Result<()> {
+        self.writer.run(Need::Commit, move |tx| tx.set_meta("tools", &tools)).await
+    }
+
+    pub(crate) async fn remembered_tools(&self) -> Result<Vec<Arc<Subject>>> {
+        self.reader().run(Need::Read, |tx| Ok(tx.meta("tools")?.unwrap_or_default())).await
+    }
+}
+
+fn joined(notes: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    notes.into_iter().flatten().reduce(|a, b| format!("{a}; {b}"))
 }
 
 fn entry(switch: &Switch, decision: Decision) -> Entry {
     Entry {
-        tool: Some(switch.tool.clone()),
+        tool: Some(switch.tools.tool.clone()),
         principal: switch.principal.clone(),
         decision,
         ..Entry::default()
@@ -76,10 +103,10 @@ fn entry(switch: &Switch, decision: Decision) -> Entry {
 
 impl Tx<'_> {
     /// A switch that holds this call off.
-    pub(super) fn holding(&self, intent: &Intent) -> Option<Switch> {
+    pub(super) fn holding(&self, tool: &Subject, intent: &Intent) -> Option<Switch> {
         let (unrecorded, principal) = (self.switchboard.unrecorded(), Some(intent.caller.principal.as_str()));
         let mut all = self.switches.iter().chain(&self.switchboard.configured).chain(unrecorded.iter());
-        all.find(|switch| switch.holds(&intent.tool, principal, self.now)).cloned()
+        all.find(|switch| switch.holds(tool, principal, self.now)).cloned()
     }
 
     /// Removes the switches whose time is up, and records that.
@@ -88,7 +115,7 @@ impl Tx<'_> {
             self.switches.iter().cloned().partition(|it| it.is_over(self.now));
         for switch in &over {
             self.append(&Entry {
-                note: Some("its time was up".into()),
+                note: joined([switch.tools.narrowing(), Some("its time was up".into())]),
                 ..entry(switch, Decision::ToolEnabled)
             })?;
         }

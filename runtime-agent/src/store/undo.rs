@@ -44,12 +44,7 @@ impl Store {
             (intent.terms.keys, intent.terms.writes, intent.terms.audit) = (Keys::WhileParked, true, true);
             let call = tx.insert_call(&intent, &tx.running(None))?;
             tx.save_undo_step(&UndoStep { held_by: Some(call), ..step.clone() })?;
-            Ok(UndoClaim::Claimed(Claim {
-                id: call,
-                intent: Arc::new(intent),
-                approved: None,
-                undo_body: Some(step.body),
-            }))
+            Ok(UndoClaim::Claimed(tx.claim(call, &Arc::new(intent), None, Some(step.body))))
         };
         self.writer.run(Need::Sync, claim).await
     }

@@ -1,17 +1,13 @@
 //! The thread that owns the connection. It runs whatever has queued up as one transaction, so that
 //! concurrent calls share a sync, and answers nobody before that has committed.
 
-use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use arc_swap::ArcSwapOption;
 use tokio::sync::oneshot;
 
-use super::sqlite::{Database, Tx};
-use super::{Result, StoreError};
-use crate::Config;
-use crate::switch::Switchboard;
+use super::database::{Database, Shared};
+use super::{Location, Result, StoreError, Tx};
 
 /// How often an idle process looks for other processes' switches. They must bind within 250 ms.
 const POLL: Duration = Duration::from_millis(100);
@@ -33,7 +29,6 @@ pub(super) enum Need {
 
 pub(super) struct Writer {
     queue: mpsc::Sender<Message>,
-    failure: Arc<ArcSwapOption<StoreError>>,
 }
 
 enum Message {
@@ -42,20 +37,26 @@ enum Message {
 }
 
 impl Writer {
+    /// A connection that is not the main one must be given nothing but reads.
     pub(super) async fn start(
-        path: Option<PathBuf>,
-        config: &Config,
-        owner: String,
-        switchboard: Arc<Switchboard>,
+        location: &Location,
+        shared: &Arc<Shared>,
+        is_main: bool,
+        may_create: bool,
     ) -> Result<Self> {
-        let (clock, limits) = (config.clock.clone(), config.limits);
-        let open = move || Database::open(path.as_deref(), owner, clock, limits, switchboard);
-        let database = tokio::task::spawn_blocking(open).await.map_err(|_| StoreError::Closed)??;
-        let (queue, inbox) = mpsc::channel();
-        let failure = Arc::default();
-        let worker = Worker { database, failure: Arc::clone(&failure), unsynced_since: None };
-        std::thread::Builder::new().name("cameleer-store".into()).spawn(move || worker.serve(&inbox))?;
-        Ok(Self { queue, failure })
+        let ((queue, inbox), (tell, opened)) = (mpsc::channel(), oneshot::channel());
+        let (location, shared) = (location.clone(), Arc::clone(shared));
+        std::thread::Builder::new().name("cameleer-store".into()).spawn(move || {
+            match location.connect(may_create) {
+                Ok(connection) => {
+                    let _ = tell.send(Ok(()));
+                    Worker { database: Database::new(connection, shared, is_main), unsynced_since: None }
+                        .serve(&inbox);
+                }
+                Err(error) => drop(tell.send(Err(error))),
+            }
+        })?;
+        opened.await.unwrap_or(Err(StoreError::Closed)).map(|()| Self { queue })
     }
 
     /// Runs `operation` atomically. It is queued at once, and takes effect even if the future is dropped.
@@ -69,10 +70,6 @@ impl Writer {
         // If the thread is gone the job is dropped, and `answer` says so.
         let _ = self.queue.send(Message::Job(Box::new(Pending { need, operation, output: None, reply })));
         async { answer.await.unwrap_or(Err(StoreError::Closed)) }
-    }
-
-    pub(super) fn failure(&self) -> Option<StoreError> {
-        self.failure.load().as_deref().cloned()
     }
 
     /// Closes the database, after what is queued.
@@ -114,14 +111,13 @@ impl<T: Send, F: FnMut(&mut Tx<'_>) -> Result<T> + Send> Job for Pending<T, F> {
 
 struct Worker {
     database: Database,
-    failure: Arc<ArcSwapOption<StoreError>>,
     unsynced_since: Option<Instant>,
 }
 
 impl Worker {
     fn serve(mut self, inbox: &mpsc::Receiver<Message>) {
         loop {
-            let first = match inbox.recv_timeout(POLL) {
+            let first = match inbox.recv_timeout(if self.database.is_main { POLL } else { Duration::MAX }) {
                 Err(mpsc::RecvTimeoutError::Disconnected) => return,
                 received => received.ok(),
             };
@@ -143,15 +139,19 @@ impl Worker {
 
     fn run_batch(&mut self, mut jobs: Vec<Box<dyn Job>>) {
         // While writing fails, every batch tries a write of its own: that is how recovery is noticed.
-        let probe = self.failure.load().is_some();
-        let is_due = probe || self.unsynced_since.is_some_and(|since| since.elapsed() >= SYNC_WITHIN);
+        let probe = self.database.is_main && self.database.shared.failure.load().is_some();
+        let is_due = probe
+            || self.database.must_renew()
+            || self.unsynced_since.is_some_and(|since| since.elapsed() >= SYNC_WITHIN);
         let least = if is_due { Need::Sync } else { Need::Read };
         let need = jobs.iter().map(|job| job.need()).fold(least, Need::max);
         let committed = self.commit(need, probe, &mut jobs);
         // One damaged row fails only the operation that read it, and reading goes on while writing fails.
         let is_one_jobs_fault = matches!(committed, Err(StoreError::Damaged(_)));
         for mut job in jobs {
-            if is_one_jobs_fault || (committed.is_err() && job.need() == Need::Read) {
+            if is_one_jobs_fault
+                || (matches!(committed, Err(StoreError::Unavailable(_))) && job.need() == Need::Read)
+            {
                 let alone = self.commit(job.need(), false, std::slice::from_mut(&mut job));
                 job.answer(alone);
             } else {
@@ -167,17 +167,22 @@ impl Worker {
             }
             jobs.iter_mut().try_for_each(|job| job.apply(tx))
         });
+        let failure = &self.database.shared.failure;
         match &committed {
+            _ if !self.database.is_main => {}
             Ok(summary) => {
                 let is_synced = summary.synced >= summary.head.seq;
                 self.unsynced_since = (!is_synced).then(|| self.unsynced_since.unwrap_or_else(Instant::now));
                 if probe {
-                    self.failure.store(None);
+                    failure.store(None);
                     tracing::info!("the store can be written again");
                 }
             }
-            Err(error @ StoreError::Unavailable(_)) if need != Need::Read => {
-                if self.failure.swap(Some(Arc::new(error.clone()))).is_none() {
+            Err(StoreError::Unavailable(_)) if need == Need::Read => {}
+            Err(
+                error @ (StoreError::Unavailable(_) | StoreError::Unreachable(_) | StoreError::InDoubt(_)),
+            ) => {
+                if failure.swap(Some(Arc::new(error.clone()))).is_none() {
                     tracing::error!("the store cannot be written, so calls are refused: {error}");
                 }
             }

@@ -18,6 +18,7 @@ pub(crate) struct Guards {
     pub(crate) rate_limit: Option<(u32, Duration)>,
     pub(crate) breaker: Option<BreakerTerms>,
     pub(crate) approval: ApprovalRule,
+    pub(crate) approvers: Option<u32>,
     pub(crate) approval_endpoint: Option<Setting>,
     pub(crate) approval_timeout: Duration,
     pub(crate) idempotency: Idempotency,
@@ -61,13 +62,18 @@ impl Guards {
             ("keyed", Idempotency::Keyed),
             ("false", Idempotency::None),
         ];
+        let approvers = options.number("approvers").map(std::num::NonZeroU32::get);
         let by_hint = || match hints.destructive {
             Some(true) => ApprovalRule::Always("the tool is destructive"),
+            _ if approvers.is_some() => ApprovalRule::Always("the tool always needs approval"),
             _ => ApprovalRule::Never,
         };
         let approval = options.read("approval", |it| match it.value.trim().to_ascii_lowercase().as_str() {
             "auto" => Ok(by_hint()),
             "always" | "true" => Ok(ApprovalRule::Always("the tool always needs approval")),
+            "never" | "false" if approvers.is_some() => {
+                Err(it.fault("with `approvers`, nobody would ever be asked"))
+            }
             "never" | "false" => Ok(ApprovalRule::Never),
             rule if rule.contains('{') => compile(it, rules).map(ApprovalRule::When),
             word => {
@@ -101,6 +107,7 @@ impl Guards {
                 .map(|calls| (calls.get(), rate_period)),
             breaker: Some(breaker).filter(|terms| terms.threshold > 0),
             approval: approval.unwrap_or_else(by_hint),
+            approvers,
             approval_endpoint: options.filled("approvalEndpoint"),
             approval_timeout: options.period("approvalTimeout").unwrap_or(HOUR),
             idempotency: options.choice("idempotency", &modes).unwrap_or(auto),
@@ -140,6 +147,7 @@ impl Guards {
             ("circuitBreakerThreshold", self.breaker.as_ref().map(|it| it.threshold.to_string())),
             ("circuitBreakerDelay", self.breaker.as_ref().map(|it| time(it.delay))),
             ("approval", Some(approval.clone().unwrap_or("never".into()))),
+            ("approvers", self.approvers.map(|count| count.to_string())),
             ("approvalEndpoint", self.approval_endpoint.as_ref().map(endpoint)),
             ("approvalTimeout", approval.map(|_| time(self.approval_timeout))),
             ("idempotency", Some(idempotency.into())),

@@ -8,7 +8,6 @@ mod parameters;
 mod pin;
 mod schema;
 
-use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
@@ -21,6 +20,7 @@ pub(crate) use self::pin::Pins;
 pub(crate) use self::schema::Schema;
 use crate::envelope::Breaker;
 use crate::search::Document;
+use crate::switch::Subject;
 use crate::{
     Arguments, CallContext, Faults, Options, Origin, RuleCompiler, Setting, ToolError, ToolHandler,
     ToolOutput,
@@ -33,8 +33,7 @@ pub struct Tool {
     pub(crate) breaker: Breaker,
     pub(crate) handler: Arc<dyn ToolHandler>,
     pub(crate) origin: Origin,
-    /// How many of its calls run without a claim, which the store does not know of.
-    pub(crate) reading: AtomicU64,
+    pub(crate) subject: Arc<Subject>,
     pub(crate) document: OnceLock<Document>,
 }
 
@@ -56,13 +55,18 @@ impl Tool {
         let guards = Guards::read(&definition.hints, &mut options, rules);
         options.finish("tool option")?;
         let breaker = Breaker::new(guards.breaker.clone());
+        let subject = Arc::new(Subject {
+            name: definition.name.clone(),
+            tags: definition.tags.clone(),
+            writes: definition.hints.read_only != Some(true),
+        });
         Ok(Self {
             definition,
             guards,
             breaker,
             handler,
             origin: origin.clone(),
-            reading: AtomicU64::new(0),
+            subject,
             document: OnceLock::new(),
         })
     }
@@ -79,12 +83,17 @@ impl Tool {
 
     /// Whether it says that it changes nothing.
     pub fn is_read_only(&self) -> bool {
-        self.definition.hints.read_only == Some(true)
+        !self.subject.writes
     }
 
     /// How long after its end a call of it is remembered.
     pub fn idempotency_window(&self) -> std::time::Duration {
         self.guards.idempotency_window
+    }
+
+    /// How long a call of it waits for a person, and how long a denial stands.
+    pub fn approval_timeout(&self) -> std::time::Duration {
+        self.guards.approval_timeout
     }
 
     /// Whether some or all of its calls wait for a person.

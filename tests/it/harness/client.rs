@@ -15,7 +15,7 @@ pub(crate) fn http() -> &'static Client {
 /// A client of revision 2026-07-28.
 #[derive(Clone)]
 pub(crate) struct Mcp {
-    url: String,
+    pub(crate) url: String,
     pub(crate) token: Option<String>,
     pub(crate) capabilities: Value,
 }

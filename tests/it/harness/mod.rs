@@ -3,6 +3,7 @@
 mod backend;
 mod client;
 pub(crate) mod model;
+pub(crate) mod postgres;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -86,7 +87,16 @@ pub(crate) struct Ran {
 }
 
 impl World {
+    /// Beside a server of `tests/with-postgres`, its integrations keep their state there.
     pub(crate) fn new() -> Self {
+        let mut world = Self::on_sqlite();
+        world.variables.extend(postgres::fresh_database().into_iter().flat_map(|address| {
+            [("CAMEL_AI_STORE".into(), address), ("CAMEL_AI_LEASE".into(), "3s".into())]
+        }));
+        world
+    }
+
+    pub(crate) fn on_sqlite() -> Self {
         let folder = tempfile::tempdir().unwrap();
         Self { home: folder.path().join("home"), folder, variables: Vec::new(), children: Mutex::default() }
     }
@@ -118,6 +128,7 @@ impl World {
         command.env_clear().env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
         command
             .env("CAMELEER_HOME", &self.home)
+            .env("CAMEL_CONTROL_DIR", self.path("shared"))
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .envs(self.variables.iter().cloned());
         command.current_dir(self.folder.path()).stdin(Stdio::null());
@@ -211,6 +222,7 @@ impl World {
             (r"\b[0-9a-f]{64}\b".into(), "HASH"),
             (r"\b[0-9a-hjkmnp-tv-z]{16}\b".into(), "HANDLE__________"),
             (r"pid \d+".into(), "pid PID"),
+            (format!(r"{}:\d+", regex::escape(&cameleer_control_proto::platform::host_name())), "HOST:PID"),
             (format!(r"\b{user}\b"), "USER"),
         ];
         let replace = |text: String, (pattern, name): &(String, &str)| {
@@ -229,7 +241,8 @@ impl World {
     pub(crate) fn spawn(&self, command: &mut Command) -> Process {
         let (file, stderr) = tempfile::NamedTempFile::new_in(self.folder.path()).unwrap().keep().unwrap();
         let child = command.stderr::<File>(file).spawn().unwrap();
-        let (pid, home) = (child.id(), cameleer_control_proto::home::Home::at(&self.home));
+        let (pid, mut home) = (child.id(), cameleer_control_proto::home::Home::at(&self.home));
+        home.shared_dir = self.path("shared");
         self.children.lock().unwrap().push(child);
         let mut process = Process { pid, url: String::new(), stderr };
         let hello = eventually("the integration serves", || {
@@ -248,6 +261,12 @@ impl World {
 
     pub(crate) fn wait(&self, process: &Process) -> i32 {
         eventually("the process ends", || self.exit_code(process))
+    }
+
+    /// Freezes a process at a moment when it does not hold the store's write lock.
+    pub(crate) fn freeze(&self, process: &Process) {
+        self.ok(&format!("audit head {}", process.pid));
+        process.signal("STOP");
     }
 
     pub(crate) fn kill(&self, process: &Process) {

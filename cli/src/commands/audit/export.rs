@@ -15,9 +15,10 @@ pub(crate) struct Export {
 
 impl Export {
     pub(super) async fn run(self) -> Result {
-        let integration = self.target.one().await?;
+        let integration = self.target.one_or_store().await?;
         let head: Head = integration.send(&Command::AuditHead).await?;
-        super::read_chain(&integration, head.seq, |lines| output::print(lines.join("\n"))).await?;
+        super::read_chain(&integration, 0, head.seq, head.seq, |lines| output::print(lines.join("\n")))
+            .await?;
         Ok(Exit::Done)
     }
 }

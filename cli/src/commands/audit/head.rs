@@ -17,7 +17,7 @@ pub(crate) struct Head {
 
 impl Head {
     pub(super) async fn run(self, output: Output) -> Result {
-        let head: audit::Head = self.target.one().await?.send(&Command::AuditHead).await?;
+        let head: audit::Head = self.target.one_or_store().await?.send(&Command::AuditHead).await?;
         output.report(&json!({"head": head.to_string(), "seq": head.seq, "hash": head.hash}), |_| {
             head.to_string()
         })?;

@@ -31,23 +31,23 @@ pub(crate) struct Verify {
 impl Verify {
     pub(super) async fn run(self, output: Output) -> Result {
         let mut verifier = self.head.iter().cloned().fold(Verifier::default(), Verifier::expecting);
-        let is_alone = self.file.is_some() && self.target.target.is_none() && self.target.url.is_none();
+        let is_alone = self.file.is_some() && !self.target.is_given();
         if !is_alone {
-            let integration = self.target.one().await?;
+            let integration = self.target.one_or_store().await?;
             let head: Head = integration.send(&Command::AuditHead).await?;
-            verifier = verifier.expecting(head);
+            verifier = verifier.expecting(head.clone());
             if self.file.is_none() {
                 let take = |lines: &[String]| {
                     lines.iter().for_each(|line| verifier.push(line.as_bytes()));
                     Ok(true)
                 };
                 // Beyond the head too, since a head that was set back would hide the records after it.
-                super::read_chain(&integration, u64::MAX, take).await?;
+                super::read_chain(&integration, 0, u64::MAX, head.seq, take).await?;
             }
         }
         let Verification { from, head, problem } = match &self.file {
             Some(path) => std::fs::File::open(path)
-                .and_then(|file| verifier.read(file))
+                .and_then(|file| verifier.read(super::progress(file.metadata()?.len()).wrap_read(file)))
                 .map_err(|error| exit::failed(format!("cannot read {}", path.display()), error))?,
             None => verifier.finish(),
         };

@@ -48,25 +48,33 @@ fn is_same(expected: &Value, got: &Value) -> bool {
 
 impl Expect {
     /// Everything that is not as expected. A step that fails is, unless `error` says so.
-    pub(super) fn unmet(&self, done: &Result<Exchange, String>, routes: &Routes) -> Vec<String> {
+    pub(super) fn unmet(
+        &self,
+        done: &Result<Exchange, String>,
+        is_call: bool,
+        routes: &Routes,
+    ) -> Vec<String> {
         let mut unmet = Vec::new();
         let mut check =
             |holds: bool, what: &str, expected: &dyn std::fmt::Display, got: &dyn std::fmt::Display| {
                 unmet.extend((!holds).then(|| format!("{what}: expected {expected}, got {got}")));
             };
         let (nothing, error) = (Exchange::default(), done.as_ref().err());
-        let (exchange, got_error) = (
-            done.as_ref().unwrap_or(&nothing),
-            error.map_or("none".into(), |error| Value::from(error.as_str()).to_string()),
-        );
+        let exchange = done.as_ref().unwrap_or(&nothing);
         // A call that failed has its error as its text.
         let refusal = exchange
             .headers
             .get("CamelAiToolIsError")
             .filter(|it| **it == true)
             .map(|_| text(&exchange.body));
+        let got_error =
+            error.or(refusal.as_ref()).map_or("none".into(), |error| Value::from(error.as_str()).to_string());
+        // A call that waits or is denied has not failed, and an expected failure is expected in one of these ways.
+        let has_failed = exchange.headers.get("CamelAiToolStatus").is_some_and(|it| *it == "error")
+            && self.status.is_none()
+            && self.is_error.is_none();
         match &self.error {
-            Value::Null => check(error.is_none(), "error", &"none", &got_error),
+            Value::Null => check(error.is_none() && !(is_call && has_failed), "error", &"none", &got_error),
             Value::Bool(fails) => {
                 check(*fails == (error.is_some() || refusal.is_some()), "error", fails, &got_error)
             }

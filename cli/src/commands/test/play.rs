@@ -48,7 +48,7 @@ pub(super) async fn play(path: &Path, test: &Test) -> Result<(), Vec<String>> {
     for (step, number) in test.steps.iter().zip(1..) {
         let done = act(&step.value, registry, &routes).await;
         registry.deliver_notices().await;
-        let unmet = step.value.expect.unmet(&done, &routes);
+        let unmet = step.value.expect.unmet(&done, step.value.send.is_none(), &routes);
         if !unmet.is_empty() {
             let place = format!(
                 "{}:{}: step {number} ({})",
@@ -79,8 +79,12 @@ async fn act(step: &Step, registry: &AiRegistry, routes: &Routes) -> Result<Exch
     }
     let result = match (&step.call_tool, &step.approve, &step.deny) {
         (Some(call), ..) => registry.call(tool_call(call)).await,
+        // In a test, a name stands for a verified operator, so that `approvers` can be met.
         (_, Some(decide), _) => registry
-            .approve_as(decision(decide, registry).await?, &Operator::this_process())
+            .approve_as(
+                decision(decide, registry).await?,
+                &decide.by.clone().map_or_else(Operator::this_process, Operator::Unix),
+            )
             .await
             .map_err(|error| error.message)?,
         (.., decide) => {

@@ -1,10 +1,13 @@
+use std::io::IsTerminal;
+use std::time::Duration;
+
 use cameleer_control_proto::reply::{self, ApprovalRow};
 use cameleer_control_proto::{Command, text};
 use chrono::Utc;
 
 use super::Gathered;
-use crate::exit::Result;
-use crate::output::Output;
+use crate::exit::{Exit, Result};
+use crate::output::{self, Output};
 use crate::table::{self, Table};
 use crate::target::Target;
 
@@ -14,11 +17,14 @@ const WIDEST: usize = 60;
 /// List the calls that wait for a decision, oldest first
 #[derive(clap::Args)]
 #[command(
-    after_long_help = "Examples:\n  cameleer tool approvals\n  cameleer tool approvals orders --json | jq '.approvals[].arguments'"
+    after_long_help = "Examples:\n  cameleer tool approvals --watch\n  cameleer tool approvals orders --json | jq '.approvals[].arguments'"
 )]
 pub(crate) struct Approvals {
     #[command(flatten)]
     target: Target,
+    /// Print the list again whenever it changes. With --json, each is one line
+    #[arg(long, short)]
+    watch: bool,
 }
 
 impl Approvals {
@@ -27,8 +33,33 @@ impl Approvals {
             all.approvals.extend(more.approvals);
             all.approvals.sort_by_key(|it| it.requested_at);
         };
-        let gathered = Gathered::ask(&self.target, &Command::Approvals, merge).await?;
-        gathered.report(output, |all| render(&all.approvals, gathered.is_several))
+        let ask = || Gathered::ask(&self.target, &Command::Approvals, merge);
+        let first = ask().await?;
+        if !self.watch {
+            return first.report(output, |all| render(&all.approvals, first.is_several));
+        }
+        // On a terminal the list takes the screen, and its ages count on. Elsewhere each one is added below.
+        let (has_screen, mut answer, mut shown) =
+            (!output.json && std::io::stdout().is_terminal(), Result::Ok(first), String::new());
+        loop {
+            let document = answer
+                .as_ref()
+                .map_or_else(|error| text::json(&reply::Reply::<()>::Error(error.clone())), text::json);
+            let words = match &answer {
+                _ if output.json => document.clone(),
+                Ok(it) => it.errors.iter().fold(render(&it.all.approvals, it.is_several), |table, it| {
+                    format!("{table}\nNot known: {}", text::visible(&it.error.message))
+                }),
+                Err(error) => format!("Not known: {}", text::visible(&error.message)),
+            };
+            let (state, words) =
+                if has_screen { (words.clone(), format!("\x1b[H\x1b[J{words}")) } else { (document, words) };
+            if state != std::mem::replace(&mut shown, state.clone()) && !output::print(words)? {
+                return Ok(Exit::Done);
+            }
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            answer = ask().await;
+        }
     }
 }
 
@@ -36,8 +67,10 @@ fn render(approvals: &[ApprovalRow], is_several: bool) -> String {
     if approvals.is_empty() {
         return "No calls are waiting.".into();
     }
-    let (mut table, mut is_cut) =
-        (Table::new(&["INTEGRATION", "HANDLE", "TOOL", "PRINCIPAL", "AGE", "REASON", "ARGUMENTS"]), false);
+    let (mut table, mut is_cut) = (
+        Table::new(&["INTEGRATION", "HANDLE", "TOOL", "PRINCIPAL", "AGE", "VOTES", "REASON", "ARGUMENTS"]),
+        false,
+    );
     for it in approvals {
         let whole = [
             text::visible(&it.principal).into_owned(),
@@ -53,11 +86,16 @@ fn render(approvals: &[ApprovalRow], is_several: bool) -> String {
             &it.tool,
             &principal,
             &table::span(it.requested_at, Utc::now()),
+            &format!("{}/{}", it.approved_by.len(), it.approvers),
             &reason,
             &arguments,
         ]);
     }
     let footer =
         if is_cut { "\nSome values are cut. `cameleer tool show HANDLE` prints a call whole." } else { "" };
-    table.column_if("INTEGRATION", is_several).render() + footer
+    table
+        .column_if("INTEGRATION", is_several)
+        .column_if("VOTES", approvals.iter().any(|it| it.approvers > 1))
+        .render()
+        + footer
 }

@@ -1,5 +1,5 @@
-use cameleer_control_proto::Command;
 use cameleer_control_proto::command::Decide;
+use cameleer_control_proto::{Command, ErrorCode};
 
 use crate::exit::Result;
 use crate::output::Output;
@@ -8,13 +8,14 @@ use crate::target::Target;
 /// Run a call that waits, and print its result
 ///
 /// Exactly the stored arguments run, once, however many people approve. Approving a call whose outcome is unknown
-/// runs it again: first check whether it had its effect.
+/// runs it again: first check whether it had its effect. If the tool has `approvers` and another is needed, this exits with 4.
 #[derive(clap::Args)]
 #[command(
     after_long_help = "Examples:\n  cameleer tool show k3f9\n  cameleer tool approve k3f9 --by on-call"
 )]
 pub(crate) struct Approve {
     /// The call's handle, or enough of its start to be unique
+    #[arg(add = crate::complete::handles())]
     handle: String,
     #[command(flatten)]
     target: Target,
@@ -26,7 +27,16 @@ pub(crate) struct Approve {
 impl Approve {
     pub(super) async fn run(self, output: Output) -> Result {
         let integration = self.target.holding(&self.handle).await?;
-        let decide = Decide { handle: self.handle, by: super::approver(self.by), reason: None };
-        super::report_call(&integration.send(&Command::Approve(decide)).await?, output)
+        let approve =
+            Command::Approve(Decide { handle: self.handle, by: super::approver(self.by), reason: None });
+        let mut answer = integration.send(&approve).await;
+        // In a rolling deploy, only some of the processes have the definition that the call was parked under.
+        let has_several = integration.processes.len() > 1;
+        for process in integration.each_process().filter(|_| has_several) {
+            if answer.as_ref().is_err_and(|error| error.code == ErrorCode::DefinitionChanged) {
+                answer = process.send(&approve).await;
+            }
+        }
+        super::report_call(&answer?, output)
     }
 }

@@ -16,6 +16,7 @@ Examples:
   cameleer tool call refund orders --args @refund.json --call-id ticket-4711")]
 pub(crate) struct Call {
     /// The tool's name
+    #[arg(add = crate::complete::tools())]
     tool: String,
     #[command(flatten)]
     target: Target,

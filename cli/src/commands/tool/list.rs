@@ -1,5 +1,5 @@
 use cameleer_control_proto::Command;
-use cameleer_control_proto::reply::{SwitchRow, ToolList};
+use cameleer_control_proto::reply::ToolList;
 use cameleer_control_proto::text;
 
 use super::Gathered;
@@ -46,7 +46,7 @@ impl List {
                 let lines = it
                     .switches
                     .iter()
-                    .map(|switch| format!("\nDisabled{place}: {}", text::visible(&describe(switch))));
+                    .map(|switch| format!("\nDisabled{place}: {}", text::visible(&switch.to_string())));
                 switches.extend(lines.filter(|line| !switches.contains(line)).collect::<Vec<_>>());
             }
             switches.extend(
@@ -58,18 +58,4 @@ impl List {
             format!("{table}{}\nPending approvals: {}", switches.concat(), list.pending_approvals)
         })
     }
-}
-
-/// What a switch covers, who set it, until when and why.
-pub(super) fn describe(switch: &SwitchRow) -> String {
-    let principal =
-        switch.principal.as_ref().map(|principal| format!(" for {principal}")).unwrap_or_default();
-    let until = switch.until.map(|until| format!(", until {}", table::time(until))).unwrap_or_default();
-    let reason = switch.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-    format!(
-        "{}{principal}, by {} at {}{until}{reason}",
-        switch.tool,
-        switch.operator,
-        table::time(switch.since)
-    )
 }

@@ -2,6 +2,7 @@ mod accept;
 mod approvals;
 mod approve;
 mod call;
+mod calls;
 mod compensate;
 mod deny;
 mod disable;
@@ -9,12 +10,15 @@ mod enable;
 mod list;
 mod search;
 mod show;
+mod switch;
 
-use cameleer_control_proto::reply::{CallReply, Status, SwitchResult, SwitchResults};
+use cameleer_control_proto::reply::{CallReply, Status};
 use cameleer_control_proto::{self as proto, Error, platform, text};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(super) use self::call::arguments;
+use crate::client::Integration;
 use crate::exit::{Exit, Result};
 use crate::output::{self, Output};
 use crate::target::{Target, ask_all};
@@ -36,6 +40,7 @@ pub(crate) enum Command {
     Deny(deny::Deny),
     Show(show::Show),
     Call(call::Call),
+    Calls(calls::Calls),
     Compensate(compensate::Compensate),
     Search(search::Search),
     Accept(accept::Accept),
@@ -52,6 +57,7 @@ impl Command {
             Self::Deny(command) => command.run(output).await,
             Self::Show(command) => command.run(output).await,
             Self::Call(command) => command.run(output).await,
+            Self::Calls(command) => command.run(output).await,
             Self::Compensate(command) => command.run(output).await,
             Self::Search(command) => command.run(output).await,
             Self::Accept(command) => command.run(output).await,
@@ -79,9 +85,16 @@ struct Failure {
 impl<T: DeserializeOwned + Serialize + Default> Gathered<T> {
     /// Asks every integration that matches. One that fails does not hide the others.
     async fn ask(target: &Target, command: &proto::Command, merge: impl Fn(&mut T, T)) -> Result<Self> {
-        let integrations = target.all().await?;
+        Self::of(&target.all().await?, command, merge).await
+    }
+
+    async fn of(
+        integrations: &[Integration],
+        command: &proto::Command,
+        merge: impl Fn(&mut T, T),
+    ) -> Result<Self> {
         let mut gathered = Self { all: T::default(), errors: Vec::new(), is_several: integrations.len() > 1 };
-        for (integration, answer) in integrations.iter().zip(ask_all(&integrations, command).await) {
+        for (integration, answer) in integrations.iter().zip(ask_all(integrations, command).await) {
             match answer {
                 Ok(answer) => merge(&mut gathered.all, answer),
                 Err(error) if gathered.is_several => {
@@ -98,49 +111,6 @@ impl<T: DeserializeOwned + Serialize + Default> Gathered<T> {
         self.errors.iter().filter(|_| !output.json).for_each(|failure| output::complain(&failure.error));
         Ok(self.errors.iter().map(|failure| Exit::from(&failure.error)).max().unwrap_or(Exit::Done))
     }
-}
-
-/// Sends `disable` or `enable` to each target, and reports each tool.
-async fn switch(target: &Target, command: &proto::Command, output: Output) -> Result {
-    #[derive(Serialize)]
-    struct Report<'a> {
-        results: &'a [SwitchResult],
-        /// Where the whole command failed, the document is an error too.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        error: Option<&'a Error>,
-    }
-
-    let (integrations, mut results) = (target.chosen().await?, Vec::new());
-    for (integration, answer) in
-        integrations.iter().zip(ask_all::<SwitchResults>(&integrations, command).await)
-    {
-        results.extend(answer.map_or_else(
-            |error| vec![SwitchResult::Failed { integration: integration.name().into(), error }],
-            |it| it.results,
-        ));
-    }
-    let errors: Vec<_> = results
-        .iter()
-        .filter_map(|it| if let SwitchResult::Failed { error, .. } = it { Some(error) } else { None })
-        .collect();
-    let mut lines = Vec::new();
-    for result in &results {
-        let SwitchResult::Done { integration, tool, status, running, warning } = result else { continue };
-        let place = if integrations.len() > 1 { format!(" in {integration}") } else { String::new() };
-        lines.push(text::visible(&format!("tool {tool} {status}{place}")).into_owned());
-        warning.iter().for_each(|warning| output::warn(warning));
-        if *running > 0 {
-            output::warn(&format!(
-                "{running} call(s) of {tool}{place} started before, and are still running"
-            ));
-        }
-    }
-    output.report(
-        &Report { results: &results, error: errors.first().copied().filter(|_| results.len() == 1) },
-        |_| lines.join("\n"),
-    )?;
-    errors.iter().filter(|_| !output.json).for_each(|error| output::complain(error));
-    Ok(errors.into_iter().map(Exit::from).max().unwrap_or(Exit::Done))
 }
 
 /// Prints how a call ended: its result or its handle on stdout, and a failure on stderr.

@@ -12,7 +12,7 @@ use crate::target::Target;
 #[command(after_long_help = "Examples:\n  cameleer tool show refund\n  cameleer tool show k3f9")]
 pub(crate) struct Show {
     /// A tool's name, or a call's handle
-    #[arg(value_name = "TOOL-OR-HANDLE")]
+    #[arg(value_name = "TOOL-OR-HANDLE", add = crate::complete::tools_and_handles())]
     name: String,
     #[command(flatten)]
     target: Target,
@@ -34,6 +34,7 @@ fn tool(detail: &ToolDetail) -> String {
     let facts = [
         ("Tool", row.name.clone()),
         ("Integration", row.integration.clone()),
+        ("Replica", detail.replica.clone()),
         ("Description", row.description.clone()),
         ("Tags", row.tags.join(", ")),
         ("Read-only", table::yes(row.read_only).into()),
@@ -42,16 +43,21 @@ fn tool(detail: &ToolDetail) -> String {
         ("Status", row.status.to_string()),
         ("Running", detail.running.to_string()),
     ];
-    let switches = row.switches.iter().map(|switch| ("Disabled", super::list::describe(switch)));
+    let switches = row.switches.iter().map(|switch| ("Disabled", switch.to_string()));
     let envelope = detail
         .envelope
         .iter()
         .map(|(name, value)| (name.as_str(), value.as_str().unwrap_or_default().to_owned()));
     let result =
         detail.output_schema.as_ref().map(|schema| format!("\n\nResult:\n{}", text::pretty_json(schema)));
+    let calls = if detail.calls.is_empty() {
+        String::new()
+    } else {
+        format!("\n\n{}", super::calls::render(&detail.calls, false))
+    };
     let (facts, envelope) = (table::facts(facts.into_iter().chain(switches)), table::facts(envelope));
     format!(
-        "{facts}\n\n{envelope}\n\nArguments:\n{}{}",
+        "{facts}{calls}\n\n{envelope}\n\nArguments:\n{}{}",
         text::pretty_json(&detail.input_schema),
         result.unwrap_or_default()
     )
@@ -94,6 +100,17 @@ fn call(row: &ApprovalRow) -> String {
         ),
         ("Expires", format!("{} (in {})", table::time(row.expires_at), table::span(now, row.expires_at))),
         ("Reason", row.reason.clone()),
+        ("Parked by", row.replica.clone()),
+        (
+            "Approvals",
+            if row.approvers > 1 {
+                format!("{} of {} {}", row.approved_by.len(), row.approvers, row.approved_by.join(", "))
+                    .trim_end()
+                    .into()
+            } else {
+                String::new()
+            },
+        ),
         ("Caution", if row.outcome_unknown { caution.into() } else { String::new() }),
     ]);
     format!("{facts}\n\nArguments:\n{}", text::pretty_json(&row.arguments))

@@ -1,0 +1,119 @@
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::path::PathBuf;
+
+use cameleer_control_proto::audit::{Head, Problem, Record, Verification, Verifier};
+use cameleer_control_proto::reply::AuditPage;
+use cameleer_control_proto::{Command, Error, ErrorCode, platform};
+use chrono::{DateTime, Utc};
+use serde_json::json;
+
+use crate::client::Integration;
+use crate::exit::{self, Exit, Result};
+use crate::output::Output;
+use crate::target::Target;
+
+/// Move old records from the store to an archive
+///
+/// Nothing is removed before the archive is on the disk and verifies. What remains verifies alone, and joined to the
+/// archive. Given the same archive again, it adds to it.
+#[derive(clap::Args)]
+#[command(after_long_help = "\
+Examples:
+  cameleer audit prune orders --before 90d --archive orders-archive.jsonl
+  cameleer audit export orders | cat orders-archive.jsonl - | cameleer audit verify --file /dev/stdin")]
+pub(crate) struct Prune {
+    #[command(flatten)]
+    target: Target,
+    /// The records older than this, such as 90d, or from before this time, such as 2030-01-31
+    #[arg(long, value_name = "WHEN", value_parser = super::moment)]
+    before: DateTime<Utc>,
+    /// The file that takes them: a new one, or the archive that this chain continues
+    #[arg(long, value_name = "FILE")]
+    archive: PathBuf,
+}
+
+impl Prune {
+    pub(super) async fn run(self, output: Output) -> Result {
+        let integration = self.target.one_or_store().await?;
+        let through: u64 = integration.send(&Command::AuditBefore(self.before)).await?;
+        integration.send::<Head>(&Command::AuditHead).await?;
+        let from =
+            next_record(&integration, 0).await?.map(|first| first.seq).filter(|first| *first <= through);
+        if from.is_some() {
+            let last = self.archive(&integration, through).await?;
+            integration.send::<()>(&Command::AuditPrune(last)).await?;
+        }
+        let (archive, count) =
+            (self.archive.display().to_string(), from.map_or(0, |from| through - from + 1));
+        output.report(
+            &json!({"pruned": count, "from": from, "to": from.map(|_| through), "archive": archive}),
+            |_| match from {
+                Some(from) => format!("records {from} to {through} were moved to {archive}"),
+                None => "no record is that old".into(),
+            },
+        )?;
+        Ok(Exit::Done)
+    }
+
+    /// Brings the archive up to the record `through`, and names that as it was read back.
+    async fn archive(&self, integration: &Integration, through: u64) -> Result<Head> {
+        let refuse = |why: &dyn std::fmt::Display| {
+            Error::new(ErrorCode::Failed, format!("nothing was pruned: {} {why}", self.archive.display()))
+        };
+        let unusable = |error: io::Error| refuse(&format!("cannot be written: {error}"));
+        let mut file = platform::private_file()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(&self.archive)
+            .map_err(unusable)?;
+        file.try_lock().map_err(|_| refuse(&"is being written by another command"))?;
+        let verify = |file: &File| match read_back(file).map_err(unusable)? {
+            // The record that names an archive's start may still be in the store.
+            Verification { problem: None | Some(Problem::Headless(_)), head, .. } => Ok(head),
+            Verification { problem: Some(problem), .. } => {
+                Err(refuse(&format!("is not a whole archive: {problem}")))
+            }
+        };
+
+        let end = verify(&file)?;
+        if end.seq > 0 && next_record(integration, end.seq).await?.is_none_or(|next| next.prev != end.hash)
+            || end.seq > through
+        {
+            return Err(refuse(&"holds other records than those before this chain's").hint("name a new file"));
+        }
+        let mut last_byte = [b'\n'];
+        if end.seq > 0 {
+            file.seek(io::SeekFrom::End(-1))
+                .and_then(|_| file.read_exact(&mut last_byte))
+                .map_err(unusable)?;
+        }
+        let mut gap = if last_byte == [b'\n'] { "" } else { "\n" };
+        let write = |lines: &[String]| {
+            file.write_all(format!("{}{}\n", std::mem::take(&mut gap), lines.join("\n")).as_bytes())
+                .map(|()| true)
+                .map_err(unusable)
+        };
+        super::read_chain(integration, end.seq, through, through, write).await?;
+        let folder = std::path::absolute(&self.archive).and_then(|path| File::open(path.with_file_name("")));
+        file.sync_all().and_then(|()| folder?.sync_all()).map_err(unusable)?;
+        Some(verify(&file)?).filter(|last| last.seq == through).ok_or_else(|| {
+            exit::failed("nothing was pruned", anyhow::anyhow!("the store lacks record {through}"))
+        })
+    }
+}
+
+fn read_back(mut file: &File) -> io::Result<Verification> {
+    file.rewind()?;
+    Verifier::default().read(super::progress(file.metadata()?.len()).wrap_read(file))
+}
+
+async fn next_record(integration: &Integration, after: u64) -> Result<Option<Record>> {
+    let page: AuditPage = integration.send(&Command::AuditPage { after, through: u64::MAX }).await?;
+    page.lines
+        .first()
+        .map(|line| serde_json::from_str(line))
+        .transpose()
+        .map_err(|error| exit::failed("a record cannot be read", error))
+}

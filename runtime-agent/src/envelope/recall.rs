@@ -1,0 +1,54 @@
+//! Asks after a call that was made before, without ever starting it.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::idempotency::{self, Patience};
+use super::{Refusal, Responder, authorize};
+use crate::store::Earlier;
+use crate::{AiRegistry, ToolCall, ToolResult};
+
+/// What is known of an earlier call.
+#[derive(Debug)]
+pub enum Recalled {
+    /// What a repeat of it is answered.
+    Result(Box<ToolResult>),
+    /// It has paused, and goes on when it is made again.
+    GoesOn,
+    /// It was never stored, is forgotten, or may not be read.
+    Nothing,
+}
+
+impl AiRegistry {
+    /// Looks for the call that `call` would repeat, and waits while that runs. A switch does not hide what has happened.
+    pub async fn recall(&self, call: ToolCall) -> Recalled {
+        self.try_recall(call).await.unwrap_or(Recalled::Nothing)
+    }
+
+    async fn try_recall(&self, call: ToolCall) -> Result<Recalled, Refusal> {
+        let (reply, result) = oneshot::channel();
+        let (mut responder, tool) =
+            (Responder::new(self, &call, reply), self.tool(&call.tool).ok_or(Refusal::UnknownTool)?);
+        authorize::check_caller(self, &tool, &call).await?;
+        let arguments = tool
+            .definition
+            .accept(call.arguments, self.0.config.limits.json_depth)
+            .map_err(Refusal::Invalid)?;
+        let intent = Arc::new(idempotency::intent(self, &tool, call.caller, arguments, call.depth, None));
+        responder.identify(&intent);
+        authorize::check_rule(&tool, &intent)?;
+
+        let mut patience = Patience::new(intent.terms.timeout);
+        let earlier = loop {
+            match self.0.store.find(Arc::clone(&intent)).await? {
+                None => return Ok(Recalled::Nothing),
+                Some(Earlier::Running) if patience.pause(self).await => {}
+                Some(Earlier::Paused(..)) => return Ok(Recalled::GoesOn),
+                Some(earlier) => break earlier,
+            }
+        };
+        responder.answer(idempotency::repeat(self, &intent, earlier)?).await;
+        Ok(result.await.map_or(Recalled::Nothing, |result| Recalled::Result(result.into())))
+    }
+}

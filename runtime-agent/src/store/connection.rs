@@ -1,0 +1,82 @@
+//! What the store needs of a database. The statements are the same for each, in SQLite's spelling.
+
+use chrono::{DateTime, Utc};
+
+use super::{Need, Result};
+
+/// Each entry takes the schema from the version of its index to the next.
+pub(super) const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+
+pub(super) trait Connection {
+    /// Starts a transaction. One that writes has the store to itself. It returns the server's time, if there is a server.
+    fn begin(&mut self, need: Need) -> Result<Option<DateTime<Utc>>>;
+
+    /// A failure may show only at a later statement, or at the commit.
+    fn execute(&self, sql: &'static str, params: &[Param<'_>]) -> Result<()>;
+
+    fn query(
+        &self,
+        sql: &'static str,
+        params: &[Param<'_>],
+        each: &mut dyn FnMut(&dyn Row) -> Result<()>,
+    ) -> Result<()>;
+
+    /// After an error, the transaction may have committed all the same.
+    fn commit(&mut self, news: News) -> Result<()>;
+
+    fn roll_back(&mut self);
+}
+
+/// What a transaction did that other processes want to hear of at once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum News {
+    None,
+    /// A call was decided, or has ended.
+    Calls,
+    Switches,
+}
+
+pub(super) trait Row {
+    /// Null is 0.
+    fn int(&self, index: usize) -> Result<i64>;
+
+    /// Null is empty.
+    fn text(&self, index: usize) -> Result<&str>;
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Param<'a> {
+    Null,
+    Int(i64),
+    Text(&'a str),
+}
+
+impl From<i64> for Param<'_> {
+    fn from(number: i64) -> Self {
+        Self::Int(number)
+    }
+}
+
+impl From<u64> for Param<'_> {
+    fn from(number: u64) -> Self {
+        Self::Int(number.try_into().unwrap_or(i64::MAX))
+    }
+}
+
+impl From<DateTime<Utc>> for Param<'_> {
+    fn from(time: DateTime<Utc>) -> Self {
+        Self::Int(time.timestamp_millis())
+    }
+}
+
+impl<'a, T: AsRef<str> + ?Sized> From<&'a T> for Param<'a> {
+    fn from(text: &'a T) -> Self {
+        Self::Text(text.as_ref())
+    }
+}
+
+impl<T: Into<Self>> From<Option<T>> for Param<'_> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}

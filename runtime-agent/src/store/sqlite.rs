@@ -1,0 +1,142 @@
+//! The store on SQLite. Processes take turns by its write lock.
+
+use std::path::Path;
+use std::time::Duration;
+
+use cameleer_control_proto::platform;
+use chrono::{DateTime, Utc};
+use rusqlite::types::Assign;
+use rusqlite::{TransactionBehavior, params_from_iter};
+
+use super::connection::{Connection, MIGRATIONS, News, Param, Row};
+use super::{Need, Result, StoreError};
+
+pub(super) struct Sqlite {
+    connection: rusqlite::Connection,
+    syncs: bool,
+}
+
+impl Sqlite {
+    /// Without a path, the database is in memory.
+    pub(super) fn open(path: Option<&Path>) -> Result<Self> {
+        let mut connection = match path {
+            Some(path) => open_file(path)?,
+            None => rusqlite::Connection::open_in_memory()?,
+        };
+        connection.set_prepared_statement_cache_capacity(96);
+        // Without `secure_delete`, arguments and results would outlast their windows in free pages.
+        connection
+            .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
+        migrate(&mut connection)?;
+        Ok(Self { connection, syncs: true })
+    }
+}
+
+impl Connection for Sqlite {
+    fn begin(&mut self, need: Need) -> Result<Option<DateTime<Utc>>> {
+        if need != Need::Read && self.syncs != (need == Need::Sync) {
+            // In WAL mode a synced commit also syncs every commit before it, whichever process made it.
+            self.connection.pragma_update(
+                None,
+                "synchronous",
+                if need == Need::Sync { "FULL" } else { "NORMAL" },
+            )?;
+            self.syncs = need == Need::Sync;
+        }
+        self.execute(if need == Need::Read { "BEGIN" } else { "BEGIN IMMEDIATE" }, &[]).map(|()| None)
+    }
+
+    fn execute(&self, sql: &'static str, params: &[Param<'_>]) -> Result<()> {
+        self.connection.prepare_cached(sql)?.execute(params_from_iter(params))?;
+        Ok(())
+    }
+
+    fn query(
+        &self,
+        sql: &'static str,
+        params: &[Param<'_>],
+        each: &mut dyn FnMut(&dyn Row) -> Result<()>,
+    ) -> Result<()> {
+        let mut statement = self.connection.prepare_cached(sql)?;
+        let mut rows = statement.query(params_from_iter(params))?;
+        while let Some(row) = rows.next()? {
+            each(row)?;
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, _: News) -> Result<()> {
+        self.execute("COMMIT", &[])
+    }
+
+    fn roll_back(&mut self) {
+        // It fails if SQLite has rolled back by itself.
+        let _ = self.execute("ROLLBACK", &[]);
+    }
+}
+
+impl rusqlite::ToSql for Param<'_> {
+    fn to_sql(&self, slot: Assign) -> rusqlite::Result<()> {
+        match self {
+            Self::Null => slot.assign_null(),
+            Self::Int(number) => slot.assign_int(*number),
+            Self::Text(text) => slot.assign_transient_text(text),
+        }
+    }
+}
+
+impl Row for rusqlite::Row<'_> {
+    fn int(&self, index: usize) -> Result<i64> {
+        Ok(self.get::<_, Option<i64>>(index)?.unwrap_or_default())
+    }
+
+    fn text(&self, index: usize) -> Result<&str> {
+        let text = self.get_ref(index)?.as_str_or_null();
+        Ok(text.map_err(|error| StoreError::Damaged(error.to_string()))?.unwrap_or_default())
+    }
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Unavailable(std::sync::Arc::new(error))
+    }
+}
+
+fn open_file(path: &Path) -> Result<rusqlite::Connection> {
+    // Changing to WAL mode does not wait for other connections, so processes that start together take turns.
+    let turn = platform::private_file().append(true).create(true).open(path.with_extension("lock"))?;
+    turn.lock()?;
+    // SQLite gives its side files the mode of this one. It must not be opened here once it exists, because
+    // closing it would drop the locks that other connections of this process hold on it.
+    if !path.exists() {
+        platform::private_file().write(true).create_new(true).open(path)?;
+    }
+    let mut connection = rusqlite::Connection::open(path)?;
+    connection.busy_handler(Some(wait_for_turn))?;
+    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216")?;
+    Ok(connection)
+}
+
+/// Retries for about three seconds. SQLite's own handler backs off to 100 ms, and a busy process starves the rest.
+#[expect(clippy::disallowed_methods, reason = "SQLite can only be polled for its write lock")]
+fn wait_for_turn(attempts: i32) -> bool {
+    std::thread::sleep(Duration::from_micros(if attempts < 100 { 100 } else { 1000 }));
+    attempts < 2800
+}
+
+fn migrate(connection: &mut rusqlite::Connection) -> Result<()> {
+    let version =
+        |of: &rusqlite::Connection| of.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
+    // A store that is current can be read while a frozen process holds the write lock.
+    if version(connection)? as usize == MIGRATIONS.len() {
+        return Ok(());
+    }
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let version = version(&transaction)?;
+    let pending = MIGRATIONS.get(version as usize..).ok_or(StoreError::TooNew(version))?;
+    for (migration, next) in pending.iter().zip(version + 1..) {
+        transaction.execute_batch(migration)?;
+        transaction.pragma_update(None, "user_version", next)?;
+    }
+    Ok(transaction.commit()?)
+}

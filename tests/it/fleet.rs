@@ -1,0 +1,176 @@
+//! Replicas on PostgreSQL. Each test has a server of its own, so that it can be restarted.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::crash::{Run, setting};
+use crate::harness::postgres::{Cluster, Proxy};
+use crate::harness::{Backend, Mcp, Process, World, http, orders, pause, says, tool, until};
+
+fn flags(address: &str) -> String {
+    format!("--mcp --prop camel.ai.store={address} --prop camel.ai.lease=2s")
+}
+
+fn replicas<const N: usize>(routes: &str, address: &str) -> (World, [Process; N]) {
+    let world = World::on_sqlite();
+    world.write("app.camel.yaml", routes);
+    let start = || world.start(&format!("app.camel.yaml {}", flags(address)));
+    let all = std::thread::scope(|scope| {
+        [(); N].map(|()| scope.spawn(start)).map(|starting| starting.join().unwrap())
+    });
+    (world, all)
+}
+
+fn text(replica: &Process, tool: &str, id: &str) -> String {
+    Mcp::at(&replica.url).call(tool, json!({"id": id}))["content"][0]["text"].as_str().unwrap().into()
+}
+
+fn is_ready(replica: &Process) -> bool {
+    http().get(format!("{}/q/health/ready", replica.url)).send().unwrap().status() == 200
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn replicas_that_start_together_are_one_integration_beside_others() {
+    let (cluster, backend) = (Cluster::start(), Backend::new());
+    let routes =
+        orders(&backend, "") + &tool("scarce", "parameter.id: string, rateLimit: 2, readOnlyHint: true", "");
+    let (world, [a, b, c]) = replicas(&routes, &cluster.address);
+    let other = world.start(&format!("app.camel.yaml --name 'Other app' {}", flags(&cluster.address)));
+
+    says(text(&a, "refund", "A\0"), "Approval required");
+    says(text(&b, "refund", "A\0"), "still waiting");
+    world.ok(&format!("tool approve {} {}", world.waiting()[0]["handle"], c.pid));
+    assert_eq!((text(&a, "refund", "A\0").as_str(), backend.count()), ("Refunded A\0", 1));
+    assert_eq!(
+        [&a, &b, &c, &other].map(|it| text(it, "scarce", "").contains("Rate limit")),
+        [false, false, true, false]
+    );
+
+    world.ok(&format!("tool disable '*' {}", a.pid));
+    says(text(&b, "refund", "B"), "is disabled");
+    until("a read-only tool follows", || text(&c, "lookup", "B").contains("is disabled"));
+    assert_eq!(text(&other, "lookup", "B"), "Order B");
+    assert_eq!(
+        ["app", "'Other app'"].map(|name| world.json(&format!("audit verify {name}"))["ok"].take()),
+        [true, true]
+    );
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_paused_replica_goes_no_further_on_a_lease_that_it_lost() {
+    let (cluster, (bank, gate), ledger) = (Cluster::start(), Backend::held(), Backend::new());
+    let steps = format!("to: '{}?httpMethod=POST', to: '{}?httpMethod=POST'", bank.url, ledger.url);
+    let (world, [paused, other]) =
+        replicas(&tool("pay", "parameter.id: string, timeout: 0", &steps), &cluster.address);
+    std::thread::scope(|scope| {
+        let caller = scope.spawn(|| text(&paused, "pay", "A"));
+        until("the first step runs", || bank.count() == 1);
+        says(
+            world.json(&format!("tool show pay {}", other.pid))["calls"][0]["replica"].take(),
+            &format!(":{}", paused.pid),
+        );
+        paused.signal("STOP");
+        gate.open();
+        until("its call is parked", || !world.waiting().is_empty());
+        paused.signal("CONT");
+        says(caller.join().unwrap(), "is unknown");
+    });
+    says(world.waiting()[0]["reason"].clone(), "a step that it had begun may still take effect");
+    assert_eq!(
+        (ledger.count(), world.decisions()),
+        (0, vec!["allowed/unknown".into(), "approval-required".into()])
+    );
+    until("it serves again", || text(&paused, "pay", "B") == "done");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn without_its_database_a_replica_refuses_turns_not_ready_and_recovers() {
+    let (cluster, backend) = (Cluster::start(), Backend::new());
+    let (_world, [app]) = replicas(&orders(&backend, "approval: never"), &cluster.address);
+    assert!(is_ready(&app));
+    cluster.control("stop -m immediate");
+    until("it is not ready", || !is_ready(&app));
+    ["refund", "lookup"].iter().for_each(|name| says(text(&app, name, "A"), "the database is not reached"));
+    cluster.control("start");
+    until("it is ready", || is_ready(&app));
+    assert_eq!((text(&app, "refund", "A").as_str(), backend.count()), ("Refunded A", 1));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_commit_whose_answer_is_lost_neither_strands_nor_repeats_a_call() {
+    let (cluster, backend) = (Cluster::start(), Backend::new());
+    let proxy = Proxy::to(&cluster);
+    let (world, [app]) = replicas(&orders(&backend, "approval: never"), &proxy.address);
+    for (id, state) in [("A", r#"{"running""#), ("B", r#"{"ended""#)] {
+        proxy.cut_the_commit_after(state);
+        says(text(&app, "refund", id), "may or may not have taken effect");
+        until("a retry has the result", || text(&app, "refund", id) == format!("Refunded {id}"));
+    }
+    assert_eq!((backend.count(), world.waiting().len()), (2, 0));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn in_a_rolling_deploy_only_the_parked_definition_runs() {
+    let (cluster, backend) = (Cluster::start(), Backend::new());
+    let (world, [old]) = replicas(&orders(&backend, ""), &cluster.address);
+    world.write("next/app.camel.yaml", orders(&backend, "version: 2, parameter.note: string"));
+    let new = world.start(&format!("next/app.camel.yaml --name app {}", flags(&cluster.address)));
+    text(&old, "refund", "A");
+    let handle = world.waiting()[0]["handle"].take();
+    world
+        .run(&format!("tool approve {handle} {}", new.pid))
+        .fails(1, &format!(":{} parked it under", old.pid));
+    assert_eq!(world.ok(&format!("tool approve {handle}")), "Refunded A\n");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn tls_is_verified_and_the_password_is_kept_nowhere() {
+    let cluster = Cluster::start();
+    cluster.sql(
+        "CREATE ROLE guarded LOGIN PASSWORD 'open-sesame'; CREATE SCHEMA cameleer_app AUTHORIZATION guarded",
+    );
+    let address = cluster.address.replace("cameleer@", "guarded:open-sesame@");
+    let (mut world, [app]) =
+        replicas(&orders(&Backend::new(), ""), &format!("{address}?sslrootcert={}/root.pem", cluster.folder));
+    world
+        .run(&format!("run app.camel.yaml {}", flags(&format!("{address}?sslmode=require"))))
+        .fails(1, "certificate");
+    let shown =
+        [world.ok("ps --json"), world.ok("stop"), app.log(), world.read("home/state/app/location.json")];
+    assert!(!shown.concat().contains("sesame"), "{shown:?}");
+
+    world.run("tool disable refund app").fails(1, "PGPASSWORD");
+    world.variables.push(("PGPASSWORD".into(), "open-sesame".into()));
+    world.ok("tool disable refund app");
+    assert_eq!(world.json("audit verify app")["to"], 1);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn no_effect_happens_twice_whatever_befalls_replicas_and_database() {
+    let cluster = Cluster::start();
+    let proxy = Proxy::to(&cluster);
+    let run = Run::new(3, &flags(&proxy.address).replace("--mcp", ""));
+    run.disturb(setting("CAMELEER_TEST_KILLS", 30), |run, random| match random.u8(..10) {
+        0..4 => run.restart(random.usize(..3)),
+        4 | 5 => {
+            // For less than its lease, or for more.
+            let frozen = run.processes.lock().unwrap()[random.usize(..3)].clone();
+            frozen.signal("STOP");
+            pause(Duration::from_millis(random.u64(..3000)));
+            frozen.signal("CONT");
+        }
+        6 => cluster.control("restart -m immediate"),
+        7 => cluster.sql(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'cameleer_app'",
+        ),
+        _ => proxy.cut_the_commit_after(if random.bool() { r#"{"running""# } else { r#"{"ended""# }),
+    });
+}
