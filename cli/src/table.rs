@@ -62,6 +62,12 @@ pub(crate) fn facts<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> S
         .join("\n")
 }
 
+/// The columns and lines of the terminal that takes the output, if one does.
+pub(crate) fn screen() -> Option<(usize, usize)> {
+    terminal_size::terminal_size_of(std::io::stdout())
+        .map(|(width, height)| (width.0.into(), height.0.into()))
+}
+
 pub(crate) fn yes(holds: bool) -> &'static str {
     if holds { "yes" } else { "" }
 }

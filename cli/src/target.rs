@@ -3,7 +3,7 @@
 use cameleer_control_proto::home::Home;
 use cameleer_control_proto::reply::Hello;
 use cameleer_control_proto::{Command, Error, ErrorCode};
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
 use wildmatch::WildMatch;
 
@@ -61,13 +61,27 @@ impl Target {
     /// Like [`chosen`](Self::chosen), but if none that TARGET names is running, their stores.
     pub(crate) async fn chosen_or_stopped(&self) -> Result<Vec<Integration>> {
         let (running, home) = (self.chosen().await, home()?);
-        let Some(pattern) = self.target.as_deref().map(WildMatch::new) else { return running };
-        let mut stopped = home.known_names();
+        let Some(target) = &self.target else { return running };
+        let (mut stopped, pattern) = (home.known_names(), WildMatch::new(target));
         stopped.retain(|name| pattern.matches(name) && !running.iter().flatten().any(|it| it.name() == name));
         match running {
-            Err(error) if error.code == ErrorCode::NoIntegration && !stopped.is_empty() => {
-                output::note(&format!("not running, so this goes to the store: {}", stopped.join(", ")));
-                try_join_all(stopped.iter().map(|name| Integration::stopped(&home, name))).await
+            Err(error) if error.code == ErrorCode::NoIntegration => {
+                // A name that has no state here may have some on the server in CAMEL_AI_STORE.
+                let is_guess = stopped.is_empty();
+                let names_to_try = if is_guess { std::slice::from_ref(target) } else { &stopped };
+                let stores: Vec<_> =
+                    join_all(names_to_try.iter().map(|name| Integration::stopped(&home, name)))
+                        .await
+                        .into_iter()
+                        .flatten()
+                        .collect();
+                match stores.first() {
+                    Some(first) if !is_guess || first.greet().await.is_ok() => {
+                        output::note(&format!("not running, so this goes to the store: {}", names(&stores)));
+                        Ok(stores)
+                    }
+                    _ => Err(error),
+                }
             }
             Ok(running) if !stopped.is_empty() => {
                 output::note(&format!(
@@ -207,10 +221,14 @@ pub(crate) async fn ask_all<T: DeserializeOwned>(all: &[Integration], command: &
 }
 
 fn several(all: &[Integration]) -> Error {
+    if all[0].home().is_none() {
+        return Error::new(ErrorCode::SeveralIntegrations, "several stores match")
+            .hint("choose one by its name, and with CAMEL_AI_STORE");
+    }
     Error::new(ErrorCode::SeveralIntegrations, format!("several integrations are running: {}", names(all)))
         .hint("add the name or pid of the one you mean")
 }
 
 fn names(all: &[Integration]) -> String {
-    all.iter().map(|it| format!("{} (pid {})", it.name(), it.processes[0].pid)).collect::<Vec<_>>().join(", ")
+    all.iter().map(Integration::describe).collect::<Vec<_>>().join(", ")
 }

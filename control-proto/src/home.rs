@@ -49,18 +49,10 @@ impl Home {
         self.path.join("state").join(name)
     }
 
-    /// The record of where the store of the integration `name` is. It outlives the process.
-    pub fn store_record(&self, name: &str) -> PathBuf {
-        self.state_dir(name).join("location.json")
-    }
-
-    /// The integrations that have left such a record, in order.
+    /// The integrations that have state here, in order.
     pub fn known_names(&self) -> Vec<String> {
         let folders = fs::read_dir(self.path.join("state")).into_iter().flatten().flatten();
-        let mut names: Vec<_> = folders
-            .filter_map(|it| it.file_name().into_string().ok())
-            .filter(|name| self.store_record(name).exists())
-            .collect();
+        let mut names: Vec<_> = folders.filter_map(|it| it.file_name().into_string().ok()).collect();
         names.sort();
         names
     }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use crate::Error;
 
 /// What a process says first on every connection, to prove that it is alive and is the one meant.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hello {
     /// Its [`PROTOCOL`](crate::PROTOCOL).

@@ -150,7 +150,7 @@ impl Agent {
         let (tools, unkept) =
             (registry.subjects(), |source| StartError::Store { location: config.store.to_string(), source });
         registry.0.store.remember_tools(tools.clone()).await.map_err(unkept)?;
-        control::leave_record(config).map_err(|error| unkept(error.into()))?;
+        control::Whereabouts::record(config).map_err(|error| unkept(error.into()))?;
         // Listing clears away what dead processes left. Failing at that is no reason not to start.
         let _ = config.home.instances();
         let mut sockets = vec![

@@ -41,7 +41,7 @@ pub use cameleer_control_proto::reply::Status;
 pub use cameleer_control_proto::{Error, ErrorCode, audit};
 pub use client::{Client, Notice, Question, Unanswered};
 pub use config::{Config, Provenance, ServerConfig};
-pub use control::{Control, Operator, Tokens};
+pub use control::{Control, Operator, Tokens, Whereabouts};
 pub use conversation::{Conversation, Fate};
 pub use envelope::Recalled;
 pub use fault::{Fault, Faults, Origin};

@@ -31,6 +31,9 @@ impl Server {
         let address = setting.value.trim();
         let address = address.strip_prefix("jdbc:").unwrap_or(address);
         let (base, query) = address.split_once('?').unwrap_or((address, ""));
+        if query.contains('@') || base.matches('@').count() > 1 {
+            return Err(setting.fault("in a user's name or a password, write `?` as %3F and `@` as %40"));
+        }
         let (mut mode, mut root_file, mut passed_on) = (None, None, Vec::new());
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             match pair.split_once('=').unwrap_or((pair, "")) {
@@ -49,6 +52,12 @@ impl Server {
             format!("{base}?{}", passed_on.join("&")).parse().map_err(|error: tokio_postgres::Error| {
                 let cause =
                     std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+                // It may quote what is meant as a part of the password.
+                let cause = if query.contains("password=") {
+                    "an option is wrong, or an `&` in the password is not %26"
+                } else {
+                    &cause
+                };
                 setting.fault(format!("this is not a PostgreSQL address: {cause}"))
             })?;
         if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {

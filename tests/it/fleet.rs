@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::crash::{Run, setting};
 use crate::harness::postgres::{Cluster, Proxy};
-use crate::harness::{Backend, Mcp, Process, World, http, orders, pause, says, tool, until};
+use crate::harness::{Backend, Mcp, Process, Ran, World, http, orders, pause, says, tool, until};
 
 fn flags(address: &str) -> String {
     format!("--mcp --prop camel.ai.store={address} --prop camel.ai.lease=2s")
@@ -90,11 +90,13 @@ fn a_paused_replica_goes_no_further_on_a_lease_that_it_lost() {
 #[ignore = "needs PostgreSQL"]
 fn without_its_database_a_replica_refuses_turns_not_ready_and_recovers() {
     let (cluster, backend) = (Cluster::start(), Backend::new());
-    let (_world, [app]) = replicas(&orders(&backend, "approval: never"), &cluster.address);
+    let (world, [app]) =
+        replicas(&(orders(&backend, "approval: never") + &tool("other", "", "")), &cluster.address);
     assert!(is_ready(&app));
     cluster.control("stop -m immediate");
     until("it is not ready", || !is_ready(&app));
     ["refund", "lookup"].iter().for_each(|name| says(text(&app, name, "A"), "the database is not reached"));
+    world.run("tool disable other").fails(1, "THE SWITCH IS NOT SET");
     cluster.control("start");
     until("it is ready", || is_ready(&app));
     assert_eq!((text(&app, "refund", "A").as_str(), backend.count()), ("Refunded A", 1));
@@ -142,8 +144,16 @@ fn tls_is_verified_and_the_password_is_kept_nowhere() {
     world
         .run(&format!("run app.camel.yaml {}", flags(&format!("{address}?sslmode=require"))))
         .fails(1, "certificate");
-    let shown =
-        [world.ok("ps --json"), world.ok("stop"), app.log(), world.read("home/state/app/location.json")];
+    let shown = [
+        world.ok("ps --json"),
+        world.ok("stop"),
+        app.log(),
+        Ran::from(world.program("sh").args(["-c", "cat home/state/app/locations/*"]).output().unwrap()).out,
+    ];
+    for odd in [address.replace("n-s", "n?s"), format!("{}?password=open&sesame=1", cluster.address)] {
+        let ran = world.run(&format!("run app.camel.yaml {}", flags(&odd)));
+        assert!(ran.code == 1 && !ran.err.contains("sesame"), "{ran:?}");
+    }
     assert!(!shown.concat().contains("sesame"), "{shown:?}");
 
     world.run("tool disable refund app").fails(1, "PGPASSWORD");
@@ -173,4 +183,19 @@ fn no_effect_happens_twice_whatever_befalls_replicas_and_database() {
         ),
         _ => proxy.cut_the_commit_after(if random.bool() { r#"{"running""# } else { r#"{"ended""# }),
     });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_switch_on_a_stopped_name_reaches_each_store_that_it_has_run_with() {
+    let cluster = Cluster::start();
+    let (mut world, [_]) = replicas(&orders(&Backend::new(), ""), &cluster.address);
+    world.start("app.camel.yaml");
+    world.ok("stop app");
+    assert_eq!(world.ok("tool disable refund app").lines().count(), 2);
+    world.run("audit head app").fails(3, "CAMEL_AI_STORE");
+
+    std::fs::remove_dir_all(&world.home).unwrap();
+    world.variables.push(("CAMEL_AI_STORE".into(), cluster.address.clone()));
+    says(world.ok("audit log app"), "tool-disabled");
 }

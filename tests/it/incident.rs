@@ -93,6 +93,7 @@ fn a_tag_writes_and_a_pattern_cover_tools_that_come_later() {
 
     world.text("other --principal bot", json!({}));
     assert_eq!(world.run("tool disable --principal bot").err, "");
+    says(world.run("tool enable --principal bto").err, "nothing changed");
     says(world.call("other --principal bot", json!({}))["text"].clone(), "disabled");
     world.text("other", json!({}));
 }
@@ -133,17 +134,17 @@ fn a_switch_reaches_the_store_of_a_stopped_or_frozen_integration() {
     hint: these are stopped, and `tool disable` and `audit` take their names: app
     [exit 3]
     $ cameleer tool disable refnud app
-    note: not running, so this goes to the store: app
+    note: not running, so this goes to the store: app (STORE)
     error: no tool named `refnud` in `app`
     hint: did you mean `refund`?
     [exit 1]
     $ cameleer tool disable --writes app
     tool refund disabled
-    note: not running, so this goes to the store: app
+    note: not running, so this goes to the store: app (STORE)
     $ cameleer audit log app
     TIME  tool-disabled        *                -
                           by unix:USER; --writes
-    note: not running, so this goes to the store: app
+    note: not running, so this goes to the store: app (STORE)
     "#);
 
     let app = world.start("app.camel.yaml --mcp");

@@ -28,6 +28,7 @@ mod models;
 mod monitoring;
 mod operate;
 mod postgres;
+mod released;
 mod route_tests;
 mod shop;
 mod steps;

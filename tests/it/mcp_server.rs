@@ -156,3 +156,45 @@ fn stdio_carries_only_the_protocol_and_ends_with_its_client() {
     drop(input);
     assert!(server.wait().unwrap().success());
 }
+
+/// A progress token sends a call through rmcp, and these tools send no progress.
+#[test]
+fn the_short_way_and_rmcps_answer_alike() {
+    let routes = [
+        tool(
+            "text",
+            "parameter.id: string, readOnlyHint: true",
+            r#"setBody: {simple: '["${header.id}", 1.5]'}"#,
+        ),
+        tool("fails", "", "setHeader: {name: CamelAiToolIsError, constant: true}"),
+        tool(
+            "asks",
+            "readOnlyHint: true",
+            "setBody: {constant: why}, to: 'ai-tool:current?operation=sample'",
+        ),
+    ];
+    let (_world, app) = World::running(&routes.concat(), "--mcp");
+    for (name, arguments, header) in [
+        ("text", json!({"id": "é"}), None),
+        ("text", json!({"id": []}), None),
+        ("text", json!([]), None),
+        ("text", json!(null), None),
+        ("fails", json!({}), None),
+        ("asks", json!({}), None),
+        ("missing", json!({}), None),
+        ("text", json!({}), Some(("mcp-name", "fails"))),
+        ("text", json!({}), Some(("mcp-protocol-version", "2026-07-28"))),
+    ] {
+        let answer = |meta| {
+            let request = Mcp::at(&app.url)
+                .prepare("tools/call", json!({"name": name, "arguments": arguments, "_meta": meta}));
+            let response = header
+                .iter()
+                .fold(request, |request, (name, value)| request.header(*name, *value))
+                .send()
+                .unwrap();
+            (response.status(), response.headers()["content-type"].clone(), response.text().unwrap())
+        };
+        assert_eq!(answer(json!({})), answer(json!({"progressToken": 1})));
+    }
+}

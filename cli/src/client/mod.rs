@@ -8,8 +8,8 @@ use cameleer_control_proto::frame::{self, PATIENCE};
 use cameleer_control_proto::home::Home;
 use cameleer_control_proto::reply::{Hello, Reply};
 use cameleer_control_proto::{Command, Error, ErrorCode, PROTOCOL, VERSION};
-use cameleer_runtime_agent::{Control, Operator};
-use futures_util::future::select_ok;
+use cameleer_runtime_agent::{Control, Operator, Whereabouts};
+use futures_util::future::{join_all, select_ok};
 use serde::de::DeserializeOwned;
 use tokio::io::AsyncBufRead;
 use tokio::time::timeout;
@@ -28,7 +28,7 @@ enum Carrier {
     Socket(Home),
     Console(Console),
     /// No process answers, so this one opens the door on the store.
-    Store(Control),
+    Store(Result<Control>),
 }
 
 impl Integration {
@@ -41,9 +41,17 @@ impl Integration {
         Ok(Self { processes: vec![check(console.hello().await?)?], carrier: Carrier::Console(console) })
     }
 
-    pub(crate) async fn stopped(home: &Home, name: &str) -> Result<Self> {
-        let control = Box::pin(Control::on_store(home.clone(), name)).await?;
-        Ok(Self { processes: vec![control.hello().clone()], carrier: Carrier::Store(control) })
+    /// The stores that `name` has run with, each in place of its processes. One that cannot be opened says so when it is asked.
+    pub(crate) async fn stopped(home: &Home, name: &str) -> Vec<Self> {
+        let open = async |store: &Whereabouts| Self {
+            processes: vec![Hello {
+                name: name.into(),
+                store: store.location(home, name),
+                ..Hello::default()
+            }],
+            carrier: Carrier::Store(Box::pin(store.open(home, name)).await),
+        };
+        join_all(Whereabouts::of(home, name).iter().map(open)).await
     }
 
     /// Its store, in place of its processes.
@@ -53,15 +61,24 @@ impl Integration {
         if store.starts_with("memory") {
             return Err(beyond("in its memory"));
         }
-        let stopped = Self::stopped(
+        let stores = Self::stopped(
             self.home().filter(|home| home.is_own(instance)).ok_or_else(|| beyond("another user's"))?,
             name,
         )
-        .await?;
-        if stopped.processes[0].store == *store {
-            Ok(stopped)
+        .await;
+        stores
+            .into_iter()
+            .find(|it| it.processes[0].store == *store)
+            .ok_or_else(|| beyond("not the one in CAMEL_AI_STORE"))
+    }
+
+    /// Its name, with what tells it from another of that name.
+    pub(crate) fn describe(&self) -> String {
+        let Hello { name, pid, store, .. } = &self.processes[0];
+        if matches!(self.carrier, Carrier::Store(_)) {
+            format!("{name} ({store})")
         } else {
-            Err(beyond("not the one that its name was last run with"))
+            format!("{name} (pid {pid})")
         }
     }
 
@@ -86,7 +103,7 @@ impl Integration {
         match &self.carrier {
             Carrier::Socket(home) => self.connect(home).await.map(drop),
             Carrier::Console(console) => console.hello().await.map(drop),
-            Carrier::Store(_) => Ok(()),
+            Carrier::Store(opened) => opened.clone().map(drop),
         }
     }
 
@@ -101,7 +118,7 @@ impl Integration {
         let reply = match &self.carrier {
             Carrier::Store(control) => {
                 return serde_json::from_value(
-                    Box::pin(control.execute(command.clone(), &Operator::this_process())).await?,
+                    Box::pin(control.clone()?.execute(command.clone(), &Operator::this_process())).await?,
                 )
                 .map_err(unreadable);
             }

@@ -12,6 +12,9 @@ use super::line::{Line, Way};
 use crate::auth::Identity;
 use crate::wire;
 
+pub(super) const CALL_ID: &str = "io.cameleer/toolCallId";
+pub(super) const CONVERSATION_ID: &str = "io.cameleer/conversationId";
+
 /// What the transport knows about a request.
 pub(super) struct Asker<'a> {
     pub(super) identity: &'a Identity,
@@ -39,7 +42,7 @@ impl Server {
                 .map(|id| id.as_str().map_or_else(|| id.to_string(), str::to_owned))
         };
         let mut call = ToolCall::new(request.name, request.arguments.unwrap_or_default().into());
-        let (call_id, conversation) = (id("io.cameleer/toolCallId"), id("io.cameleer/conversationId"));
+        let (call_id, conversation) = (id(CALL_ID), id(CONVERSATION_ID));
         call.caller =
             Caller { call_id, conversation, session: asker.session.clone(), ..asker.identity.caller() };
         let answer = |result| Ok(wire::result(result, self.config.exposes_errors).into());

@@ -22,8 +22,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
 use super::line::EventStream;
-use super::{McpServer, Server};
-use crate::auth::Auth;
+use super::{McpServer, Server, direct};
+use crate::auth::{Auth, Identity};
 
 struct Endpoint {
     server: Arc<Server>,
@@ -84,9 +84,33 @@ fn full(limit: usize, of: &str, property: &str) -> Response {
 async fn serve(State(endpoint): State<Arc<Endpoint>>, mut request: Request) -> Response {
     let config = &endpoint.server.config;
     let identity = match config.auth.verify(request.headers()).await {
-        Ok(identity) => Arc::new(identity),
+        Ok(identity) => identity,
         Err(refusal) => return *refusal,
     };
+    if request.method() == Method::POST && direct::has_plain_headers(request.headers()) {
+        let (parts, body) = request.into_parts();
+        let body =
+            match axum::body::to_bytes(body, endpoint.server.registry.config().server.max_body_size).await {
+                Ok(body) => body,
+                Err(_) => {
+                    return (
+                        StatusCode::PAYLOAD_TOO_LARGE,
+                        "The request is larger than camel.server.max-body-size.",
+                    )
+                        .into_response();
+                }
+            };
+        if let Some(call) = endpoint.server.read_plain(&parts.headers, &body) {
+            return endpoint.server.answer_plain(call, &identity).await;
+        }
+        request = Request::from_parts(parts, body.into());
+    }
+    // Its future is large, and the short way would carry it.
+    Box::pin(through_rmcp(&endpoint, request, identity.into())).await
+}
+
+async fn through_rmcp(endpoint: &Endpoint, mut request: Request, identity: Arc<Identity>) -> Response {
+    let config = &endpoint.server.config;
     request.headers_mut().remove(header::AUTHORIZATION);
     let session = session_id(request.headers());
     if session.as_ref().is_some_and(|id| endpoint.owners().get(id) != Some(&identity.principal)) {

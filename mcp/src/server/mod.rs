@@ -3,6 +3,7 @@
 mod approval;
 mod call;
 mod connection;
+mod direct;
 mod http;
 mod line;
 mod list;

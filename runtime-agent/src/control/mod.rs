@@ -24,7 +24,7 @@ pub(crate) use self::monitor::routes as monitor_routes;
 pub use self::operator::{Operator, Tokens};
 pub(crate) use self::show::approval_row;
 pub(crate) use self::socket::ControlSocket;
-pub(crate) use self::stopped::leave_record;
+pub use self::stopped::Whereabouts;
 use crate::{AiRegistry, Error, ErrorCode, ToolCall};
 
 /// Carries out operators' commands on one process.

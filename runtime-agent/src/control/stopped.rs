@@ -8,55 +8,87 @@ use cameleer_control_proto::platform;
 use serde::{Deserialize, Serialize};
 
 use super::Control;
-use crate::store::Location;
-use crate::{AiRegistry, Config, Error, ErrorCode, Options, Setting};
+use crate::{AiRegistry, Config, Error, ErrorCode, Options, Setting, digest};
 
-/// Where an integration keeps its state. It holds no password.
-#[derive(Serialize, Deserialize)]
+/// A store that an integration has run with. Its record holds no password.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Whereabouts {
+pub struct Whereabouts {
+    /// As `camel.ai.store` has it.
     store: String,
     audit_file: Option<PathBuf>,
 }
 
-/// Leaves the record that [`Control::on_store`] follows. With a store in memory, an earlier one would mislead.
-pub(crate) fn leave_record(config: &Config) -> io::Result<()> {
-    let path = config.home.store_record(&config.name);
-    if matches!(config.store, Location::Memory) {
-        return std::fs::remove_file(path)
-            .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) });
-    }
-    let audit_file = config.audit.file.as_ref().map(std::path::absolute).transpose()?;
-    let draft = path.with_extension(std::process::id().to_string());
-    platform::create_private_dir(&config.home.state_dir(&config.name))?;
-    let file = platform::private_file().write(true).create(true).truncate(true).open(&draft)?;
-    serde_json::to_writer(&file, &Whereabouts { store: config.store.setting().into(), audit_file })?;
-    file.sync_data()?;
-    std::fs::rename(draft, path)
+fn records(home: &Home, name: &str) -> PathBuf {
+    home.state_dir(name).join("locations")
 }
 
-impl Control {
-    /// Opens the store that the integration `name` last ran with from `home`. It has no tools, so only switches and
-    /// the audit chain can be worked on.
-    pub async fn on_store(home: Home, name: &str) -> Result<Self, Error> {
+impl Whereabouts {
+    /// Each store has a record of its own, so that a run with another one never hides the first.
+    pub(crate) fn record(config: &Config) -> io::Result<()> {
+        if config.store.is_memory() {
+            return Ok(());
+        }
+        let folder = records(&config.home, &config.name);
+        let path = folder.join(format!("{:.16}.json", digest::hash(&config.store.to_string().into())));
+        let (audit_file, draft) = (
+            config.audit.file.as_ref().map(std::path::absolute).transpose()?,
+            path.with_extension(digest::random_id(8)),
+        );
+        platform::create_private_dir(&folder)?;
+        let file = platform::private_file().write(true).create_new(true).open(&draft)?;
+        serde_json::to_writer(&file, &Self { store: config.store.setting().into(), audit_file })?;
+        file.sync_data()?;
+        std::fs::rename(draft, path)
+    }
+
+    /// The stores that `name` has run with from `home`, or else the one that `CAMEL_AI_STORE` chooses.
+    pub fn of(home: &Home, name: &str) -> Vec<Self> {
+        let files =
+            std::fs::read_dir(records(home, name)).into_iter().flatten().flatten().map(|entry| entry.path());
+        let read = |path: PathBuf| serde_json::from_slice(&std::fs::read(path).ok()?).ok();
+        let recorded: Vec<Self> =
+            files.filter(|path| path.extension().is_some_and(|it| it == "json")).filter_map(read).collect();
+        // A store that was restored from a backup has no record.
+        let restored =
+            (recorded.is_empty() && home.state_dir(name).join("store.db").exists()).then(|| "sqlite".into());
+        let Some(store) = std::env::var("CAMEL_AI_STORE").ok().or(restored) else { return recorded };
+        let chosen = Self { store, audit_file: None };
+        let same = recorded.into_iter().find(|it| it.location(home, name) == chosen.location(home, name));
+        vec![Self { audit_file: same.and_then(|it| it.audit_file), ..chosen }]
+    }
+
+    /// Where it is, as a process that runs on it says.
+    pub fn location(&self, home: &Home, name: &str) -> String {
+        self.config(home, name).map_or_else(|_| "camel.ai.store".into(), |config| config.store.to_string())
+    }
+
+    fn config(&self, home: &Home, name: &str) -> Result<Config, crate::Faults> {
+        let mut options = Options::from_iter([Setting::new("camel.ai.store", &self.store)]);
+        let mut config = Config::read(name, home.clone(), &mut options);
+        config.audit.file = self.audit_file.clone();
+        options.finish("property").map(|()| config)
+    }
+
+    /// Opens the door on the store. It has no tools, so only switches and the audit chain can be worked on.
+    pub async fn open(&self, home: &Home, name: &str) -> Result<Control, Error> {
         let failed = |why: &dyn std::fmt::Display| {
-            Error::new(ErrorCode::StoreUnavailable, format!("cannot open the store of `{name}`: {why}"))
+            Error::new(
+                ErrorCode::StoreUnavailable,
+                format!("cannot open {}: {why}", self.location(home, name)),
+            )
         };
-        let record = std::fs::read(home.store_record(name)).map_err(|error| failed(&error))?;
-        let Whereabouts { store, audit_file } =
-            serde_json::from_slice(&record).map_err(|error| failed(&error))?;
-        let mut options = Options::from_iter([Setting::new("camel.ai.store", store)]);
-        let mut config = Config::read(name, home, &mut options);
-        options.finish("property").map_err(|faults| failed(&faults))?;
-        config.audit.file = audit_file;
-        let is_server = config.store.is_server();
-        let registry = AiRegistry::open(config, true).await.map_err(|error| {
-            if is_server {
-                failed(&error).hint("its password is not kept: put it in PGPASSWORD")
-            } else {
-                failed(&error)
-            }
-        })?;
-        Ok(Self::new(registry, None))
+        let config = self.config(home, name).map_err(|faults| failed(&faults))?;
+        let forget =
+            format!("if it is no longer used, remove its record from {}", records(home, name).display());
+        let hint = if config.store.is_server() {
+            format!("its password goes in PGPASSWORD; {forget}")
+        } else {
+            forget
+        };
+        Ok(Control::new(
+            AiRegistry::open(config, true).await.map_err(|error| failed(&error).hint(hint))?,
+            None,
+        ))
     }
 }

@@ -69,6 +69,14 @@ impl AiRegistry {
         self.cancel_held_calls();
         let unrecorded = match self.record_switches().await {
             Err(error) if self.0.store.is_guest => return Err(error.into()),
+            // This replica refuses every call anyway, and the others go on.
+            Err(error) if self.0.config.store.is_server() => {
+                let message = format!(
+                    "THE SWITCH IS NOT SET on the other replicas, until this one can record it: {error}"
+                );
+                return Err(Error::new(ErrorCode::StoreUnavailable, message)
+                    .hint("give the command to another replica"));
+            }
             Err(error) => Some(format!(
                 "the switch was not recorded ({error}): it binds only this process, and is lost if that stops before the store can be written again"
             )),
@@ -141,6 +149,10 @@ impl AiRegistry {
             }
             chosen => chosen?,
         };
+        let unheld = principal
+            .as_ref()
+            .filter(|_| board.find(|switch| switch.is_lifted_by(&tools, principal.as_deref())).is_empty());
+        let unheld = unheld.map(|principal| format!("no such switch was set for `{principal}`, so nothing changed: `cameleer tool list` shows them"));
         self.0.store.enable(tools.clone(), principal.clone(), operator.to_string()).await?;
         tracing::info!(tool = tools.to_string(), "enabled by {}", text::visible(&operator.to_string()));
 
@@ -163,7 +175,8 @@ impl AiRegistry {
                 let others = board.find(|switch| principal.is_none() && switch.covers(tool, now));
                 let warning = others
                     .first()
-                    .map(|other| format!("one caller is still held off by {}", other.describe()));
+                    .map(|other| format!("one caller is still held off by {}", other.describe()))
+                    .or(unheld.clone());
                 SwitchResult::Done {
                     integration: integration(),
                     tool: tool.name.clone(),
@@ -198,6 +211,9 @@ impl AiRegistry {
                 known.iter().flat_map(|tool| &tool.tags).map(String::as_str).filter(|other| other != tag),
             ),
             None if selector.writes => unknown,
+            None if selector.tool == self.name() => {
+                unknown.hint(format!("for every tool of that integration, write '*' {}", self.name()))
+            }
             None => self
                 .no_such_tool(&selector.tool)
                 .suggest(&selector.tool, known.iter().map(|tool| tool.name.as_str())),

@@ -101,7 +101,9 @@ pub(super) fn conclude(
 fn failure(intent: &Intent, redaction: &Redaction, error: ToolError, doubt: Option<&str>) -> Ending {
     let cause = match error {
         ToolError::Failed(cause) | ToolError::Unknown(cause) | ToolError::Refused(cause) => cause,
-        ToolError::Cancelled | ToolError::InputRequired => "it stopped before its next step".into(),
+        ToolError::Cancelled | ToolError::InputRequired => {
+            "a step that it had begun may have taken effect, and no further one was begun".into()
+        }
     };
     let cause = text::cut(&redaction.text(&cause, &mut 0), LONGEST_CAUSE).into_owned();
     let (tool, id) = (&intent.tool, digest::random_id(8));

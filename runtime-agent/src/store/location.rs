@@ -95,7 +95,9 @@ impl fmt::Display for Location {
             Self::File(path) => path.display().fmt(f),
             Self::Memory => f.write_str("in memory"),
             #[cfg(feature = "postgres")]
-            Self::Postgres(_) => f.write_str(self.setting().split('?').next().unwrap_or_default()),
+            Self::Postgres(schema) => {
+                write!(f, "{}, schema {}", self.setting().split('?').next().unwrap_or_default(), schema.name)
+            }
         }
     }
 }

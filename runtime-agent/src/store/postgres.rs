@@ -31,7 +31,7 @@ const NOW: &str = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::b
 pub(crate) struct Schema {
     pub(super) server: Server,
     /// It is the channel of notifications too, and needs no quoting.
-    name: String,
+    pub(super) name: String,
     lease: Duration,
 }
 

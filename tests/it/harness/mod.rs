@@ -222,6 +222,7 @@ impl World {
             (r"\b[0-9a-f]{64}\b".into(), "HASH"),
             (r"\b[0-9a-hjkmnp-tv-z]{16}\b".into(), "HANDLE__________"),
             (r"pid \d+".into(), "pid PID"),
+            (r"postgres://\S+, schema \w+|DIR/home/state/\w+/store.db".into(), "STORE"),
             (format!(r"{}:\d+", regex::escape(&cameleer_control_proto::platform::host_name())), "HOST:PID"),
             (format!(r"\b{user}\b"), "USER"),
         ];

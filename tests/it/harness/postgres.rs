@@ -5,8 +5,8 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
-fn sql(address: &str, sql: &str) {
-    let ran = Command::new("psql").args(["-Xq", address, "-c", sql]).output().unwrap();
+pub(crate) fn psql(address: &str, flags: &[&str]) {
+    let ran = Command::new("psql").args(["-Xq", "-vON_ERROR_STOP=1", address]).args(flags).output().unwrap();
     assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
 }
 
@@ -14,7 +14,7 @@ fn sql(address: &str, sql: &str) {
 pub(super) fn fresh_database() -> Option<String> {
     let (server, name) =
         (std::env::var("CAMELEER_TEST_POSTGRES").ok()?, format!("test_{}", fastrand::u64(..)));
-    sql(&server, &format!("CREATE DATABASE {name}"));
+    psql(&server, &["-c", &format!("CREATE DATABASE {name}")]);
     Some(format!("{}/{name}", server.rsplit_once('/')?.0))
 }
 
@@ -48,7 +48,7 @@ impl Cluster {
     }
 
     pub(crate) fn sql(&self, statements: &str) {
-        sql(&self.address, statements);
+        psql(&self.address, &["-c", statements]);
     }
 }
 

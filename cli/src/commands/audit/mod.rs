@@ -65,7 +65,9 @@ async fn read_chain(
 fn progress(length: u64) -> ProgressBar {
     let style =
         ProgressStyle::with_template("{wide_bar} {percent:>3}%, {eta} left").expect("the template is valid");
-    ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear)
+    // The length of a pipe is not known.
+    let bar = if length == 0 { ProgressBar::hidden() } else { ProgressBar::new(length) };
+    bar.with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
 /// A time that long ago, a time with its offset, or the start of a day in UTC.

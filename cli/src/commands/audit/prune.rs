@@ -72,6 +72,10 @@ impl Prune {
         let verify = |file: &File| match read_back(file).map_err(unusable)? {
             // The record that names an archive's start may still be in the store.
             Verification { problem: None | Some(Problem::Headless(_)), head, .. } => Ok(head),
+            Verification { problem: Some(Problem::Torn), .. } => {
+                Err(refuse(&"ends in half a line, as an interrupted prune leaves it")
+                    .hint("remove that line: the store still has its record"))
+            }
             Verification { problem: Some(problem), .. } => {
                 Err(refuse(&format!("is not a whole archive: {problem}")))
             }

@@ -1,4 +1,3 @@
-use std::io::IsTerminal;
 use std::time::Duration;
 
 use cameleer_control_proto::reply::{self, ApprovalRow};
@@ -39,8 +38,7 @@ impl Approvals {
             return first.report(output, |all| render(&all.approvals, first.is_several));
         }
         // On a terminal the list takes the screen, and its ages count on. Elsewhere each one is added below.
-        let (has_screen, mut answer, mut shown) =
-            (!output.json && std::io::stdout().is_terminal(), Result::Ok(first), String::new());
+        let (mut answer, mut shown) = (Result::Ok(first), String::new());
         loop {
             let document = answer
                 .as_ref()
@@ -52,8 +50,13 @@ impl Approvals {
                 }),
                 Err(error) => format!("Not known: {}", text::visible(&error.message)),
             };
-            let (state, words) =
-                if has_screen { (words.clone(), format!("\x1b[H\x1b[J{words}")) } else { (document, words) };
+            let (state, words) = match table::screen().filter(|_| !output.json) {
+                Some((_, height)) => (
+                    words.clone(),
+                    on_screen(&words, height, answer.as_ref().map_or(0, |it| it.all.approvals.len())),
+                ),
+                None => (document, words),
+            };
             if state != std::mem::replace(&mut shown, state.clone()) && !output::print(words)? {
                 return Ok(Exit::Done);
             }
@@ -61,6 +64,16 @@ impl Approvals {
             answer = ask().await;
         }
     }
+}
+
+/// Clears the screen, and keeps the oldest calls on it.
+fn on_screen(words: &str, height: usize, count: usize) -> String {
+    let mut lines: Vec<_> = words.lines().map(String::from).collect();
+    if lines.len() >= height {
+        lines.truncate(height.saturating_sub(2));
+        lines.push(format!("... {count} calls wait; the rest is printed without --watch."));
+    }
+    format!("\x1b[H\x1b[J{}", lines.join("\n"))
 }
 
 fn render(approvals: &[ApprovalRow], is_several: bool) -> String {
@@ -93,7 +106,11 @@ fn render(approvals: &[ApprovalRow], is_several: bool) -> String {
     }
     let footer =
         if is_cut { "\nSome values are cut. `cameleer tool show HANDLE` prints a call whole." } else { "" };
+    // Where room is short, it goes to the arguments.
+    let has_reasons = table::screen().is_none_or(|(width, _)| width >= 110)
+        || approvals.iter().any(|it| it.outcome_unknown);
     table
+        .column_if("REASON", has_reasons)
         .column_if("INTEGRATION", is_several)
         .column_if("VOTES", approvals.iter().any(|it| it.approvers > 1))
         .render()

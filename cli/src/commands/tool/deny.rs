@@ -53,6 +53,7 @@ impl Deny {
             return Err(Error::new(ErrorCode::Usage, "--all takes no HANDLE"));
         }
         target.target = handle;
+        let is_narrowed = tool.is_some() || principal.is_some();
         let merge = |all: &mut Denials, more: Denials| {
             all.denied.extend(more.denied);
             all.outcome_unknown.extend(more.outcome_unknown);
@@ -64,6 +65,11 @@ impl Deny {
         )
         .await?;
         let exit = gathered.report(output, |done| format!("{} call(s) denied", done.denied.len()));
+        if is_narrowed && gathered.all.denied.is_empty() {
+            output::warn(
+                "no call that waits matches: `cameleer tool approvals` shows their tools and principals",
+            );
+        }
         if let left @ 1.. = gathered.all.outcome_unknown.len() {
             output::warn(&format!(
                 "{left} call(s) with an unknown outcome still wait: check whether each had its effect, and decide it by its handle"

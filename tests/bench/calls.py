@@ -1,0 +1,59 @@
+"""`run calls [ROUNDS]`: calls a second beside a bare rmcp server, and then in an older-era session."""
+
+import json
+import sys
+from collections.abc import Callable
+from statistics import median
+
+from harness import HERE, Server, serving
+from load import SECONDS, Load, integration, load
+
+PEERS = str(HERE.parents[1] / "target/release/examples/peers")
+
+
+def peer(*command: str) -> Load:
+    with serving(*command) as server:
+        return load(server, SECONDS, "lookup")
+
+
+def cameleer(tool: str) -> Load:
+    with integration() as bench, bench.serving() as server:
+        measured = load(server, SECONDS, tool)
+        bench.check_chain(measured.answers)
+        return measured
+
+
+def open_session(server: Server) -> str:
+    headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
+    params = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "b", "version": "1"}}
+    for message in [{"id": 0, "method": "initialize", "params": params}, {"method": "notifications/initialized"}]:
+        connection = server.connect()
+        connection.request("POST", "/mcp", json.dumps({"jsonrpc": "2.0", **message}), headers)
+        headers.setdefault("mcp-session-id", connection.getresponse().headers["mcp-session-id"])
+    return headers["mcp-session-id"]
+
+
+SERVERS: dict[str, Callable[[], Load]] = {
+    "bare rmcp": lambda: peer(PEERS, "rmcp"),
+    "Cameleer, read-only": lambda: cameleer("lookup"),
+    "Cameleer, side effects": lambda: cameleer("pay"),
+    "axum ceiling": lambda: peer(PEERS, "ceiling"),
+    "FastMCP": lambda: peer(sys.executable, str(HERE / "fastmcp_peer.py")),
+}
+rounds = [{name: run() for name, run in SERVERS.items()} for _ in range(int([*sys.argv, "5"][1]))]
+print(f"{'':24}{'x rmcp':>8}{'calls/s':>9}{'p99 ms':>8}{'CPU us':>8}{'MiB':>7}{'x rmcp':>8}")
+for name in SERVERS:
+    rate, p99, cpu, memory = (
+        median(getattr(each[name], figure) for each in rounds)
+        for figure in ("rate", "p99_ms", "cpu_us", "memory_mib")
+    )
+    speed = median(each[name].rate / each["bare rmcp"].rate for each in rounds)
+    size = median(each[name].memory_mib / each["bare rmcp"].memory_mib for each in rounds)
+    print(f"{name:24}{speed:8.2f}{rate:9.0f}{p99:8.1f}{cpu:8.0f}{memory:7.1f}{size:8.2f}")
+
+for tool in ("lookup", "pay"):
+    with integration() as bench, bench.serving() as server:
+        session = open_session(server)
+        stretches = [load(server, SECONDS, tool, session) for _ in range(6)]
+        bench.check_chain(sum(stretch.answers for stretch in stretches))
+        print(f"{tool} in one 2025-11-25 session, each {SECONDS} s:", *(f"{it.rate:.0f}" for it in stretches))

@@ -1,0 +1,84 @@
+"""`run commands`: what an operator waits for, when idle, under load, and with ten times as much in the store."""
+
+import os
+import shutil
+import subprocess
+import time
+from statistics import median, quantiles
+
+from harness import CAMELEER, HERE, Server
+from load import SECONDS, finish_load, integration, load, milliseconds, start_load
+
+
+def beside(ours: list[str], theirs: list[str], runs: int) -> tuple[float, float]:
+    times = [(milliseconds(*ours), milliseconds(*theirs)) for _ in range(runs)]
+    return median(pair[0] for pair in times), median(pair[1] for pair in times)
+
+
+def switch_times(runs: int) -> list[float]:
+    times = []
+    for _ in range(runs):
+        times.append(milliseconds(CAMELEER, "tool", "disable", "spare"))
+        milliseconds(CAMELEER, "tool", "enable", "spare")
+    return times
+
+
+def beside_pueue() -> None:
+    pueue = HERE.parents[1] / "target/pueue"
+    if not pueue.exists():
+        subprocess.run(["micromamba", "create", "-qy", "-p", pueue, "-c", "conda-forge", "pueue"], check=True)
+    with integration() as bench, bench.serving():
+        os.environ.update(HOME=bench.home, XDG_RUNTIME_DIR=bench.home)
+        with subprocess.Popen([pueue / "bin/pueued"], stdout=subprocess.DEVNULL) as daemon:
+            time.sleep(2)
+            ours, theirs = beside([CAMELEER, "tool", "list"], [str(pueue / "bin/pueue"), "status"], 300)
+            daemon.terminate()
+    print(f"tool list: {ours:.2f} ms, {ours / theirs:.2f} x pueue status ({theirs:.2f} ms)")
+
+
+def under_load(tool: str) -> None:
+    with integration() as bench, bench.serving() as server:
+        idle, wrk, times = median(switch_times(100)), start_load(server, 2 * SECONDS, tool), []
+        while wrk.poll() is None:
+            times += switch_times(1)
+        finish_load(wrk, server, 0)
+        p99 = quantiles(times, n=100)[-1]
+        print(f"tool disable: {idle:.1f} ms idle; under `{tool}`, p99 {p99:.1f} ms, {p99 / idle:.1f} x")
+
+
+def verify() -> None:
+    with integration() as bench, bench.serving() as server:
+        records, file = load(server, SECONDS, "lookup").answers, bench.folder / "chain.jsonl"
+        with file.open("w") as output:
+            subprocess.run([CAMELEER, "audit", "export"], stdout=output, check=True)
+        ours, theirs = beside([CAMELEER, "audit", "verify", "--file", str(file)], ["sha256sum", str(file)], 5)
+        print(f"audit verify, {records} records: {theirs / ours:.2f} x the speed of sha256sum")
+
+
+def park(server: Server, count: int) -> None:
+    connection = server.connect()
+    for number in range(count):
+        server.request(connection, "tools/call", {"name": "refund", "arguments": {"id": str(number)}})
+
+
+def costs(tools: int = 100, waiting: int = 1000, seconds_of_records: int = 3) -> tuple[float, ...]:
+    with integration(tools) as bench, bench.serving("--prop=camel.ai.max-waiting-calls=100000") as server:
+        park(server, waiting)
+        load(server, seconds_of_records, "lookup")
+        calls = [load(server, SECONDS, tool).cpu_us for tool in ("lookup", "pay")]
+        return *calls, median(switch_times(100))
+
+
+def ten_times() -> None:
+    usual = costs()
+    for name, more in [("tools", costs(tools=1000)), ("waiting", costs(waiting=10_000)), ("records", costs(seconds_of_records=30))]:
+        read, write, switch = (after / before for before, after in zip(usual, more, strict=True))
+        print(f"ten times the {name}: a read {read:.2f} x, a write {write:.2f} x, a switch {switch:.2f} x")
+
+
+if shutil.which("micromamba"):
+    beside_pueue()
+under_load("lookup")
+under_load("pay")
+verify()
+ten_times()

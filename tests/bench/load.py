@@ -1,0 +1,97 @@
+"""Loads a server with wrk, and runs Cameleer for that under its default settings."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness import CAMELEER, HERE, Server, serving
+
+SECONDS = int(os.environ.get("SECONDS_EACH", "10"))
+TOOL = """
+- from:
+    uri: ai-tool:{name}
+    parameters: {{parameter.id: string, parameter.id.required: true, {options}}}
+    steps: [setBody: {{simple: "Order ${{header.id}}"}}]
+"""
+TOOLS = {"lookup": "readOnlyHint: true", "pay": "", "refund": "destructiveHint: true", "spare": ""}
+
+
+@dataclass
+class Load:
+    answers: int
+    rate: float
+    p99_ms: float
+    cpu_us: float
+    memory_mib: float
+
+
+def start_load(server: Server, seconds: int, *tool_and_session: str) -> subprocess.Popen[str]:
+    options = ["-t1", "-c64", f"-d{seconds}", "--timeout", "20s", "-s", str(HERE / "calls.lua")]
+    command = ["wrk", *options, f"http://127.0.0.1:{server.port}", "--", *tool_and_session]
+    env = os.environ | {"RUN": uuid.uuid4().hex[:4]}
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env)
+
+
+def finish_load(wrk: subprocess.Popen[str], server: Server, cpu_before: float) -> Load:
+    answers, failed, micros, p99, example = wrk.communicate()[0].split("RESULT ")[1].split(" ", 4)
+    if int(failed):
+        raise RuntimeError(f"{failed} answers were wrong or missing, such as: {example}")
+    cpu = (server.cpu_seconds() - cpu_before) / int(answers) * 1e6
+    return Load(int(answers), int(answers) / int(micros) * 1e6, int(p99) / 1000, cpu, server.memory_mib())
+
+
+def load(server: Server, seconds: int, *tool_and_session: str) -> Load:
+    cpu = server.cpu_seconds()
+    return finish_load(start_load(server, seconds, *tool_and_session), server, cpu)
+
+
+class Integration:
+    """A route file with a home of its own."""
+
+    def __init__(self, folder: str, more_tools: int) -> None:
+        self.folder = Path(folder)
+        tools = TOOLS | {f"other_{number}": "" for number in range(more_tools)}
+        routes = "".join(TOOL.format(name=name, options=options) for name, options in tools.items())
+        (self.folder / "bench.yaml").write_text(routes)
+        os.environ["CAMELEER_HOME"] = self.home = str(self.folder / "home")
+
+    @contextmanager
+    def serving(self, *flags: str) -> Iterator[Server]:
+        with serving(CAMELEER, "run", str(self.folder / "bench.yaml"), "--mcp", *flags, "--port") as server:
+            while all(it["pid"] != server.pid for it in self.run("ps")["integrations"]):
+                time.sleep(0.01)
+            yield server
+
+    def run(self, *words: str) -> Any:
+        return json.loads(subprocess.run([CAMELEER, *words, "--json"], capture_output=True, check=True).stdout)
+
+    def check_chain(self, answers: int) -> None:
+        """Every answered call is in a chain that verifies."""
+        export = f"{CAMELEER} audit export bench | grep -c '\"outcome\":\"completed\"'"
+        recorded = int(subprocess.check_output(export, shell=True))
+        if recorded < answers or not self.run("audit", "verify", "bench")["ok"]:
+            raise RuntimeError(f"{answers} calls were answered, and {recorded} recorded")
+
+
+@contextmanager
+def integration(more_tools: int = 0) -> Iterator[Integration]:
+    # Under target/, because /tmp may be memory, where a sync is free.
+    with tempfile.TemporaryDirectory(dir=HERE.parents[1] / "target") as folder:
+        yield Integration(folder, more_tools)
+
+
+def milliseconds(*command: str) -> float:
+    """The time of a whole process."""
+    quiet = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_WRONLY, 0) for number in (1, 2)]
+    env, started = dict(os.environ), time.perf_counter()
+    if os.waitpid(os.posix_spawnp(command[0], command, env, file_actions=quiet), 0)[1]:
+        raise RuntimeError(f"this failed: {' '.join(command)}")
+    return (time.perf_counter() - started) * 1000

@@ -1,0 +1,26 @@
+"""`run soak [TOOL] [MINUTES]`: memory under load, and then the audit commands on the chain that this made."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+from harness import CAMELEER
+from load import integration, load, milliseconds
+
+tool, minutes = [*sys.argv[1:], *["lookup", "10"][len(sys.argv) - 1 :]]
+with integration() as bench, bench.serving() as server:
+    bench.run("tool", "call", "lookup", "--principal", "rare", "--args", json.dumps({"id": "needle"}))
+    for minute in range(int(minutes)):
+        rate = load(server, 60, tool).rate
+        print(f"minute {minute + 1}: {rate:.0f} calls/s, {server.memory_mib('VmRSS'):.1f} MiB", flush=True)
+
+    print(bench.run("audit", "head")["seq"], "records")
+    filters = [[], ["--principal", "rare"], ["--args", '{"id": "needle"}'], ["--decision", "denied"]]
+    for words in [*filters, ["--since", f"{int(minutes) * 30}s", "--tool", "refund"], ["--tool", "ref*"]]:
+        print(f"audit log {' '.join(words)}: {milliseconds(CAMELEER, 'audit', 'log', *words):.0f} ms")
+    for verb in ("verify", "export"):
+        started = time.monotonic()
+        _, status, usage = os.wait4(subprocess.Popen([CAMELEER, "audit", verb], stdout=subprocess.DEVNULL).pid, 0)
+        print(f"audit {verb}: status {status}, {time.monotonic() - started:.0f} s, {usage.ru_maxrss >> 10} MiB")
