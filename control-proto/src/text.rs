@@ -22,7 +22,9 @@ pub fn visible_lines(text: &str) -> String {
 
 /// Compact JSON that is safe to print, and parses back to the same value.
 pub fn json(value: &impl Serialize) -> String {
-    let text = serde_json::to_string(value).expect("our types have string keys");
+    let mut bytes = Vec::with_capacity(512);
+    serde_json::to_writer(&mut bytes, value).expect("our types have string keys");
+    let text = String::from_utf8(bytes).expect("JSON is UTF-8");
     // Outside its strings compact JSON is printable ASCII, so only string contents can change here.
     match visible(&text) {
         Cow::Borrowed(_) => text,
@@ -56,8 +58,10 @@ pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Opt
 }
 
 fn escape<'a>(text: &'a str, keep: &[char]) -> Cow<'a, str> {
+    // With no early exit, this is done many bytes at a time.
+    let is_plain = text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
     let hides = |c: char| is_hidden(c) && !keep.contains(&c);
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) || !text.chars().any(hides) {
+    if is_plain || !text.chars().any(hides) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len() + 16);

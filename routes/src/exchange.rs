@@ -78,6 +78,7 @@ impl Exchange {
         let (properties, variables) = (caller.properties.clone(), caller.variables.clone());
         let mut exchange = Self { properties, variables, ..Self::default() };
         let headers = &mut exchange.headers;
+        headers.reserve(arguments.len() + 6);
         arguments.into_iter().for_each(|(name, value)| headers.receive(&name, value, Source::Data));
         for (name, value) in &caller.headers {
             headers.report(name, value.clone());
@@ -86,8 +87,8 @@ impl Exchange {
         }
         headers.report("CamelAiToolName", tool);
         headers.report("CamelAiToolPrincipal", caller.principal.as_str());
-        headers.report("CamelAiToolCallId", caller.call_id.as_deref());
-        headers.report("CamelAiToolConversationId", caller.conversation_id());
+        caller.call_id.iter().for_each(|id| headers.report("CamelAiToolCallId", id.as_str()));
+        caller.conversation_id().into_iter().for_each(|id| headers.report("CamelAiToolConversationId", id));
         exchange
     }
 

@@ -67,6 +67,10 @@ impl Headers {
         }
     }
 
+    pub(crate) fn reserve(&mut self, more: usize) {
+        self.0.reserve(more);
+    }
+
     pub(crate) fn insert(&mut self, name: &str, value: Value, source: Source) {
         self.0.insert(key(name).into_owned(), Header { name: name.to_owned(), value, source });
     }
@@ -115,7 +119,7 @@ impl Headers {
 }
 
 fn key(name: &str) -> Cow<'static, str> {
-    let lower = name.to_lowercase();
+    let lower = if name.is_ascii() { name.to_ascii_lowercase() } else { name.to_lowercase() };
     match lower.as_str() {
         "camelaiconversationid" => "camelaitoolconversationid".into(),
         "camelaiapprovalhandle" => "camelaitoolapprovalhandle".into(),

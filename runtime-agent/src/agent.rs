@@ -9,6 +9,7 @@ use std::time::Duration;
 use axum::Router;
 use cameleer_control_proto::home::Announcement;
 use cameleer_control_proto::{platform, text};
+use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -29,6 +30,7 @@ pub struct Agent {
     registry: AiRegistry,
     router: Option<Router>,
     closing: CancellationToken,
+    listens_on: Handle,
 }
 
 /// Why an integration cannot start.
@@ -114,7 +116,7 @@ impl Agent {
                 tracing::info!("starting with {waiting} call(s) waiting: see `cameleer tool approvals`")
             }
         }
-        Ok(Self { registry, router: None, closing: CancellationToken::new() })
+        Ok(Self { registry, router: None, listens_on: Handle::current(), closing: CancellationToken::new() })
     }
 
     /// Where tools are published and called.
@@ -127,6 +129,11 @@ impl Agent {
         self.router = Some(self.router.take().unwrap_or_default().merge(router));
     }
 
+    /// Serves the listener on a runtime of its own, so that a flood of calls does not queue before the control socket.
+    pub fn listen_on(&mut self, runtime: Handle) {
+        self.listens_on = runtime;
+    }
+
     /// Cancelled at a stop, once the running calls have finished: the time to end open streams.
     pub fn closing(&self) -> CancellationToken {
         self.closing.clone()
@@ -134,7 +141,7 @@ impl Agent {
 
     /// Starts to serve. From when this returns, `cameleer ps` lists the process.
     pub async fn serve(self) -> Result<Serving, StartError> {
-        let Self { registry, router, closing } = self;
+        let Self { registry, router, closing, listens_on } = self;
         check_published(&registry).await?;
         let (config, instance) = (&registry.0.config, registry.0.store.instance());
         let no_port = |source| StartError::Listen { address: config.server.address, source };
@@ -191,11 +198,10 @@ impl Agent {
                 .unwrap_or_default()
                 .merge(console.unwrap_or_default())
                 .merge(control::monitor_routes(control.clone()));
-            chores.spawn(answering.track_future(listener.serve(
-                router,
-                config.server.clone(),
-                closing.clone(),
-            )));
+            chores.spawn_on(
+                answering.track_future(listener.serve(router, config.server.clone(), closing.clone())),
+                &listens_on,
+            );
         }
         announcements.iter().try_for_each(|record| record.publish(&control.hello)).map_err(no_socket)?;
         Ok(Serving { control, termination, closing, chores, answering, announcements })

@@ -17,6 +17,11 @@ use crate::{AiRegistry, Arguments, Caller, Status, ToolCall, ToolResult};
 pub trait ToolHandler: Send + Sync {
     /// Runs one call, with arguments that have passed the schema.
     async fn call(&self, arguments: Arguments, context: CallContext) -> Result<ToolOutput, ToolError>;
+
+    /// Whether it is sure never to hold its thread for long. It then needs a task of its own only if it waits.
+    fn never_blocks(&self) -> bool {
+        false
+    }
 }
 
 /// What a tool produced.

@@ -7,24 +7,26 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
-use axum::Router;
-use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::extract::{DefaultBodyLimit, Request};
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::middleware::{self, Next};
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use axum::serve::ListenerExt;
+use axum::{Router, ServiceExt};
 use cameleer_control_proto::reply::Reply;
+use futures_util::future::Either;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use tower::Service;
 use url::{Host, Url};
 
 use crate::{Error, ErrorCode, ServerConfig};
 
-pub(crate) struct Listener(TcpListener);
+pub(crate) struct Listener(std::net::TcpListener);
 
 impl Listener {
     pub(crate) async fn bind(config: &ServerConfig) -> io::Result<Self> {
-        TcpListener::bind(config.address).await.map(Self)
+        // It is given to a runtime only where it is served.
+        TcpListener::bind(config.address).await?.into_std().map(Self)
     }
 
     /// The base address at which this machine reaches it.
@@ -40,23 +42,30 @@ impl Listener {
 
     /// Serves until `closing`, and then until the answers on their way are out.
     pub(crate) async fn serve(self, router: Router, config: ServerConfig, closing: CancellationToken) {
-        let router = router
-            .layer(DefaultBodyLimit::max(config.max_body_size))
-            .layer(middleware::from_fn_with_state(Arc::new(config), guard));
+        let config = Arc::new(config);
+        // As a layer of the router, this would cost each request several copies and allocations.
+        let guarded =
+            tower::service_fn(move |mut request: Request| match check(&config, request.headers()) {
+                Ok(()) => {
+                    DefaultBodyLimit::max(config.max_body_size).apply(&mut request);
+                    Either::Left(router.clone().call(request))
+                }
+                Err((status, error)) => {
+                    Either::Right(std::future::ready(Ok(
+                        (status, axum::Json(Reply::<()>::Error(error))).into_response()
+                    )))
+                }
+            });
         // Small answers would otherwise wait 40 ms for an acknowledgement.
-        let listener = self.0.tap_io(|stream| drop(stream.set_nodelay(true)));
-        if let Err(error) =
-            axum::serve(listener, router).with_graceful_shutdown(closing.cancelled_owned()).await
-        {
+        let served = async {
+            let listener = TcpListener::from_std(self.0)?.tap_io(|stream| drop(stream.set_nodelay(true)));
+            axum::serve(listener, guarded.into_make_service())
+                .with_graceful_shutdown(closing.cancelled_owned())
+                .await
+        };
+        if let Err(error) = served.await {
             tracing::error!("the listener has failed: {error}");
         }
-    }
-}
-
-async fn guard(State(config): State<Arc<ServerConfig>>, request: Request, next: Next) -> Response {
-    match check(&config, request.headers()) {
-        Ok(()) => next.run(request).await,
-        Err((status, error)) => (status, axum::Json(Reply::<()>::Error(error))).into_response(),
     }
 }
 
@@ -65,14 +74,19 @@ fn check(config: &ServerConfig, headers: &HeaderMap) -> Result<(), (StatusCode, 
     let forbidden = |message: &str, hint: &str| {
         (StatusCode::FORBIDDEN, Error::new(ErrorCode::NoPermission, message).hint(hint))
     };
-    let own = text(header::HOST).and_then(|host| Url::parse(&format!("http://{host}")).ok());
-    let Some(own) = own.filter(|own| is_our_host(config, own)) else {
+    let own = || Url::parse(&format!("http://{}", text(header::HOST)?)).ok();
+    let is_loopback_address = text(header::HOST)
+        .and_then(|host| host.parse::<SocketAddr>().ok())
+        .is_some_and(|it| it.ip().is_loopback());
+    if !is_loopback_address && !own().is_some_and(|own| is_our_host(config, &own)) {
         return Err(forbidden(
             "this server is not known by that `Host`",
             "camel.server.public-url names its public address",
         ));
-    };
-    if text(header::ORIGIN).is_some_and(|origin| !is_allowed_origin(config, &own, origin)) {
+    }
+    if text(header::ORIGIN)
+        .is_some_and(|origin| !own().is_some_and(|own| is_allowed_origin(config, &own, origin)))
+    {
         return Err(forbidden(
             "requests from that `Origin` are not allowed",
             "camel.server.mcp-allowed-origins lists others",

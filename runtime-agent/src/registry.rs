@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use cameleer_control_proto::audit::{Head, Record};
-use tokio::sync::{Notify, Semaphore, oneshot, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
 
@@ -102,15 +102,6 @@ impl AiRegistry {
             }),
             config,
         })))
-    }
-
-    /// Takes a call through the envelope. Dropping the future does not stop the call, or its record.
-    pub async fn call(&self, call: ToolCall) -> ToolResult {
-        let (reply, result) = oneshot::channel();
-        self.0.tasks.spawn(envelope::serve(self.clone(), call, reply));
-        result
-            .await
-            .unwrap_or_else(|_| ToolResult::error("The outcome of this call is unknown: it was cut short."))
     }
 
     /// Replaces the tools of `source` with `tools`, all or none. Calls that run keep the tool they have.

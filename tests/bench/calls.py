@@ -8,7 +8,7 @@ from statistics import median
 from harness import HERE, Server, serving
 from load import SECONDS, Load, integration, load
 
-PEERS = str(HERE.parents[1] / "target/release/examples/peers")
+PEERS = str(HERE.parents[1] / "target/peers/release/examples/peers")
 
 
 def peer(*command: str) -> Load:
@@ -25,10 +25,18 @@ def cameleer(tool: str) -> Load:
 
 def open_session(server: Server) -> str:
     headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
-    params = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "b", "version": "1"}}
-    for message in [{"id": 0, "method": "initialize", "params": params}, {"method": "notifications/initialized"}]:
+    params = {
+        "protocolVersion": "2025-11-25",
+        "capabilities": {},
+        "clientInfo": {"name": "b", "version": "1"},
+    }
+    opening: list[dict[str, object]] = [
+        {"id": 0, "method": "initialize", "params": params},
+        {"method": "notifications/initialized"},
+    ]
+    for message in opening:
         connection = server.connect()
-        connection.request("POST", "/mcp", json.dumps({"jsonrpc": "2.0", **message}), headers)
+        connection.request("POST", "/mcp", json.dumps({"jsonrpc": "2.0"} | message), headers)
         headers.setdefault("mcp-session-id", connection.getresponse().headers["mcp-session-id"])
     return headers["mcp-session-id"]
 

@@ -1,4 +1,4 @@
-"""`run commands`: what an operator waits for, when idle, under load, and with ten times as much in the store."""
+"""`run commands`: what an operator waits for: idle, under load, and with ten times the state."""
 
 import os
 import shutil
@@ -71,7 +71,11 @@ def costs(tools: int = 100, waiting: int = 1000, seconds_of_records: int = 3) ->
 
 def ten_times() -> None:
     usual = costs()
-    for name, more in [("tools", costs(tools=1000)), ("waiting", costs(waiting=10_000)), ("records", costs(seconds_of_records=30))]:
+    for name, more in [
+        ("tools", costs(tools=1000)),
+        ("waiting", costs(waiting=10_000)),
+        ("records", costs(seconds_of_records=30)),
+    ]:
         read, write, switch = (after / before for before, after in zip(usual, more, strict=True))
         print(f"ten times the {name}: a read {read:.2f} x, a write {write:.2f} x, a switch {switch:.2f} x")
 

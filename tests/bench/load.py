@@ -71,11 +71,13 @@ class Integration:
             yield server
 
     def run(self, *words: str) -> Any:
-        return json.loads(subprocess.run([CAMELEER, *words, "--json"], capture_output=True, check=True).stdout)
+        return json.loads(
+            subprocess.run([CAMELEER, *words, "--json"], capture_output=True, check=True).stdout
+        )
 
     def check_chain(self, answers: int) -> None:
         """Every answered call is in a chain that verifies."""
-        export = f"{CAMELEER} audit export bench | grep -c '\"outcome\":\"completed\"'"
+        export = f'{CAMELEER} audit export bench | grep -c \'"outcome":"completed"\''
         recorded = int(subprocess.check_output(export, shell=True))
         if recorded < answers or not self.run("audit", "verify", "bench")["ok"]:
             raise RuntimeError(f"{answers} calls were answered, and {recorded} recorded")

@@ -1,4 +1,4 @@
-"""`tests/with-postgres tests/bench/run replicas`: one replica and three, and how fast a switch reaches all."""
+"""`tests/with-postgres tests/bench/run replicas`: one replica and three, and how fast a switch spreads."""
 
 import os
 import time

@@ -22,5 +22,9 @@ with integration() as bench, bench.serving() as server:
         print(f"audit log {' '.join(words)}: {milliseconds(CAMELEER, 'audit', 'log', *words):.0f} ms")
     for verb in ("verify", "export"):
         started = time.monotonic()
-        _, status, usage = os.wait4(subprocess.Popen([CAMELEER, "audit", verb], stdout=subprocess.DEVNULL).pid, 0)
-        print(f"audit {verb}: status {status}, {time.monotonic() - started:.0f} s, {usage.ru_maxrss >> 10} MiB")
+        _, status, usage = os.wait4(
+            subprocess.Popen([CAMELEER, "audit", verb], stdout=subprocess.DEVNULL).pid, 0
+        )
+        print(
+            f"audit {verb}: status {status}, {time.monotonic() - started:.0f} s, {usage.ru_maxrss >> 10} MiB"
+        )

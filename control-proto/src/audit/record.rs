@@ -3,7 +3,7 @@
 //! A line is compact JSON that starts with `{"seq":N,` and ends with `,"prev":"HEX","hash":"HEX"}`. Its hash
 //! is the SHA-256 of its bytes without the `hash` field, so `sed` and `sha256sum` can check it.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::str::FromStr;
 
 use chrono::{DateTime, SecondsFormat, Utc};
@@ -91,7 +91,7 @@ impl Entry {
         let mut line = crate::text::json(&Unsealed { seq, time, instance, entry: self, prev: &head.hash });
         *head = Head { seq, hash: const_hex::encode(Sha256::digest(&line)) };
         line.pop();
-        let _ = write!(line, r#","hash":"{}"}}"#, head.hash);
+        line.extend([r#","hash":""#, &head.hash, r#""}"#]);
         line
     }
 

@@ -90,7 +90,7 @@ impl Auth {
     pub(crate) async fn verify(&self, headers: &HeaderMap) -> Result<Identity, Box<Response>> {
         match self {
             Self::None => Ok(Identity::unproved("anonymous")),
-            Self::Jwt(jwt) => jwt.verify(Tokens::sent(headers)).await,
+            Self::Jwt(jwt) => Box::pin(jwt.verify(Tokens::sent(headers))).await,
             Self::ApiKey(keys) => match (keys.holder(headers), Tokens::sent(headers)) {
                 (Some(name), _) => Ok(Identity { method: Some("api-key"), ..Identity::unproved(name) }),
                 (None, sent) => Err(refuse(

@@ -58,7 +58,7 @@ impl Server {
             };
         }
         if self.exposed(&call.tool).is_none() {
-            let refusal = self.registry.refuse_unknown(call).await;
+            let refusal = Box::pin(self.registry.refuse_unknown(call)).await;
             return if is_wrapped {
                 answer(discovery::not_found())
             } else {
@@ -68,7 +68,7 @@ impl Server {
 
         let round = self.resume(&call, request.request_state, request.input_responses).await?;
         let (line, requests) = Line::new(&asker, round.answers, way.is_some());
-        let result = Way::serve(way, requests, self.run(&call, round.approval, &line)).await;
+        let result = Way::serve(way, requests, std::pin::pin!(self.run(&call, round.approval, &line))).await;
         if let Some(capability) = line.missing_capability(&result) {
             return Err(capability);
         }
@@ -80,7 +80,8 @@ impl Server {
 
     async fn run(&self, call: &ToolCall, form: Option<(String, Value)>, line: &Arc<Line>) -> ToolResult {
         if let Some((handle, answer)) = form {
-            return self.decide(call, &handle, &answer, line).await;
+            // These ways are rare and their futures large, so every call would pay for moving them.
+            return Box::pin(self.decide(call, &handle, &answer, line)).await;
         }
         let result = self.registry.call(call.clone().with_client(line.clone())).await;
         match result
@@ -88,7 +89,7 @@ impl Server {
             .clone()
             .filter(|_| result.caller_may_decide && self.config.client_approvals && line.can_elicit)
         {
-            Some(handle) => self.ask_for_approval(call, &handle, result, line).await,
+            Some(handle) => Box::pin(self.ask_for_approval(call, &handle, result, line)).await,
             None => result,
         }
     }

@@ -3,14 +3,13 @@
 //! It refuses nothing. It takes a request only if that is beyond doubt well formed and wants no stream, and leaves every
 //! other to rmcp, so there is one set of protocol checks. From [`Server::call`] on, the two ways are the same.
 
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use rmcp::model::{
     CallToolRequestParams, ClientCapabilities, ErrorCode, Implementation, JsonObject, RequestId,
     RequestMetaObject, ServerJsonRpcMessage, ServerResult,
 };
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::Server;
@@ -33,7 +32,8 @@ pub(super) struct PlainCall<'a> {
 #[serde(deny_unknown_fields)]
 struct Params<'a> {
     name: &'a str,
-    arguments: Option<JsonObject>,
+    #[serde(default)]
+    arguments: JsonObject,
     #[serde(borrow, rename = "_meta")]
     meta: Meta<'a>,
 }
@@ -45,35 +45,44 @@ struct Meta<'a> {
     #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
     capabilities: ClientCapabilities,
     #[serde(rename = "io.modelcontextprotocol/clientInfo")]
-    _client: Option<Implementation>,
-    #[serde(rename = "progressToken")]
-    progress_token: Option<IgnoredAny>,
-    #[serde(rename = "io.modelcontextprotocol/logLevel")]
-    log_level: Option<IgnoredAny>,
+    _client: Implementation,
+    #[serde(
+        default,
+        rename = "progressToken",
+        alias = "io.modelcontextprotocol/logLevel",
+        deserialize_with = "wants_a_stream"
+    )]
+    _stream: (),
     #[serde(rename = "io.cameleer/toolCallId")]
     call_id: Option<Value>,
     #[serde(rename = "io.cameleer/conversationId")]
     conversation_id: Option<Value>,
 }
 
-fn only<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    let mut values = headers.get_all(name).iter();
-    values.next().filter(|_| values.next().is_none())?.to_str().ok()
+fn wants_a_stream<'de, D: serde::Deserializer<'de>>(_: D) -> Result<(), D::Error> {
+    Err(serde::de::Error::custom("rmcp serves this"))
 }
 
-/// Whether a POST with these headers is worth reading.
-pub(super) fn has_plain_headers(headers: &HeaderMap) -> bool {
-    let accepts =
-        |kind| only(headers, "accept").is_some_and(|kinds| kinds.split(',').any(|it| it.trim() == kind));
-    [("mcp-protocol-version", REVISION), ("mcp-method", "tools/call"), ("content-type", "application/json")]
-        .iter()
-        .all(|(name, value)| only(headers, name) == Some(value))
-        && accepts("application/json")
-        && accepts("text/event-stream")
-        && !headers.keys().any(|name| {
-            matches!(name.as_str(), "mcp-session-id" | "last-event-id")
-                || name.as_str().starts_with("mcp-param-")
-        })
+/// The tool that a POST's headers name, if they are exactly those of a plain call.
+pub(super) fn named_tool(headers: &HeaderMap) -> Option<&HeaderValue> {
+    let (mut tool, mut seen) = (None, 0);
+    for (name, value) in headers {
+        let accepts =
+            |kind: &[u8]| value.as_bytes().split(|byte| *byte == b',').any(|it| it.trim_ascii() == kind);
+        let (bit, is_plain) = match name.as_str() {
+            "accept" => (1, accepts(b"application/json") && accepts(b"text/event-stream")),
+            "content-type" => (2, value == "application/json"),
+            "mcp-protocol-version" => (4, value == REVISION),
+            "mcp-method" => (8, value == "tools/call"),
+            "mcp-name" => (16, tool.replace(value).is_none()),
+            other => (0, !other.starts_with("mcp-") && other != "last-event-id"),
+        };
+        if !is_plain || seen & bit != 0 {
+            return None;
+        }
+        seen |= bit;
+    }
+    tool.filter(|_| seen == 31)
 }
 
 /// Whether the schema wants an argument repeated in a header, which rmcp then compares.
@@ -84,13 +93,11 @@ fn mirrors_arguments(schema: &Value) -> bool {
 }
 
 impl Server {
-    pub(super) fn read_plain<'a>(&self, headers: &HeaderMap, body: &'a [u8]) -> Option<PlainCall<'a>> {
+    pub(super) fn read_plain<'a>(&self, tool: &HeaderValue, body: &'a [u8]) -> Option<PlainCall<'a>> {
         let call: PlainCall<'_> = serde_json::from_str(str::from_utf8(body).ok()?).ok()?;
         let Params { name, meta, .. } = &call.params;
-        let is_plain = (call.jsonrpc, call.method, meta.revision, only(headers, "mcp-name"))
-            == ("2.0", "tools/call", REVISION, Some(name))
-            && meta.progress_token.is_none()
-            && meta.log_level.is_none()
+        let is_plain = (call.jsonrpc, call.method, meta.revision) == ("2.0", "tools/call", REVISION)
+            && tool == name
             && self.exposed(name).map_or(
                 self.config.has_discovery && cameleer_runtime_agent::discovery::is_own(name),
                 |tool| !mirrors_arguments(tool.definition().input_schema()),
@@ -103,7 +110,7 @@ impl Server {
             call.params;
         let (mut request, mut meta) =
             (CallToolRequestParams::new(name.to_owned()), RequestMetaObject::default());
-        request.arguments = arguments;
+        request.arguments = Some(arguments);
         for (key, id) in [(CALL_ID, call_id), (CONVERSATION_ID, conversation_id)] {
             id.and_then(|id| meta.insert(key.into(), id));
         }
@@ -129,7 +136,6 @@ impl Server {
         };
         let mut body = Vec::with_capacity(512);
         serde_json::to_writer(&mut body, &message).expect("a message has string keys");
-        (status, [(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"))], body)
-            .into_response()
+        (status, [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], body).into_response()
     }
 }

@@ -87,7 +87,9 @@ async fn serve(State(endpoint): State<Arc<Endpoint>>, mut request: Request) -> R
         Ok(identity) => identity,
         Err(refusal) => return *refusal,
     };
-    if request.method() == Method::POST && direct::has_plain_headers(request.headers()) {
+    if request.method() == Method::POST
+        && let Some(tool) = direct::named_tool(request.headers()).cloned()
+    {
         let (parts, body) = request.into_parts();
         let body =
             match axum::body::to_bytes(body, endpoint.server.registry.config().server.max_body_size).await {
@@ -100,7 +102,7 @@ async fn serve(State(endpoint): State<Arc<Endpoint>>, mut request: Request) -> R
                         .into_response();
                 }
             };
-        if let Some(call) = endpoint.server.read_plain(&parts.headers, &body) {
+        if let Some(call) = endpoint.server.read_plain(&tool, &body) {
             return endpoint.server.answer_plain(call, &identity).await;
         }
         request = Request::from_parts(parts, body.into());

@@ -8,6 +8,7 @@
     reason = "logging and sampling are on their way out of the protocol, and tools still use them"
 )]
 
+use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
@@ -190,10 +191,10 @@ impl Way<'_> {
     pub(super) async fn serve<T>(
         way: Option<Self>,
         requests: Option<mpsc::UnboundedReceiver<Outgoing>>,
-        work: impl Future<Output = T>,
+        mut work: Pin<&mut impl Future<Output = T>>,
     ) -> T {
         let Some((way, mut requests)) = way.zip(requests) else { return work.await };
-        let (mut work, mut sending) = (std::pin::pin!(work), FuturesUnordered::new());
+        let mut sending = FuturesUnordered::new();
         loop {
             tokio::select! {
                 biased;

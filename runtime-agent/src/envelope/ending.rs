@@ -3,7 +3,6 @@
 use cameleer_control_proto::audit::Outcome;
 use cameleer_control_proto::text;
 use serde_json::Value;
-use tokio::task::JoinError;
 
 use super::{Pass, Redaction};
 use crate::handler::Cut;
@@ -19,16 +18,14 @@ pub(super) fn conclude(
     tool: Option<&Tool>,
     intent: &Intent,
     context: &CallContext,
-    joined: Result<Result<ToolOutput, ToolError>, JoinError>,
+    returned: super::work::Returned,
     pass: &mut Pass,
 ) -> Ending {
     let none = Redaction::default();
     let redaction = tool.map_or(&none, |tool| &tool.guards.redaction);
     let checked = tool.filter(|_| intent.undoes.is_none());
-    let (has_panicked, cut) = (joined.as_ref().is_err_and(JoinError::is_panic), context.cut());
-    let returned = joined.unwrap_or_else(|_| {
-        Err(if has_panicked { ToolError::Failed("it panicked".into()) } else { ToolError::Cancelled })
-    });
+    let (has_panicked, cut) = (returned.is_none(), context.cut());
+    let returned = returned.unwrap_or_else(|| Err(ToolError::Failed("it panicked".into())));
     let shaped = returned.and_then(|output| shape(registry, checked, output).map_err(ToolError::Failed));
     // A tool that declines or asks is working.
     if cut != Some(Cut::Operator) {

@@ -39,10 +39,15 @@ pub(super) fn intent(
         (Some(given), ..) => (key("argument", &digests.value(given), ""), None),
         (None, Some(id), _) => (key("call-id", id, ""), reconnect_id.map(|id| key("call-id", &id, ""))),
         (None, None, Some(conversation)) => (key("conversation", conversation, &arguments_digest), None),
-        (None, None, None) => (
-            key("session", caller.session.as_deref().unwrap_or_default(), &arguments_digest),
-            Some(key("any-session", "", &arguments_digest)),
-        ),
+        (None, None, None) => {
+            let (mut own, any) = (
+                key("session", caller.session.as_deref().unwrap_or_default(), &arguments_digest),
+                key("any-session", "", &arguments_digest),
+            );
+            // Starting alike, the two lie on one page of the store's index.
+            own.replace_range(..6, &any[..6]);
+            (own, Some(any))
+        }
     };
     let terms = Terms {
         keys: match guards.idempotency {

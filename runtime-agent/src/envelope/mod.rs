@@ -10,6 +10,7 @@ mod breaker;
 mod cache;
 mod compensate;
 mod decide;
+mod door;
 mod ending;
 mod idempotency;
 mod notice;
@@ -20,6 +21,8 @@ mod refusal;
 mod run;
 #[cfg(test)]
 pub(crate) mod tests;
+
+mod work;
 
 use std::sync::Arc;
 
@@ -52,19 +55,19 @@ enum Admission {
     Claimed(Arc<Tool>, Claim, Pass),
 }
 
-/// Takes one call from the door to its answer. It runs as a task of its own, whether or not anyone still listens.
-pub(crate) async fn serve(registry: AiRegistry, call: ToolCall, reply: oneshot::Sender<ToolResult>) {
+/// Takes one call from the door to its answer. It goes on whether or not anyone still listens.
+async fn serve(registry: AiRegistry, call: ToolCall, reply: oneshot::Sender<ToolResult>) {
     let mut responder = Responder::new(&registry, &call, reply);
     let _seat = match take_seat(&registry, &call) {
         Ok(seat) => seat,
-        Err(refusal) => return responder.refuse(refusal).await,
+        Err(refusal) => return Box::pin(responder.refuse(refusal)).await,
     };
     match admit(&registry, call, &mut responder).await {
-        Err(refusal) => responder.refuse(refusal).await,
+        Err(refusal) => Box::pin(responder.refuse(refusal)).await,
         Ok(Admission::Answered(answer)) => _ = responder.answer(*answer).await,
         Ok(Admission::Read(tool, intent, pass)) => run::read(&registry, &tool, intent, pass, responder).await,
         Ok(Admission::Claimed(tool, claim, pass)) => {
-            run::claimed(&registry, Some(tool), claim, pass, responder).await
+            Box::pin(run::claimed(&registry, Some(tool), claim, pass, responder)).await
         }
     }
 }

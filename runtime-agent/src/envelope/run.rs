@@ -4,19 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cameleer_control_proto::audit::Entry;
-use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
+use super::work::Work;
 use super::{Answer, Pass, Responder, approval, compensate, ending};
-use crate::client::Line;
 use crate::handler::Cut;
 use crate::store::{Claim, Ending, Finished, Intent, Keys};
-use crate::{AiRegistry, CallContext, Tool, ToolError, ToolOutput, ToolResult};
+use crate::{AiRegistry, CallContext, Tool, ToolResult};
 
 /// How long to wait before trying again to record an ending.
 const RETRY: Duration = Duration::from_millis(250);
-
-type Work = JoinHandle<Result<ToolOutput, ToolError>>;
 
 /// Runs a call that changes nothing. At its timeout it is simply dropped.
 pub(super) async fn read(
@@ -30,9 +27,8 @@ pub(super) async fn read(
         CallContext::new(registry.clone(), Arc::clone(&intent), None, responder.line.clone()),
         Instant::now(),
     );
-    let mut work = start(tool, &intent, &context);
-    let listed = registry.0.in_flight.add(&context, work.abort_handle());
-    let mut ending = match working_within(intent.terms.timeout, &context, &mut work).await {
+    let mut work = start(registry, tool, &context);
+    let mut ending = match work.end_within(intent.terms.timeout, &context).await {
         Some(joined) => ending::conclude(registry, Some(tool), &intent, &context, joined, &mut pass),
         None => {
             context.cancel(Cut::Timeout);
@@ -41,7 +37,7 @@ pub(super) async fn read(
             ending::timed_out(&intent)
         }
     };
-    drop(listed);
+    drop(work);
     ending.duration = Some(started.elapsed());
     registry.0.cache.keep(tool, &intent, &ending);
     let record = ending.entry(Entry::default());
@@ -64,12 +60,17 @@ pub(super) async fn claimed(
     let context =
         CallContext::new(registry.clone(), Arc::clone(intent), Some(&claim), responder.line.clone());
     let mut work = match tool.filter(|_| intent.undoes.is_none()) {
-        Some(tool) => start(tool, intent, &context),
-        None => tokio::spawn(compensate::undo(registry.clone(), claim.clone(), context.clone())),
+        Some(tool) => start(registry, tool, &context),
+        None => Work::start(
+            registry,
+            &context,
+            false,
+            compensate::undo(registry.clone(), claim.clone(), context.clone()),
+        ),
     };
 
-    let (mut responder, listed) = (Some(responder), registry.0.in_flight.add(&context, work.abort_handle()));
-    let joined = match working_within(intent.terms.timeout, &context, &mut work).await {
+    let mut responder = Some(responder);
+    let joined = match work.end_within(intent.terms.timeout, &context).await {
         Some(joined) => joined,
         None => {
             context.cancel(Cut::Timeout);
@@ -81,10 +82,10 @@ pub(super) async fn claimed(
                 let _ = registry.0.store.outlast(&claim).await;
             }
             answer(&mut responder, Answer::new(ending.result, record)).await;
-            work.await
+            work.end_within(None, &context).await.flatten()
         }
     };
-    drop(listed);
+    drop(work);
     let mut ending = ending::conclude(registry, tool, intent, &context, joined, &mut pass);
     ending.duration = Some(started.elapsed());
     ending.is_late = responder.is_none();
@@ -128,16 +129,10 @@ pub(super) async fn claimed(
     }
 }
 
-/// A task of its own, so that a handler that panics or blocks takes nothing else with it.
-fn start(tool: &Tool, intent: &Intent, context: &CallContext) -> Work {
-    let (handler, arguments, context) =
-        (Arc::clone(&tool.handler), intent.arguments.clone(), context.clone());
-    tokio::spawn(async move {
-        if context.is_cancelled() {
-            Err(ToolError::Cancelled)
-        } else {
-            handler.call(arguments, context).await
-        }
+fn start<'a>(registry: &'a AiRegistry, tool: &Tool, context: &CallContext) -> Work<'a> {
+    let (handler, own) = (Arc::clone(&tool.handler), context.clone());
+    Work::start(registry, context, handler.never_blocks(), async move {
+        handler.call(own.intent().arguments.clone(), own).await
     })
 }
 
@@ -155,28 +150,4 @@ fn unrecorded(intent: &Intent, why: &str) -> Answer {
         intent.tool
     );
     Answer::already_recorded(ToolResult::error(text))
-}
-
-/// Like [`within`], but the time spent waiting for a person's answer does not count.
-async fn working_within(
-    limit: Option<Duration>,
-    context: &CallContext,
-    work: &mut Work,
-) -> Option<<Work as Future>::Output> {
-    let waited = || context.line().map(Line::waited).unwrap_or_default();
-    let (started, before, mut left) = (Instant::now(), waited(), limit);
-    loop {
-        if let Some(joined) = within(left, &mut *work).await {
-            return Some(joined);
-        }
-        left =
-            Some((limit? + waited()).checked_sub(before + started.elapsed())?.max(Duration::from_millis(5)));
-    }
-}
-
-pub(super) async fn within<T>(limit: Option<Duration>, work: impl Future<Output = T>) -> Option<T> {
-    match limit {
-        Some(limit) => tokio::time::timeout(limit, work).await.ok(),
-        None => Some(work.await),
-    }
 }

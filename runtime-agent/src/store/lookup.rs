@@ -3,13 +3,13 @@
 //! An index on every record would cost each call more than its record does. So the chain is cut into blocks, and each
 //! full block gets one row with short hashes of the values in it. A search reads only the blocks that may match.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use cameleer_control_proto::audit::Record;
 use cameleer_control_proto::reply::AuditPage;
 use cameleer_control_proto::text;
 use chrono::{DateTime, Utc};
+use memchr::memmem::Finder;
 use sha2::{Digest, Sha256};
 
 use super::{Need, Result, Store, Tx};
@@ -41,19 +41,20 @@ impl Wanted {
 
     fn matches(&self, line: &str) -> bool {
         let is_tool = |pattern: &str| {
-            value(line, FIELDS[0]).is_some_and(|tool| switch::matches(pattern, tool.trim_matches('"')))
+            value(line, 0).is_some_and(|tool| switch::matches(pattern, tool.trim_matches('"')))
         };
-        FIELDS
+        self.values
             .iter()
-            .zip(&self.values)
-            .all(|(field, wanted)| wanted.is_none() || value(line, field) == wanted.as_deref())
+            .enumerate()
+            .all(|(at, wanted)| wanted.is_none() || value(line, at) == wanted.as_deref())
             && self.tool_pattern.as_deref().is_none_or(is_tool)
     }
 }
 
-/// A field's string, with its quotes. Inside a string a quote is escaped, so no value can pose as a field.
-fn value<'a>(line: &'a str, field: &str) -> Option<&'a str> {
-    let rest = &line[line.find(field)? + field.len()..];
+/// The string of the field `FIELDS[at]`, with its quotes. Inside a string a quote is escaped, so no value can pose as a field.
+fn value(line: &str, at: usize) -> Option<&str> {
+    static FINDERS: LazyLock<[Finder<'_>; 4]> = LazyLock::new(|| FIELDS.map(Finder::new));
+    let rest = &line[FINDERS[at].find(line.as_bytes())? + FIELDS[at].len()..];
     Some(
         serde_json::Deserializer::from_str(rest)
             .into_iter::<&serde_json::value::RawValue>()
@@ -64,8 +65,9 @@ fn value<'a>(line: &'a str, field: &str) -> Option<&'a str> {
 }
 
 /// 32 bits. A block that merely seems to hold a value costs a read.
-fn hash(field: &str, value: &str) -> String {
-    const_hex::encode(&Sha256::new().chain_update(field).chain_update(value).finalize()[..4])
+fn hash(field: &str, value: &str) -> u32 {
+    let [a, b, c, d, ..]: [u8; 32] = Sha256::new().chain_update(field).chain_update(value).finalize().into();
+    u32::from_be_bytes([a, b, c, d])
 }
 
 impl Store {
@@ -118,7 +120,10 @@ impl Store {
             }
             let (first, last) = (after / BLOCK, (through - 1) / BLOCK);
             let hashes = std::array::from_fn(|at| {
-                wanted.values[at].as_ref().map(|it| hash(FIELDS[at], it)).unwrap_or_default()
+                wanted.values[at]
+                    .as_ref()
+                    .map(|it| format!("{:08x}", hash(FIELDS[at], it)))
+                    .unwrap_or_default()
             });
             let nearest = if is_last { last } else { first };
             let block = if nearest >= indexed {
@@ -161,16 +166,17 @@ impl Store {
                 return Ok(None);
             }
             let lines = tx.audit_lines(block * BLOCK, (block + 1) * BLOCK, BLOCK)?;
-            let values = lines
-                .iter()
-                .flat_map(|(_, line)| FIELDS.iter().filter_map(|field| Some((*field, value(line, field)?))));
+            let mut hashes = Vec::new();
+            for (at, field) in FIELDS.iter().enumerate() {
+                let mut values: Vec<_> = lines.iter().filter_map(|(_, line)| value(line, at)).collect();
+                values.dedup();
+                hashes.extend(values.into_iter().map(|value| hash(field, value)));
+            }
+            hashes.sort_unstable();
+            hashes.dedup();
             Ok(Some((
                 block,
-                values
-                    .collect::<BTreeSet<_>>()
-                    .iter()
-                    .map(|(field, value)| hash(field, value))
-                    .collect::<String>(),
+                const_hex::encode(hashes.iter().flat_map(|hash| hash.to_be_bytes()).collect::<Vec<_>>()),
             )))
         };
         let Some((block, hashes)) = self.reader().run(Need::Read, read).await? else { return Ok(false) };

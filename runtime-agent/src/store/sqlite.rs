@@ -1,12 +1,13 @@
 //! The store on SQLite. Processes take turns by its write lock.
 
 use std::path::Path;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use cameleer_control_proto::platform;
 use chrono::{DateTime, Utc};
 use rusqlite::types::Assign;
-use rusqlite::{TransactionBehavior, params_from_iter};
+use rusqlite::{OpenFlags, TransactionBehavior, params_from_iter};
 
 use super::connection::{Connection, MIGRATIONS, News, Param, Row};
 use super::{Need, Result, StoreError};
@@ -14,6 +15,8 @@ use super::{Need, Result, StoreError};
 pub(super) struct Sqlite {
     connection: rusqlite::Connection,
     syncs: bool,
+    /// The last checkpoint on another thread, and how many rows had been changed when it began.
+    checkpoint: (Option<JoinHandle<rusqlite::Result<()>>>, u64),
 }
 
 impl Sqlite {
@@ -28,7 +31,23 @@ impl Sqlite {
         connection
             .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
         migrate(&mut connection)?;
-        Ok(Self { connection, syncs: true })
+        Ok(Self { connection, syncs: true, checkpoint: (None, 0) })
+    }
+
+    /// SQLite copies its log into the file during a commit, and every call would wait for that. Under load another thread
+    /// keeps ahead of it, and leaves it little to do. Nothing is lost if that fails.
+    fn checkpoint_ahead(&mut self) {
+        let ((thread, before), changes) = (&self.checkpoint, self.connection.total_changes());
+        if changes - before > 5000
+            && thread.as_ref().is_none_or(JoinHandle::is_finished)
+            && let Some(path) = self.connection.path().filter(|path| !path.is_empty()).map(String::from)
+        {
+            let copy = move || {
+                rusqlite::Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?
+                    .execute_batch("PRAGMA fullfsync = ON; PRAGMA wal_checkpoint(PASSIVE)")
+            };
+            self.checkpoint = (std::thread::Builder::new().spawn(copy).ok(), changes);
+        }
     }
 }
 
@@ -66,7 +85,7 @@ impl Connection for Sqlite {
     }
 
     fn commit(&mut self, _: News) -> Result<()> {
-        self.execute("COMMIT", &[])
+        self.execute("COMMIT", &[]).map(|()| self.checkpoint_ahead())
     }
 
     fn roll_back(&mut self) {
@@ -113,7 +132,9 @@ fn open_file(path: &Path) -> Result<rusqlite::Connection> {
     }
     let mut connection = rusqlite::Connection::open(path)?;
     connection.busy_handler(Some(wait_for_turn))?;
-    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216")?;
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 4000",
+    )?;
     Ok(connection)
 }
 

@@ -69,7 +69,7 @@ impl Writer {
         let (reply, answer) = oneshot::channel();
         // If the thread is gone the job is dropped, and `answer` says so.
         let _ = self.queue.send(Message::Job(Box::new(Pending { need, operation, output: None, reply })));
-        async { answer.await.unwrap_or(Err(StoreError::Closed)) }
+        async { answer.await.map_or(Err(StoreError::Closed), |(output, _)| output) }
     }
 
     /// Closes the database, after what is queued.
@@ -90,7 +90,8 @@ struct Pending<T, F> {
     need: Need,
     operation: F,
     output: Option<T>,
-    reply: oneshot::Sender<Result<T>>,
+    /// The operation goes back too: memory is freed most cheaply by the thread that it came from.
+    reply: oneshot::Sender<(Result<T>, F)>,
 }
 
 impl<T: Send, F: FnMut(&mut Tx<'_>) -> Result<T> + Send> Job for Pending<T, F> {
@@ -104,8 +105,8 @@ impl<T: Send, F: FnMut(&mut Tx<'_>) -> Result<T> + Send> Job for Pending<T, F> {
     }
 
     fn answer(self: Box<Self>, committed: Result<()>) {
-        let Self { output, reply, .. } = *self;
-        let _ = reply.send(committed.map(|()| output.expect("a committed job was applied")));
+        let Self { output, reply, operation, .. } = *self;
+        let _ = reply.send((committed.map(|()| output.expect("a committed job was applied")), operation));
     }
 }
 

@@ -85,6 +85,7 @@ impl Run {
         if transport == Some(Transport::Http) {
             agent.mount(mcp.router(agent.closing()));
         }
+        agent.listen_on(listeners_runtime().map_err(|error| exit::failed("cannot start", error))?);
         let mut serving = agent.serve().await.map_err(not_started)?;
         let (name, tools) = (serving.registry().name(), serving.registry().tools().len());
         let at = serving.url().map(|url| format!(" at {url}")).unwrap_or_default();
@@ -123,6 +124,14 @@ impl Run {
             .collect();
         Plan::make(&self.sources, self.name.as_deref(), flags, crate::target::home()?).map_err(exit::invalid)
     }
+}
+
+/// It lasts as long as the process. The store's thread keeps a core busy, and a worker that shared that core would lose
+/// more to stealing and waking than it adds.
+fn listeners_runtime() -> std::io::Result<tokio::runtime::Handle> {
+    let workers = std::thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    Ok(Box::leak(Box::new(runtime)).handle().clone())
 }
 
 fn not_started(error: StartError) -> Error {

@@ -52,6 +52,11 @@ pub(super) fn build(address: &mut Address, route: Arc<Route>, compiler: &mut Com
 
 #[async_trait]
 impl ToolHandler for RouteTool {
+    /// Steps yield between one another, and a host's processor may do anything.
+    fn never_blocks(&self) -> bool {
+        self.program.processors.is_empty()
+    }
+
     async fn call(&self, arguments: Arguments, call: CallContext) -> Result<ToolOutput, ToolError> {
         let body = self.arguments_as_body.then(|| Value::from(arguments.clone()).to_string());
         let mut exchange = Exchange::of_call(call.tool(), arguments, call.caller());
