@@ -1,6 +1,6 @@
 //! Calls a tool under a million distinct principals and keys, and prints how large the process and its store are.
 //!
-//! `cargo run --release -p cameleer-runtime-agent --example churn`
+//! `cargo run -p cameleer-runtime-agent --example churn`
 
 use cameleer_control_proto::home::Home;
 use cameleer_runtime_agent::{Agent, Config, Options, Setting, Tool, ToolCall};

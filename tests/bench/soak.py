@@ -18,7 +18,7 @@ with integration() as bench, bench.serving() as server:
 
     print(bench.run("audit", "head")["seq"], "records")
     filters = [[], ["--principal", "rare"], ["--args", '{"id": "needle"}'], ["--decision", "denied"]]
-    for words in [*filters, ["--since", f"{int(minutes) * 30}s", "--tool", "refund"], ["--tool", "ref*"]]:
+    for words in [*filters, ["--since", f"{int(minutes) * 30}s", "--tool", "refund"], ["--tool", "*fund"]]:
         print(f"audit log {' '.join(words)}: {milliseconds(CAMELEER, 'audit', 'log', *words):.0f} ms")
     for verb in ("verify", "export"):
         started = time.monotonic()

@@ -39,6 +39,15 @@ impl Wanted {
         Self { values, tool_pattern: tool_pattern.map(String::from) }
     }
 
+    /// What a block must have, or else nothing, for each field.
+    fn hashes(&self) -> [String; 4] {
+        let mut hashes: [_; 4] = std::array::from_fn(|at| Some(hash(FIELDS[at], self.values[at].as_ref()?)));
+        if let Some(pattern) = &self.tool_pattern {
+            hashes[0] = start_hashes(pattern.split(['*', '?']).next().unwrap_or_default()).last();
+        }
+        hashes.map(|hash| hash.map(|hash| format!("{hash:08x}")).unwrap_or_default())
+    }
+
     fn matches(&self, line: &str) -> bool {
         let is_tool = |pattern: &str| {
             value(line, 0).is_some_and(|tool| switch::matches(pattern, tool.trim_matches('"')))
@@ -68,6 +77,11 @@ fn value(line: &str, at: usize) -> Option<&str> {
 fn hash(field: &str, value: &str) -> u32 {
     let [a, b, c, d, ..]: [u8; 32] = Sha256::new().chain_update(field).chain_update(value).finalize().into();
     u32::from_be_bytes([a, b, c, d])
+}
+
+/// One for each of the first few beginnings of a tool's name, by which a pattern finds it.
+fn start_hashes(name: &str) -> impl Iterator<Item = u32> {
+    (1..=16).filter_map(|length| Some(hash("start", name.get(..length)?)))
 }
 
 impl Store {
@@ -119,12 +133,7 @@ impl Store {
                 return Ok(None);
             }
             let (first, last) = (after / BLOCK, (through - 1) / BLOCK);
-            let hashes = std::array::from_fn(|at| {
-                wanted.values[at]
-                    .as_ref()
-                    .map(|it| format!("{:08x}", hash(FIELDS[at], it)))
-                    .unwrap_or_default()
-            });
+            let hashes = wanted.hashes();
             let nearest = if is_last { last } else { first };
             let block = if nearest >= indexed {
                 Some(nearest)
@@ -170,6 +179,11 @@ impl Store {
             for (at, field) in FIELDS.iter().enumerate() {
                 let mut values: Vec<_> = lines.iter().filter_map(|(_, line)| value(line, at)).collect();
                 values.dedup();
+                if at == 0 {
+                    values.sort_unstable();
+                    values.dedup();
+                    hashes.extend(values.iter().flat_map(|tool| start_hashes(tool.trim_matches('"'))));
+                }
                 hashes.extend(values.into_iter().map(|value| hash(field, value)));
             }
             hashes.sort_unstable();
@@ -204,10 +218,16 @@ mod tests {
             // The others only quote it.
             let principal =
                 |seq| Some(if rare.contains(&seq) { "rare" } else { r#"x","principal":"rare"# }.into());
-            (1..=last).try_for_each(|seq| tx.append(&Entry { principal: principal(seq), ..Entry::default() }))
+            (1..=last).try_for_each(|seq| {
+                tx.append(&Entry {
+                    tool: Some("refund".into()),
+                    principal: principal(seq),
+                    ..Entry::default()
+                })
+            })
         };
         store.writer.run(Need::Sync, fill).await.unwrap();
-        let wanted = || Wanted::new(None, Some("rare"), None, Some("allowed"));
+        let wanted = || Wanted::new(Some("ref*"), Some("rare"), None, Some("allowed"));
         for indexed in 0..=4 {
             let backwards = store.last_records(wanted(), 0, last, 9).await.unwrap();
             assert_eq!(backwards.iter().rev().map(|(seq, _)| *seq).collect::<Vec<_>>(), rare);
