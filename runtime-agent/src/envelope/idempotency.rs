@@ -94,12 +94,22 @@ pub(super) async fn await_earlier(
     registry: &AiRegistry,
     intent: &Arc<Intent>,
 ) -> Result<Option<Answer>, Refusal> {
+    match find_earlier(registry, intent).await? {
+        Some(Earlier::Paused(..)) => Ok(None),
+        earlier => earlier.map(|earlier| repeat(registry, intent, earlier)).transpose(),
+    }
+}
+
+/// The call that `intent` repeats, once that has stopped running or the tool's timeout has passed.
+pub(super) async fn find_earlier(
+    registry: &AiRegistry,
+    intent: &Arc<Intent>,
+) -> Result<Option<Earlier>, Refusal> {
     let mut patience = Patience::new(intent.terms.timeout);
     loop {
         match registry.0.store.find(Arc::clone(intent)).await? {
             Some(Earlier::Running) if patience.pause(registry).await => {}
-            Some(Earlier::Paused(..)) => return Ok(None),
-            earlier => return earlier.map(|earlier| repeat(registry, intent, earlier)).transpose(),
+            earlier => return Ok(earlier),
         }
     }
 }

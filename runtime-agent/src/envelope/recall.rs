@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::idempotency::{self, Patience};
-use super::{Refusal, Responder, authorize};
+use super::{Refusal, Responder, authorize, idempotency};
 use crate::store::Earlier;
 use crate::{AiRegistry, ToolCall, ToolResult};
 
@@ -39,14 +38,10 @@ impl AiRegistry {
         responder.identify(&intent);
         authorize::check_rule(&tool, &intent)?;
 
-        let mut patience = Patience::new(intent.terms.timeout);
-        let earlier = loop {
-            match self.0.store.find(Arc::clone(&intent)).await? {
-                None => return Ok(Recalled::Nothing),
-                Some(Earlier::Running) if patience.pause(self).await => {}
-                Some(Earlier::Paused(..)) => return Ok(Recalled::GoesOn),
-                Some(earlier) => break earlier,
-            }
+        let earlier = match idempotency::find_earlier(self, &intent).await? {
+            None => return Ok(Recalled::Nothing),
+            Some(Earlier::Paused(..)) => return Ok(Recalled::GoesOn),
+            Some(earlier) => earlier,
         };
         responder.answer(idempotency::repeat(self, &intent, earlier)?).await;
         Ok(result.await.map_or(Recalled::Nothing, |result| Recalled::Result(result.into())))
