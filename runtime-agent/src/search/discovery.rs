@@ -17,7 +17,7 @@ pub const CALL: &str = "call_tool";
 
 const USUAL_LIMIT: u64 = 5;
 const LARGEST_LIMIT: u64 = 25;
-/// After so many bytes of matches, no more are added. A match is never cut.
+/// The bytes of matches in one answer. The first is given whatever its size, and none is ever cut.
 const LARGEST_ANSWER: usize = 100_000;
 /// The bytes that the categories may take.
 const CATEGORIES: usize = 700;
@@ -78,8 +78,9 @@ fn catalog(registry: &AiRegistry, visible: impl Fn(&Tool) -> bool) -> Option<Str
     for tool in index.tools().iter().filter(|tool| visible(tool)) {
         count += 1;
         tool.definition.tags.iter().for_each(|tag| *topics.entry((false, tag.clone())).or_default() += 1);
-        terms::words(tool.name(), |word| {
-            if word.len() > 2
+        terms::words(tool.name(), |word, is_compound| {
+            if !is_compound
+                && word.len() > 2
                 && !terms::is_common(word)
                 && !ACTIONS.contains(&word)
                 && !word.contains(char::is_numeric)
@@ -93,14 +94,22 @@ fn catalog(registry: &AiRegistry, visible: impl Fn(&Tool) -> bool) -> Option<Str
         .map(|((is_word, topic), count)| (is_word, std::cmp::Reverse(count), topic))
         .collect();
     topics.sort_unstable();
-    let (mut named, mut room) = (Vec::new(), CATEGORIES);
-    for (.., topic) in topics.into_iter().filter(|(.., topic)| topic.len() <= 40) {
-        if let Some(left) = room.checked_sub(topic.len() + 2).filter(|_| !named.contains(&topic)) {
-            room = left;
-            named.push(topic);
+    let (mut named, mut room, mut is_whole) = (Vec::new(), CATEGORIES, true);
+    for (.., topic) in topics.into_iter().filter(|(.., topic)| topic.chars().count() <= 40) {
+        match room.checked_sub(topic.len() + 2) {
+            _ if named.contains(&topic) => {}
+            Some(left) => {
+                room = left;
+                named.push(topic);
+            }
+            None => is_whole = false,
         }
     }
-    (count > 0).then(|| format!("There are {count} tools. Categories: {}.", named.join(", ")))
+    let size = if count == 1 { "There is 1 tool.".into() } else { format!("There are {count} tools.") };
+    let more = if is_whole { "" } else { ", and more" };
+    (count > 0).then(|| {
+        if named.is_empty() { size } else { format!("{size} Categories: {}{more}.", named.join(", ")) }
+    })
 }
 
 /// Answers a call of `search_tools`.
@@ -111,26 +120,42 @@ pub fn search(registry: &AiRegistry, arguments: &Value, visible: impl Fn(&Tool) 
     let limit = limit.map_or(USUAL_LIMIT, |limit| (limit as u64).clamp(1, LARGEST_LIMIT));
     let query = match &arguments["query"] {
         Value::String(query) => query.trim(),
-        Value::Null => "",
+        Value::Null
+            if arguments
+                .as_object()
+                .is_none_or(|given| given.keys().all(|name| name == "query" || name == "limit")) =>
+        {
+            ""
+        }
         _ => return ToolResult::error("Invalid arguments for tool search_tools: `query` must be a string."),
     };
-    let (mut tools, mut text) = (Vec::new(), String::from(r#"{"tools":["#));
-    for tool in registry.search(query, limit as usize, &visible) {
-        if text.len() < LARGEST_ANSWER {
-            text.extend([
-                if tools.is_empty() { "" } else { "," },
-                &tools.push_mut(tool.definition.to_mcp()).to_string(),
-            ]);
+    let (mut tools, mut texts, mut size) = (Vec::new(), Vec::new(), 0);
+    let matches = registry.search(query, limit as usize, &visible);
+    for tool in matches.iter().map(|tool| tool.definition.to_mcp()) {
+        let text = tool.to_string();
+        size += text.len();
+        if size > LARGEST_ANSWER && !tools.is_empty() {
+            break;
         }
+        tools.push(tool);
+        texts.push(text);
     }
-    text.push_str("]}");
-    if tools.is_empty() {
+    let rest: Vec<_> = matches[tools.len()..].iter().map(|tool| tool.name()).collect();
+    let (text, message) = if tools.is_empty() {
         let what = if query.is_empty() { "The query is empty" } else { "No tool matches this query" };
         let catalog =
             catalog(registry, visible).unwrap_or_else(|| "There are no tools to search now.".into());
-        text = format!("{what}. Try other keywords for the action and its object, or a category. {catalog}");
-    }
-    let message = tools.is_empty().then(|| ("message", text.as_str().into()));
+        let text =
+            format!("{what}. Try other keywords for the action and its object, or a category. {catalog}");
+        (text.clone(), Some(text))
+    } else if rest.is_empty() {
+        (format!(r#"{{"tools":[{}]}}"#, texts.join(",")), None)
+    } else {
+        let message =
+            format!("These match too, and did not fit; search for one by name: {}.", rest.join(", "));
+        (json!({"tools": tools, "message": message}).to_string(), Some(message))
+    };
+    let message = message.map(|message| ("message", message.into()));
     ToolResult {
         structured: Some([("tools", Value::from(tools))].into_iter().chain(message).collect()),
         ..ToolResult::new(Status::Completed, text)
@@ -144,7 +169,7 @@ pub fn unwrap(mut call: Value) -> Result<(String, Value), String> {
             "Invalid arguments for tool call_tool: {what}. Example: {{\"name\":\"tool\",\"arguments\":{{}}}}"
         )
     };
-    let name = call["name"].as_str().ok_or_else(|| invalid("`name` is missing"))?.to_owned();
+    let name = call["name"].as_str().ok_or_else(|| invalid("`name` must be a tool's name"))?.to_owned();
     // Dropped in silence, a `dry_run` beside `name` would run for real.
     if call.as_object().is_some_and(|fields| fields.keys().any(|key| key != "name" && key != "arguments")) {
         return Err(invalid("the tool's own arguments go inside `arguments`"));

@@ -49,14 +49,14 @@ impl Document {
         ];
         let (mut counts, mut lengths) = (HashMap::<String, [u16; 5]>::new(), [0; 5]);
         for (field, texts) in fields.into_iter().enumerate() {
-            let mut count = |word: &str| {
+            let mut count = |word: &str, is_compound: bool| {
                 let stem = stems
                     .get(word)
                     .cloned()
                     .unwrap_or_else(|| stems.entry(word.to_owned()).or_insert(terms::stem(word)).clone());
                 let count = &mut counts.entry(stem).or_default()[field];
                 *count = count.saturating_add(1);
-                lengths[field] += u32::from(!terms::is_common(word));
+                lengths[field] += u32::from(!is_compound && !terms::is_common(word));
             };
             texts.into_iter().for_each(|text| terms::words(text, &mut count));
         }
@@ -135,7 +135,7 @@ impl Index {
         let query = query.trim();
         let query = query.char_indices().nth(LONGEST_QUERY).map_or(query, |(end, _)| &query[..end]);
         let mut wanted = Vec::new();
-        terms::words(query, |word| wanted.push((terms::is_common(word), terms::stem(word))));
+        terms::words(query, |word, _| wanted.push((terms::is_common(word), terms::stem(word))));
         wanted.sort_unstable();
         wanted.dedup();
         let has_topic = wanted.first().is_some_and(|(is_common, _)| !is_common);
