@@ -119,12 +119,13 @@ pub fn kill(pid: u32) -> io::Result<()> {
     Ok(process::kill_process(to_pid(pid)?, Signal::KILL)?)
 }
 
-/// A command for a program of someone else's. It gets none of our own variables, which may hold keys and tokens.
+/// A command for a program of someone else's. It gets none of our own variables, which may hold keys, tokens and the
+/// store's password.
 pub fn child(program: &Path) -> Command {
     let mut command = Command::new(program);
-    for (name, _) in std::env::vars_os()
-        .filter(|(name, _)| name == "CAMELEER_TOKEN" || name.as_encoded_bytes().starts_with(b"CAMEL_"))
-    {
+    for (name, _) in std::env::vars_os().filter(|(name, _)| {
+        name == "CAMELEER_TOKEN" || name == "PGPASSWORD" || name.as_encoded_bytes().starts_with(b"CAMEL_")
+    }) {
         command.env_remove(name);
     }
     command

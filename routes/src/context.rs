@@ -79,9 +79,9 @@ impl CamelContext {
         let mut options: Options = self.properties.under(&["camel.ai."], &mut faults).into_iter().collect();
         let [route_depth, yaml_depth, alias_size] = Self::PROPERTIES;
         // Both kinds of depth cost stack, so neither can be raised without end.
-        let max_depth = options.number(route_depth).unwrap_or(100).min(250);
+        let max_depth = options.number_up_to(route_depth, 250).unwrap_or(100);
         let limits = yaml::Limits {
-            depth: options.number(yaml_depth).unwrap_or(100).min(250),
+            depth: options.number_up_to(yaml_depth, 250).unwrap_or(100),
             alias_bytes: options.size(alias_size).unwrap_or(64 << 20),
         };
         let max_size = options.size("camel.ai.max-result-size").unwrap_or(8 << 20);

@@ -181,7 +181,7 @@ impl Config {
                     .unwrap_or(Duration::from_hours(30 * 24)),
                 result_size: options.size("camel.ai.max-result-size").unwrap_or(8 << 20),
                 // A stored call must parse again, and the JSON parser stops at 128 levels.
-                json_depth: options.number("camel.ai.max-json-depth").unwrap_or(64).min(100),
+                json_depth: options.number_up_to("camel.ai.max-json-depth", 100).unwrap_or(64),
                 call_depth: options.number("camel.ai.max-call-depth").unwrap_or(16),
                 cache_size: options.size("camel.ai.cache-size").unwrap_or(64 << 20),
                 undo_window: options.period("camel.ai.undo-window").unwrap_or(Duration::from_hours(7 * 24)),

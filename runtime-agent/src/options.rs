@@ -138,6 +138,14 @@ impl Options {
         self.read(name, Setting::flag)
     }
 
+    /// A whole number up to `most`.
+    pub fn number_up_to(&mut self, name: &'static str, most: usize) -> Option<usize> {
+        self.read(name, |it| {
+            let number = it.value.trim().parse().ok().filter(|number| *number <= most);
+            number.ok_or_else(|| it.expected(&format!("a whole number up to {most}")))
+        })
+    }
+
     /// A whole number that fits `T`.
     pub fn number<T: FromStr>(&mut self, name: &'static str) -> Option<T> {
         self.read(name, |it| it.value.trim().parse().map_err(|_| it.expected("a whole number in range")))

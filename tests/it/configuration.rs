@@ -25,6 +25,31 @@ fn each_source_of_properties_overrides_those_before_it() {
 }
 
 #[test]
+fn a_limit_above_its_ceiling_is_refused() {
+    let world = World::new();
+    world.write("app.yaml", tool("t", "", ""));
+    for (limit, most) in [("json", 100), ("route", 250), ("yaml", 250)] {
+        let validate =
+            |depth| world.run(&format!("validate app.yaml --prop camel.ai.max-{limit}-depth={depth}"));
+        assert_eq!(validate(most).code, 0);
+        validate(most + 1).fails(1, &format!("up to {most}"));
+    }
+}
+
+#[test]
+fn other_programs_get_none_of_our_secrets() {
+    let mut world = World::on_sqlite();
+    let secrets = ["CAMELEER_TOKEN", "CAMEL_X", "PGPASSWORD"].map(|name| (name, "hunter2"));
+    world.variables.extend(
+        secrets.into_iter().chain([("OTHER", "kept")]).map(|(name, value)| (name.into(), value.into())),
+    );
+    world.write("app.yaml", tool("t", "", r#"to: "exec:env""#));
+    world.start("app.yaml");
+    let variables = world.text("t", json!({}));
+    assert!(variables.contains("OTHER=kept") && !variables.contains("hunter2"), "{variables}");
+}
+
+#[test]
 fn arguments_may_come_from_a_file_as_people_save_it() {
     let (world, _) = World::running(
         &tool("t", "parameter.name: string, readOnlyHint: true", "setBody: {header: name}"),

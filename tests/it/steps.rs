@@ -120,7 +120,7 @@ fn exceptions_are_caught_and_redelivered_as_in_camel() {
 fn endless_recursion_meets_a_limit_that_nothing_catches() {
     let routes = tool("t", "readOnlyHint: true", "to: direct:again")
         + r#"- from: {uri: "direct:again", steps: [doTry: {steps: [to: "direct:again"], doCatch: [{steps: [to: "direct:again"]}]}]}"#;
-    let (world, _) = World::running(&routes, "--prop camel.ai.max-route-depth=9999");
+    let (world, _) = World::running(&routes, "--prop camel.ai.max-route-depth=250");
     says(world.call("t", json!({}))["text"].clone(), "camel.ai.max-route-depth");
 }
 
