@@ -11,13 +11,16 @@ use crate::client::Integration;
 use crate::exit::{self, Result};
 use crate::output;
 
+const START_ONE: &str =
+    "start one with `cameleer run FILE`; one that runs as another user shows only with camel.control.group";
+
 #[derive(clap::Args, Default)]
 pub(crate) struct Target {
     /// The integration: a name, a pid, or a pattern such as 'ord*'. Not needed if only one runs
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new(), add = crate::complete::integrations())]
     pub(crate) target: Option<String>,
     /// Go through the dev console at this address, with the token in CAMELEER_TOKEN
-    #[arg(long, conflicts_with = "target", display_order = 99)]
+    #[arg(long, display_order = 99)]
     pub(crate) url: Option<reqwest::Url>,
 }
 
@@ -29,7 +32,14 @@ impl Target {
     /// Every integration that matches; without a TARGET, every one that runs.
     pub(crate) async fn all(&self) -> Result<Vec<Integration>> {
         if let Some(url) = &self.url {
-            return Ok(vec![Integration::at(url).await?]);
+            let there = Integration::at(url).await?;
+            if let Some(target) = self.target.as_ref().filter(|_| self.matching(&there.processes).is_empty())
+            {
+                let message =
+                    format!("the integration at that address is `{}`, and not `{target}`", there.name());
+                return Err(Error::new(ErrorCode::NoIntegration, message));
+            }
+            return Ok(vec![there]);
         }
         let (home, running) = instances()?;
         let mut groups: Vec<Vec<Hello>> = Vec::new();
@@ -61,7 +71,7 @@ impl Target {
     /// Like [`chosen`](Self::chosen), but if none that TARGET names is running, their stores.
     pub(crate) async fn chosen_or_stopped(&self) -> Result<Vec<Integration>> {
         let (running, home) = (self.chosen().await, home()?);
-        let Some(target) = &self.target else { return running };
+        let (Some(target), None) = (&self.target, &self.url) else { return running };
         let (mut stopped, pattern) = (home.known_names(), WildMatch::new(target));
         stopped.retain(|name| pattern.matches(name) && !running.iter().flatten().any(|it| it.name() == name));
         match running {
@@ -181,10 +191,19 @@ impl Target {
                     .hint(format!("these run: {}", names.join(", ")))
                     .suggest(target, names.iter().copied())
             }
-            _ => Error::new(
-                ErrorCode::NoIntegration,
-                format!("no integration is running ({})", looked_in(home)), ).hint(if stopped.is_empty() { "start one with `cameleer run FILE`; one that runs as another user shows only with camel.control.group".into() } else {
-format!("these are stopped, and `tool disable` and `audit` take their names: {}", stopped.join(", ")) }),
+            _ => {
+                let hint = if stopped.is_empty() {
+                    START_ONE.into()
+                } else {
+                    let names = stopped.join(", ");
+                    format!("these are stopped, and `tool disable` and `audit` take their names: {names}")
+                };
+                Error::new(
+                    ErrorCode::NoIntegration,
+                    format!("no integration is running ({})", looked_in(home)),
+                )
+                .hint(hint)
+            }
         }
     }
 }

@@ -25,7 +25,7 @@ pub enum AuditFileError {
     #[error("it does not verify: {0}")]
     Broken(Problem),
     /// The file and the store are different chains.
-    #[error("it disagrees with the store at record {0}")]
+    #[error("it disagrees with the store at record {0}; if the store was restored, move the file aside")]
     Disagrees(u64),
     /// The file cannot be read or written.
     #[error(transparent)]

@@ -9,6 +9,8 @@ fn every_command_works_by_url_and_needs_the_token() {
     let (mut world, app) = World::running(&orders(&Backend::new(), ""), "--console");
     let url = format!("--url {}", app.url);
     world.run(&format!("tool disable refund {url}")).fails(3, "CAMELEER_TOKEN");
+    world.variables.push(("CAMELEER_TOKEN".into(), "stale".into()));
+    world.run(&format!("tool approvals {url}")).fails(3, "does not accept that token");
     world.variables.push(("CAMELEER_TOKEN".into(), world.json("console")["token"].as_str().unwrap().into()));
 
     let handle = world.park(&format!("refund {url}"), json!({"id": "A"}));
@@ -26,6 +28,8 @@ fn every_command_works_by_url_and_needs_the_token() {
     }
     assert_eq!(world.ok(&format!("tool approve {handle} {url}")), "Refunded A\n");
     assert_eq!(world.records()[1]["operator"], "token:console");
+    assert_eq!(world.ok(&format!("tool disable --writes app {url}")), "tool refund disabled\n");
+    world.run(&format!("tool enable refund other {url}")).fails(3, "is `app`, and not `other`");
     world.ok(&format!("stop {url}"));
     assert_eq!(world.wait(&app), 0);
     world.run(&format!("tool list {url}")).fails(3, "did not answer");

@@ -33,6 +33,19 @@ fn the_runbook_works() {
 }
 
 #[test]
+fn disable_reports_a_running_call_of_a_tool_that_only_another_process_has() {
+    let (world, old) = World::running(&tool("refund", "", ""), "");
+    world.write("new.camel.yaml", tool("payout", "", "delay: {constant: 15000}"));
+    let new = world.start("new.camel.yaml --name app");
+    let mut calling =
+        world.command(&format!("tool call payout {}", new.pid)).stdout(Stdio::null()).spawn().unwrap();
+    until("it runs", || world.ok("tool calls").contains("payout"));
+    let results = world.json(&format!("tool disable --writes {} --cancel", old.pid))["results"].take();
+    assert_eq!((&results[0]["tool"], &results[0]["cancelled"]), (&json!("payout"), &json!(1)));
+    assert_eq!(calling.wait().unwrap().code(), Some(4));
+}
+
+#[test]
 fn a_tag_writes_and_a_pattern_cover_tools_that_come_later() {
     let first = tool("pay", "tags: money", "")
         + &tool("peek", "tags: money, readOnlyHint: true", "")

@@ -58,7 +58,8 @@ pub(crate) fn run_page(page: &str, world: &World) -> String {
         }
         None => format!("{line}\n"),
     };
-    let script = commands.map(checked).collect::<String>();
+    // The world has a temporary home already, and ends what runs there.
+    let script = commands.map(checked).collect::<String>().replace("$(mktemp -d)", "$CAMELEER_HOME");
     std::os::unix::fs::symlink(repository().join("examples"), world.path("examples")).unwrap();
     let ran = Ran::from(
         world.program("sh").args(["-exc", &script]).env("CAMEL_SERVER_PORT", "0").output().unwrap(),

@@ -134,7 +134,10 @@ impl FromRequestParts<Control> for Door {
 pub(super) fn verify(control: &Control, headers: &HeaderMap) -> Result<Operator, Error> {
     let holder = control.registry.0.config.server.tokens.holder(headers);
     holder.map(|name| Operator::Token(name.to_owned())).ok_or_else(|| {
-        Error::new(ErrorCode::NoPermission, "the dev console needs an operator's token")
+        let message = match crate::Tokens::sent(headers) {
+Some(_) => "the dev console does not accept that token; a generated one changes at each start",
+None => "the dev console needs an operator's token", };
+Error::new(ErrorCode::NoPermission, message)
             .hint("`cameleer console` prints it; send it as `Authorization: Bearer TOKEN`, or put it in CAMELEER_TOKEN")
     })
 }

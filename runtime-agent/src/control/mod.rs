@@ -138,7 +138,15 @@ impl Control {
     }
 
     async fn call(&self, call: Call, operator: &Operator) -> Result<CallReply, Error> {
-        self.registry.tool(&call.tool).ok_or_else(|| self.registry.no_such_tool(&call.tool))?;
+        if self.registry.tool(&call.tool).is_none() {
+            let name = &call.tool;
+            if self.registry.changes_to_accept().await.iter().any(|change| change.name == *name) {
+                let message = format!("tool `{name}` is withdrawn, because its definition has changed");
+                return Err(Error::new(ErrorCode::UnknownTool, message)
+                    .hint(format!("`cameleer tool show {name}` prints the difference")));
+            }
+            return Err(self.registry.no_such_tool(name));
+        }
         let mut tool_call = ToolCall::new(call.tool, call.arguments);
         let caller = &mut tool_call.caller;
         caller.principal = call.principal.unwrap_or_else(|| operator.to_string());

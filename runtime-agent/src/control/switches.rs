@@ -1,5 +1,6 @@
 //! `disable` and `enable`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -58,7 +59,10 @@ impl AiRegistry {
         self.0.switchboard.edit_unrecorded(|all| all.push(switch.clone()));
         tracing::info!("disabled by {}", text::visible(&switch.describe()));
         let is_held = |call: &RunningRow| {
-            names.contains(&call.tool) && switch.principal.iter().all(|held| *held == call.principal)
+            // Another process may run a tool that this one does not have, as in a rolling deploy.
+            let foreign = Subject { name: call.tool.clone(), tags: Vec::new(), writes: !call.read_only };
+            (names.contains(&call.tool) || (self.tool(&call.tool).is_none() && switch.tools.picks(&foreign)))
+                && switch.principal.iter().all(|held| *held == call.principal)
         };
         let held = async || {
             let mut calls = self.running_calls().await.unwrap_or_else(|_| self.running_here(|_| true));
@@ -114,7 +118,9 @@ impl AiRegistry {
                 warning: warning.clone(),
             }
         };
-        Ok(SwitchResults { results: names.iter().map(result).collect() })
+        let tools: BTreeSet<_> =
+            names.iter().chain(before.iter().chain(&running).map(|call| &call.tool)).collect();
+        Ok(SwitchResults { results: tools.into_iter().map(result).collect() })
     }
 
     /// Whether the chain has a call of `principal`. In doubt it has.

@@ -49,10 +49,10 @@ impl Deny {
                 .report(&reply, |reply| text::visible(&reply.text).into_owned())
                 .map(|()| Exit::Done);
         }
-        if handle.is_some() && target.is_given() {
+        if handle.is_some() && target.target.is_some() {
             return Err(Error::new(ErrorCode::Usage, "--all takes no HANDLE"));
         }
-        target.target = handle;
+        target.target = target.target.or(handle);
         let is_narrowed = tool.is_some() || principal.is_some();
         let merge = |all: &mut Denials, more: Denials| {
             all.denied.extend(more.denied);

@@ -42,7 +42,7 @@ struct Report<'a> {
 impl Selection {
     pub(super) async fn send(self, command: impl FnOnce(Switch) -> Command, output: Output) -> Result {
         let Self { mut tool, mut target, tag, writes, principal } = self;
-        if (tag.is_some() || writes) && !target.is_given() {
+        if (tag.is_some() || writes) && target.target.is_none() {
             target.target = tool.take();
         }
         let command = command(Switch { tag, writes, principal, ..Switch::tool(tool.unwrap_or("*".into())) });
