@@ -6,7 +6,7 @@ from collections.abc import Callable
 from statistics import median
 
 from harness import HERE, Server, serving
-from load import SECONDS, Load, integration, load
+from load import SECONDS, Load, integration, load, ratio
 
 PEERS = str(HERE.parents[1] / "target/peers/release/examples/peers")
 
@@ -48,7 +48,7 @@ SERVERS: dict[str, Callable[[], Load]] = {
     "axum ceiling": lambda: peer(PEERS, "ceiling"),
     "FastMCP": lambda: peer(sys.executable, str(HERE / "fastmcp_peer.py")),
 }
-rounds = [{name: run() for name, run in SERVERS.items()} for _ in range(int([*sys.argv, "5"][1]))]
+rounds = [{name: run() for name, run in SERVERS.items()} for _ in range(int([*sys.argv, "9"][1]))]
 print(f"{'':24}{'x rmcp':>8}{'calls/s':>9}{'p99 ms':>8}{'CPU us':>8}{'MiB':>7}{'x rmcp':>8}")
 for name in SERVERS:
     rate, p99, cpu, memory = (
@@ -59,9 +59,28 @@ for name in SERVERS:
     size = median(each[name].memory_mib / each["bare rmcp"].memory_mib for each in rounds)
     print(f"{name:24}{speed:8.2f}{rate:9.0f}{p99:8.1f}{cpu:8.0f}{memory:7.1f}{size:8.2f}")
 
-for tool in ("lookup", "pay"):
+ratios = [each["Cameleer, read-only"].rate / each["bare rmcp"].rate for each in rounds]
+print("read-only, round by round:", *(f"{it:.2f}" for it in ratios))
+
+
+def decay(tool: str) -> None:
+    """A session that has been busy for a minute, beside sessions of new servers."""
     with integration() as bench, bench.serving() as server:
         session = open_session(server)
-        stretches = [load(server, SECONDS, tool, session) for _ in range(6)]
+        stretches = [load(server, 10, tool, session) for _ in range(6)]
+
+        def old() -> float:
+            stretches.append(load(server, 2, tool, session))
+            return stretches[-1].rate
+
+        def new() -> float:
+            with integration() as other, other.serving() as fresh:
+                return load(fresh, 2, tool, open_session(fresh)).rate
+
+        print(f"{tool} in one 2025-11-25 session, each 10 s:", *(f"{it.rate:.0f}" for it in stretches))
+        print(f"  and then {ratio(old, new, 9):.2f} x a new server's first 2 s")
         bench.check_chain(sum(stretch.answers for stretch in stretches))
-        print(f"{tool} in one 2025-11-25 session, each {SECONDS} s:", *(f"{it.rate:.0f}" for it in stretches))
+
+
+decay("lookup")
+decay("pay")

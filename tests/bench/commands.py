@@ -4,10 +4,12 @@ import os
 import shutil
 import subprocess
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from statistics import median, quantiles
 
 from harness import CAMELEER, HERE, Server
-from load import SECONDS, finish_load, integration, load, milliseconds, start_load
+from load import SECONDS, finish_load, integration, load, milliseconds, ratio, start_load
 
 
 def beside(ours: list[str], theirs: list[str], runs: int) -> tuple[float, float]:
@@ -61,22 +63,29 @@ def park(server: Server, count: int) -> None:
         server.request(connection, "tools/call", {"name": "refund", "arguments": {"id": str(number)}})
 
 
-def costs(tools: int = 100, waiting: int = 1000, seconds_of_records: int = 3) -> tuple[float, ...]:
+@contextmanager
+def costs(tools: int = 100, waiting: int = 1000, seconds: int = 3) -> Iterator[list[Callable[[], float]]]:
+    """How to measure a read, a write and a switch, after `seconds` of reads and as many of writes."""
     with integration(tools) as bench, bench.serving("--prop=camel.ai.max-waiting-calls=100000") as server:
         park(server, waiting)
-        load(server, seconds_of_records, "lookup")
-        calls = [load(server, SECONDS, tool).cpu_us for tool in ("lookup", "pay")]
-        return *calls, median(switch_times(100))
+        load(server, seconds, "lookup")
+        load(server, seconds, "pay")
+
+        def switch() -> float:
+            bench.choose()
+            return median(switch_times(10))
+
+        yield [lambda: load(server, 1, "lookup").cpu_us, lambda: load(server, 1, "pay").cpu_us, switch]
 
 
 def ten_times() -> None:
-    usual = costs()
-    for name, more in [
+    for name, state in [
         ("tools", costs(tools=1000)),
         ("waiting", costs(waiting=10_000)),
-        ("records", costs(seconds_of_records=30)),
+        ("records", costs(seconds=30)),
     ]:
-        read, write, switch = (after / before for before, after in zip(usual, more, strict=True))
+        with state as more, costs() as usual:
+            read, write, switch = (ratio(ours, theirs, 7) for ours, theirs in zip(more, usual, strict=True))
         print(f"ten times the {name}: a read {read:.2f} x, a write {write:.2f} x, a switch {switch:.2f} x")
 
 

@@ -6,15 +6,16 @@ import subprocess
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from harness import CAMELEER, HERE, Server, serving
 
-SECONDS = int(os.environ.get("SECONDS_EACH", "10"))
+SECONDS = int(os.environ.get("SECONDS_EACH", "5"))
 TOOL = """
 - from:
     uri: ai-tool:{name}
@@ -53,6 +54,11 @@ def load(server: Server, seconds: int, *tool_and_session: str) -> Load:
     return finish_load(start_load(server, seconds, *tool_and_session), server, cpu)
 
 
+def ratio(measure: Callable[[], float], usual: Callable[[], float], pairs: int) -> float:
+    """The median of `measure` over `usual`. They take short turns, so that the machine's drift meets both."""
+    return median(measure() / usual() for _ in range(pairs))
+
+
 class Integration:
     """A route file with a home of its own."""
 
@@ -61,7 +67,12 @@ class Integration:
         tools = TOOLS | {f"other_{number}": "" for number in range(more_tools)}
         routes = "".join(TOOL.format(name=name, options=options) for name, options in tools.items())
         (self.folder / "bench.yaml").write_text(routes)
-        os.environ["CAMELEER_HOME"] = self.home = str(self.folder / "home")
+        self.home = str(self.folder / "home")
+        self.choose()
+
+    def choose(self) -> None:
+        """Commands go to this one from now on."""
+        os.environ["CAMELEER_HOME"] = self.home
 
     @contextmanager
     def serving(self, *flags: str) -> Iterator[Server]:
@@ -77,6 +88,7 @@ class Integration:
 
     def check_chain(self, answers: int) -> None:
         """Every answered call is in a chain that verifies."""
+        self.choose()
         export = f'{CAMELEER} audit export bench | grep -c \'"outcome":"completed"\''
         recorded = int(subprocess.check_output(export, shell=True))
         if recorded < answers or not self.run("audit", "verify", "bench")["ok"]:

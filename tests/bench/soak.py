@@ -10,7 +10,7 @@ from harness import CAMELEER
 from load import integration, load, milliseconds
 
 tool, minutes = [*sys.argv[1:], *["lookup", "10"][len(sys.argv) - 1 :]]
-with integration() as bench, bench.serving() as server:
+with integration() as bench, bench.serving("--prop=camel.ai.max-stored-calls=100000000") as server:
     bench.run("tool", "call", "lookup", "--principal", "rare", "--args", json.dumps({"id": "needle"}))
     for minute in range(int(minutes)):
         rate = load(server, 60, tool).rate
@@ -18,7 +18,12 @@ with integration() as bench, bench.serving() as server:
 
     print(bench.run("audit", "head")["seq"], "records")
     filters = [[], ["--principal", "rare"], ["--args", '{"id": "needle"}'], ["--decision", "denied"]]
-    for words in [*filters, ["--since", f"{int(minutes) * 30}s", "--tool", "refund"], ["--tool", "*fund"]]:
+    for words in [
+        *filters,
+        ["--since", f"{int(minutes) * 30}s", "--tool", "refund"],
+        ["--tool", "ref*"],
+        ["--tool", "*fund"],
+    ]:
         print(f"audit log {' '.join(words)}: {milliseconds(CAMELEER, 'audit', 'log', *words):.0f} ms")
     for verb in ("verify", "export"):
         started = time.monotonic()
