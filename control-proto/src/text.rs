@@ -39,7 +39,7 @@ pub fn pretty_json(value: &impl Serialize) -> String {
 
 /// The first `limit` characters of `text`, followed by how many were left out.
 pub fn cut(text: &str, limit: usize) -> Cow<'_, str> {
-    match text.char_indices().nth(limit) {
+    match (text.len() > limit).then(|| text.char_indices().nth(limit)).flatten() {
         Some((end, _)) => format!("{}… (+{} more)", &text[..end], text[end..].chars().count()).into(),
         None => text.into(),
     }

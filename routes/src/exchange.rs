@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 use cameleer_runtime_agent::{Arguments, CallContext, Caller, Operator, ToolResult};
 use serde_json::{Map, Value};
 
-use crate::headers::Source;
 use crate::program::Program;
 use crate::{Exception, Headers};
 
@@ -75,13 +74,13 @@ impl Exchange {
 
     /// What a tool's route and its rules see of a call.
     pub(crate) fn of_call(tool: &str, arguments: Arguments, caller: &Caller) -> Self {
-        let (properties, variables) = (caller.properties.clone(), caller.variables.clone());
-        let mut exchange = Self { properties, variables, ..Self::default() };
+        let mut exchange = Self { headers: Headers::of_arguments(arguments), ..Self::default() };
+        if !(caller.properties.is_empty() && caller.variables.is_empty()) {
+            (exchange.properties, exchange.variables) = (caller.properties.clone(), caller.variables.clone());
+        }
         let headers = &mut exchange.headers;
-        headers.reserve(arguments.len() + 6);
-        arguments.into_iter().for_each(|(name, value)| headers.receive(&name, value, Source::Data));
         for (name, value) in &caller.headers {
-            headers.report(name, value.clone());
+            headers.report(name.clone(), value.clone());
             // Camel keeps the caller's identity in properties.
             exchange.properties.insert(name.clone(), value.clone());
         }

@@ -1,18 +1,21 @@
 //! A message's headers. Names ignore case and keep their spelling, and each header remembers where it came from.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
-use cameleer_runtime_agent::is_reserved_name;
-use indexmap::IndexMap;
+use axum::http::{HeaderMap, HeaderValue};
+use cameleer_runtime_agent::{Arguments, is_reserved_name};
 use serde_json::{Map, Value};
 
 /// The headers of an [`Exchange`](crate::Exchange).
 #[derive(Debug, Clone, Default)]
-pub struct Headers(IndexMap<String, Header>);
+pub struct Headers(Vec<Header>);
 
 #[derive(Debug, Clone)]
 struct Header {
-    name: String,
+    name: Cow<'static, str>,
+    /// Its [`key`], if that is not its name.
+    key: Option<String>,
     value: Value,
     source: Source,
 }
@@ -33,51 +36,81 @@ pub(crate) enum Source {
 impl Headers {
     /// The value of the header `name`.
     pub fn get(&self, name: &str) -> Option<&Value> {
-        self.0.get(&*key(name)).map(|header| &header.value)
+        self.find(name).map(|header| &header.value)
     }
 
     /// Sets a header as a step does.
     pub fn set(&mut self, name: &str, value: impl Into<Value>) {
-        self.insert(name, value.into(), Source::Step);
+        self.insert(name.to_owned().into(), value.into(), Source::Step);
     }
 
     /// Removes a header.
     pub fn remove(&mut self, name: &str) -> Option<Value> {
-        self.0.shift_remove(&*key(name)).map(|header| header.value)
+        self.position(name).map(|at| self.0.remove(at).value)
     }
 
     /// Every header, in the order in which they were first set.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
-        self.0.values().map(|header| (header.name.as_str(), &header.value))
+        self.0.iter().map(|header| (&*header.name, &header.value))
     }
 
     /// Sets a header that steps can read, and that nothing obeys or sends on.
-    pub(crate) fn report(&mut self, name: &str, value: impl Into<Value>) {
+    pub(crate) fn report(&mut self, name: impl Into<Cow<'static, str>>, value: impl Into<Value>) {
+        let name = name.into();
         match value.into() {
-            Value::Null => drop(self.remove(name)),
+            Value::Null => drop(self.remove(&name)),
             value => self.insert(name, value, Source::Data),
         }
     }
 
-    /// Takes in a pair from outside, which can pose neither as a `Camel*` header nor as one that the route has.
-    pub(crate) fn receive(&mut self, name: &str, value: Value, source: Source) {
-        let is_free = self.0.get(&*key(name)).is_none_or(|held| held.source == Source::Response);
-        if is_free && !is_reserved_name(name) {
-            self.insert(name, value, source);
+    /// The headers of a call's arguments, whose names the envelope has checked, with room for what is said about it.
+    pub(crate) fn of_arguments(arguments: Arguments) -> Self {
+        let mut headers = Vec::with_capacity(arguments.len() + 5);
+        headers
+            .extend(arguments.into_iter().map(|(name, value)| Header::new(name.into(), value, Source::Data)));
+        Self(headers)
+    }
+
+    /// Takes in pairs from outside, which can pose neither as a `Camel*` header nor as one that the route has.
+    pub(crate) fn receive(&mut self, pairs: impl Iterator<Item = (String, Value)>, source: Source) {
+        // Their sender chooses how many there are, so they are not searched one by one.
+        let lower = |header: &Header| header.key().to_ascii_lowercase();
+        let mut places: HashMap<_, _> = self.0.iter().map(lower).zip(0..).collect();
+        for (name, value) in pairs.filter(|(name, _)| !is_reserved_name(name)) {
+            let (header, end) = (Header::new(name.into(), value, source), self.0.len());
+            match self.0.get_mut(*places.entry(lower(&header)).or_insert(end)) {
+                None => self.0.push(header),
+                Some(held) if held.source == Source::Response => *held = header,
+                Some(_) => {}
+            }
         }
     }
 
-    pub(crate) fn reserve(&mut self, more: usize) {
-        self.0.reserve(more);
+    pub(crate) fn receive_http(&mut self, headers: &HeaderMap, source: Source) {
+        let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into();
+        self.receive(headers.iter().map(|(name, value)| (name.to_string(), text(value))), source);
     }
 
-    pub(crate) fn insert(&mut self, name: &str, value: Value, source: Source) {
-        self.0.insert(key(name).into_owned(), Header { name: name.to_owned(), value, source });
+    fn insert(&mut self, name: Cow<'static, str>, value: Value, source: Source) {
+        let header = Header::new(name, value, source);
+        match self.0.iter_mut().find(|held| held.key().eq_ignore_ascii_case(header.key())) {
+            Some(held) => *held = header,
+            None => self.0.push(header),
+        }
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        let key = key(name);
+        self.0.iter().position(|header| header.key().eq_ignore_ascii_case(key.as_deref().unwrap_or(name)))
+    }
+
+    fn find(&self, name: &str) -> Option<&Header> {
+        self.position(name).map(|at| &self.0[at])
     }
 
     /// The header `name`, if one of `sources` set it to something.
     pub(crate) fn set_by(&self, name: &str, sources: &[Source]) -> Option<&Value> {
-        let header = self.0.get(&*key(name)).filter(|header| sources.contains(&header.source));
+        let header = self.find(name).filter(|header| sources.contains(&header.source));
         header.map(|header| &header.value).filter(|value| !value.is_null())
     }
 
@@ -93,24 +126,24 @@ impl Headers {
     ) -> impl Iterator<Item = (&'a str, &'a Value)> {
         const FRAMING: [&str; 6] =
             ["connection", "content-length", "content-type", "keep-alive", "transfer-encoding", "upgrade"];
-        let goes = |(key, header): &(&String, &Header)| {
+        let goes = |header: &&Header| {
             sources.contains(&header.source)
                 && !header.value.is_null()
-                && !is_reserved_name(key)
-                && !FRAMING.contains(&key.as_str())
+                && !is_reserved_name(&header.name)
+                && !FRAMING.iter().any(|name| name.eq_ignore_ascii_case(header.key()))
         };
-        self.0.iter().filter(goes).map(|(_, header)| (header.name.as_str(), &header.value))
+        self.0.iter().filter(goes).map(|header| (&*header.name, &header.value))
     }
 
     pub(crate) fn mark_sent(&mut self) {
         self.0
-            .values_mut()
+            .iter_mut()
             .filter(|header| header.source == Source::Step)
             .for_each(|header| header.source = Source::Sent);
     }
 
     pub(crate) fn retain(&mut self, keep: impl Fn(&str) -> bool) {
-        self.0.retain(|_, header| keep(&header.name));
+        self.0.retain(|header| keep(&header.name));
     }
 
     pub(crate) fn to_map(&self) -> Map<String, Value> {
@@ -118,11 +151,43 @@ impl Headers {
     }
 }
 
-fn key(name: &str) -> Cow<'static, str> {
-    let lower = if name.is_ascii() { name.to_ascii_lowercase() } else { name.to_lowercase() };
-    match lower.as_str() {
-        "camelaiconversationid" => "camelaitoolconversationid".into(),
-        "camelaiapprovalhandle" => "camelaitoolapprovalhandle".into(),
-        _ => lower.into(),
+impl Header {
+    fn new(name: Cow<'static, str>, value: Value, source: Source) -> Self {
+        Self { key: key(&name), name, value, source }
+    }
+
+    fn key(&self) -> &str {
+        self.key.as_deref().unwrap_or(&self.name)
+    }
+}
+
+/// What stands for `name` when names are compared without regard to ASCII's case, if not the name itself.
+fn key(name: &str) -> Option<String> {
+    const TWINS: [(&str, &str); 2] = [
+        ("CamelAiConversationId", "CamelAiToolConversationId"),
+        ("CamelAiApprovalHandle", "CamelAiToolApprovalHandle"),
+    ];
+    let twin = TWINS.iter().find(|(short, _)| short.eq_ignore_ascii_case(name));
+    twin.map(|(_, long)| (*long).to_owned()).or_else(|| (!name.is_ascii()).then(|| name.to_lowercase()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn names_ignore_case_and_what_comes_in_replaces_only_a_response() {
+        let mut headers = Headers::default();
+        let pairs =
+            |names: [&str; 4], value: u8| names.map(|name| (name.to_owned(), value.into())).into_iter();
+        headers.set("Über", 0);
+        headers.set("CamelAiConversationId", 0);
+        headers.receive(pairs(["üBER", "a", "b", "camelX"], 1), Source::Response);
+        headers.receive(pairs(["A", "c", "C", "über"], 2), Source::Data);
+        assert_eq!(headers.remove("camelaitoolconversationid"), Some(json!(0)));
+        assert_eq!(json!(headers.to_map()).to_string(), r#"{"Über":0,"A":2,"b":1,"c":2}"#);
+        assert_eq!(headers.get("ÜBER"), Some(&json!(0)));
     }
 }

@@ -122,7 +122,7 @@ impl Endpoints for Sender {
         exchange.headers.report("CamelAiToolIdempotencyKey", call.idempotency_key());
         let scope =
             delivery.headers.get("CamelAiToolApprovalHandle").map_or("undo".into(), ToString::to_string);
-        delivery.headers.into_iter().for_each(|(name, value)| exchange.headers.report(&name, value));
+        delivery.headers.into_iter().for_each(|(name, value)| exchange.headers.report(name, value));
         exchange.door = Door::Delivery(call, scope);
         self.0.enter(&*endpoint, &mut exchange).await?;
         crate::component::refusal(&exchange).map_or(Ok(()), Err)

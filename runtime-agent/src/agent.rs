@@ -7,6 +7,8 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use axum::Router;
+use axum::extract::Request;
+use axum::response::Response;
 use cameleer_control_proto::home::Announcement;
 use cameleer_control_proto::{platform, text};
 use tokio::runtime::Handle;
@@ -16,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::control::{self, ControlSocket};
-use crate::http::Listener;
+use crate::http::{Handler, Listener, Site};
 use crate::{
     AiRegistry, AuditFileError, Config, Control, Faults, Provenance, StoreError, audit_file, envelope,
     switch, upkeep,
@@ -29,6 +31,7 @@ const LAST_ANSWERS: Duration = Duration::from_secs(2);
 pub struct Agent {
     registry: AiRegistry,
     router: Option<Router>,
+    handlers: Vec<(String, Handler)>,
     closing: CancellationToken,
     listens_on: Handle,
 }
@@ -116,7 +119,13 @@ impl Agent {
                 tracing::info!("starting with {waiting} call(s) waiting: see `cameleer tool approvals`")
             }
         }
-        Ok(Self { registry, router: None, listens_on: Handle::current(), closing: CancellationToken::new() })
+        Ok(Self {
+            registry,
+            router: None,
+            handlers: Vec::new(),
+            listens_on: Handle::current(),
+            closing: CancellationToken::new(),
+        })
     }
 
     /// Where tools are published and called.
@@ -127,6 +136,15 @@ impl Agent {
     /// Serves `router` on the integration's listener, behind its guards.
     pub fn mount(&mut self, router: Router) {
         self.router = Some(self.router.take().unwrap_or_default().merge(router));
+    }
+
+    /// Has `handler` answer every request for exactly `path`, behind the listener's guards. It must limit the size of a
+    /// body whose length is not declared.
+    pub fn mount_at<F>(&mut self, path: &str, handler: impl Fn(Request) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = Response> + Send + 'static,
+    {
+        self.handlers.push((path.into(), Box::new(move |request| Box::pin(handler(request)))));
     }
 
     /// Serves the listener on a runtime of its own, so that a flood of calls does not queue before the control socket.
@@ -141,13 +159,13 @@ impl Agent {
 
     /// Starts to serve. From when this returns, `cameleer ps` lists the process.
     pub async fn serve(self) -> Result<Serving, StartError> {
-        let Self { registry, router, closing, listens_on } = self;
+        let Self { registry, router, handlers, closing, listens_on } = self;
         check_published(&registry).await?;
         let (config, instance) = (&registry.0.config, registry.0.store.instance());
         let no_port = |source| StartError::Listen { address: config.server.address, source };
         let no_socket = |source| StartError::Socket { folder: config.home.run_dir(), source };
 
-        let needs_port = router.is_some() || config.server.console;
+        let needs_port = router.is_some() || !handlers.is_empty() || config.server.console;
         let listener =
             if needs_port { Some(Listener::bind(&config.server).await.map_err(no_port)?) } else { None };
         let control = Control::new(
@@ -199,7 +217,9 @@ impl Agent {
                 .merge(console.unwrap_or_default())
                 .merge(control::monitor_routes(control.clone()));
             chores.spawn_on(
-                answering.track_future(listener.serve(router, config.server.clone(), closing.clone())),
+                answering.track_future(
+                    listener.serve(Site { config: config.server.clone(), handlers, router }, closing.clone()),
+                ),
                 &listens_on,
             );
         }

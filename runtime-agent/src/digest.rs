@@ -16,7 +16,7 @@ impl Digests {
     }
 
     pub(crate) fn arguments(&self, arguments: &Map<String, Value>) -> String {
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(256);
         write_object(arguments, &mut bytes);
         self.bytes(&bytes)
     }
@@ -33,8 +33,9 @@ impl Digests {
     pub(crate) fn key(&self, parts: &[&str]) -> String {
         let mut mac = self.0.clone();
         for part in parts {
-            mac.update(&(part.len() as u64).to_be_bytes());
             mac.update(part.as_bytes());
+            // No UTF-8 has this byte.
+            mac.update(&[0xff]);
         }
         const_hex::encode(&mac.finalize().into_bytes()[..16])
     }

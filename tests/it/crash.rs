@@ -23,6 +23,36 @@ fn no_effect_happens_twice_or_without_its_record() {
     run.disturb(setting("CAMELEER_TEST_KILLS", 25), |run, random| run.restart(random.usize(..2)));
 }
 
+/// Under load, records are committed together by one of their callers, or by the store's thread if the store is busy.
+#[test]
+fn every_read_that_was_answered_under_load_is_in_the_chain() {
+    let (world, first) = World::running(&tool("look", "readOnlyHint: true", ""), "--mcp");
+    let (apps, answered) = ([first, world.start("app.camel.yaml --mcp")], Mutex::new(Vec::new()));
+    std::thread::scope(|scope| {
+        for client in 0..24 {
+            let (mcp, answered) = (Mcp::at(&apps[client % 2].url), &answered);
+            scope.spawn(move || {
+                for id in (0..).map(|number| format!("{client}-{number}")) {
+                    let params = json!({"name": "look", "_meta": {"io.cameleer/toolCallId": id}});
+                    let Some(answer) = mcp.try_request("tools/call", params) else { break };
+                    answered.lock().unwrap().push((id, answer));
+                }
+            });
+        }
+        let _leaving = Leaving(|| apps.iter().for_each(|app| world.kill(app)));
+        until("many are answered", || answered.lock().unwrap().len() > 1000);
+    });
+    world.start("app.camel.yaml");
+    let mut records = HashMap::<String, u32>::new();
+    for record in world.records() {
+        *records.entry(record["callId"].as_str().unwrap().into()).or_default() += 1;
+    }
+    for (id, answer) in answered.into_inner().unwrap() {
+        assert_eq!((records.get(&id), &answer["result"]["isError"]), (Some(&1), &json!(false)), "{id}");
+    }
+    assert_eq!(world.json("audit verify")["ok"], true);
+}
+
 pub(crate) struct Run {
     pub(crate) world: World,
     backend: Backend,

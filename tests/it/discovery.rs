@@ -30,6 +30,7 @@ fn the_list_stays_small_and_the_same() {
         (Mcp::at(&app.url), || Mcp::at(&app.url).try_request("tools/list", json!({})).unwrap().to_string());
     let before = list();
     says(&*before, "a-rather-long-category-0");
+    says(&*before, ", and more.");
     assert_eq!((found(&mcp, "t17")[0].as_str(), found(&mcp, "help").len()), ("t17", 0));
     assert_eq!(
         mcp.call("search_tools", json!({"query": "category", "limit": 1e9}))["structuredContent"]["tools"]
@@ -56,6 +57,7 @@ fn the_list_stays_small_and_the_same() {
 fn ranking_reads_identifiers_inflections_accents_and_cjk() {
     let tools = [
         ("listGitHubIssues", "Show open tickets"),
+        ("getURLsForPage", "Links"),
         ("reserve", "Réserver une table au café"),
         ("tenki", "東京の天気予報を調べる"),
         ("light_on", "Turn the light on"),
@@ -68,7 +70,8 @@ fn ranking_reads_identifiers_inflections_accents_and_cjk() {
     let (world, app) = World::running(&routes, ON);
     let mcp = Mcp::at(&app.url);
     for (query, best) in [
-        ("github issue", "listGitHubIssues"),
+        ("github", "listGitHubIssues"),
+        ("urls", "getURLsForPage"),
         ("CAFE", "reserve"),
         ("明日の天気", "tenki"),
         ("turning lights off", "light_off"),
@@ -88,6 +91,17 @@ fn ranking_reads_identifiers_inflections_accents_and_cjk() {
     {
         says(mcp.call("search_tools", json!({"query": query}))["content"][0]["text"].clone(), words);
     }
+    says(mcp.call("search_tools", json!({"q": "light"}))["content"][0]["text"].clone(), "`query` must be");
+}
+
+#[test]
+fn an_answer_names_the_matches_that_did_not_fit() {
+    let options = format!("description: {}", "widget ".repeat(6000));
+    let (_world, app) =
+        World::running(&["a", "b", "c", "d"].map(|name| tool(name, &options, "")).concat(), ON);
+    let answer = Mcp::at(&app.url).call("search_tools", json!({"query": "widget"}));
+    assert_eq!(answer["structuredContent"]["tools"].as_array().unwrap().len(), 2);
+    says(answer["content"][0]["text"].clone(), "search for one by name: c, d.");
 }
 
 #[test]
@@ -130,6 +144,14 @@ fn a_hidden_tool_is_neither_found_nor_told_from_a_missing_one() {
     let missing = through(&mcp, "nothing", json!({}));
     ["inner", "admin", "off"].iter().for_each(|name| assert_eq!(through(&mcp, name, json!({})), missing));
     assert_eq!(world.decisions(), ["tool-disabled", "invalid", "invalid", "denied", "disabled"]);
+    for (key, spoilt) in
+        [("requestState", json!("x")), ("_meta", json!({"io.cameleer/toolCallId": "x".repeat(300)}))]
+    {
+        for name in ["nothing", "inner", "admin", "off"] {
+            let params = json!({"name": "call_tool", "arguments": {"name": name}, key: spoilt});
+            assert_eq!(mcp.try_request("tools/call", params).unwrap()["result"], missing, "{name} {key}");
+        }
+    }
 
     world.write("app.camel.yaml", tool("newer", "description: A widget, tags: public", ""));
     until("search follows the reload", || found(&mcp, "widget") == ["newer"]);

@@ -166,6 +166,7 @@ fn the_short_way_and_rmcps_answer_alike() {
             "parameter.id: string, readOnlyHint: true",
             r#"setBody: {simple: '["${header.id}", 1.5]'}"#,
         ),
+        tool("words", "parameter.id: string, readOnlyHint: true", "setBody: {simple: 'Is ${header.id}'}"),
         tool("fails", "", "setHeader: {name: CamelAiToolIsError, constant: true}"),
         tool(
             "asks",
@@ -176,6 +177,7 @@ fn the_short_way_and_rmcps_answer_alike() {
     let (_world, app) = World::running(&routes.concat(), "--mcp");
     for (name, arguments, header) in [
         ("text", json!({"id": "é"}), None),
+        ("words", json!({"id": "\"é\n"}), None),
         ("text", json!({"id": []}), None),
         ("text", json!([]), None),
         ("text", json!(null), None),

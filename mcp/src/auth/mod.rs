@@ -7,7 +7,7 @@ use std::sync::Arc;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use cameleer_runtime_agent::{Caller, Options, Origin, ServerConfig, Tokens};
-use serde_json::{Map, json};
+use serde_json::json;
 
 pub(crate) use self::jwt::Jwt;
 
@@ -33,8 +33,10 @@ impl Identity {
         Self { principal: principal.into(), roles: Vec::new(), scopes: Vec::new(), method: None }
     }
 
-    pub(crate) fn caller(&self) -> Caller {
-        let headers = self.method.map(|method| {
+    pub(crate) fn vouch_for(&self, caller: &mut Caller) {
+        caller.principal.clone_from(&self.principal);
+        caller.roles.clone_from(&self.roles);
+        if let Some(method) = self.method {
             let facts = [
                 ("Principal", json!(self.principal)),
                 ("PrincipalName", json!(self.principal)),
@@ -42,16 +44,7 @@ impl Identity {
                 ("PrincipalScopes", json!(self.scopes.join(" "))),
                 ("Method", json!(method)),
             ];
-            facts
-                .into_iter()
-                .map(|(name, fact)| (format!("CamelMcpSecurity{name}"), fact))
-                .collect::<Map<_, _>>()
-        });
-        Caller {
-            principal: self.principal.clone(),
-            roles: self.roles.clone(),
-            headers: headers.unwrap_or_default(),
-            ..Caller::default()
+            caller.headers.extend(facts.map(|(name, fact)| (format!("CamelMcpSecurity{name}"), fact)));
         }
     }
 }

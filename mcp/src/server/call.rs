@@ -2,94 +2,139 @@
 
 use std::sync::Arc;
 
-use cameleer_runtime_agent::{Caller, ToolCall, ToolResult, discovery};
+use cameleer_runtime_agent::{ToolCall, ToolResult, discovery};
 use rmcp::ErrorData;
-use rmcp::model::{CallToolRequestParams, CallToolResponse, ClientCapabilities, RequestMetaObject};
+use rmcp::model::{CallToolResponse, InputRequiredResult, InputResponses, JsonObject};
 use serde_json::Value;
 
 use super::Server;
-use super::line::{Line, Way};
+use super::line::{Abilities, Line, Way};
+use super::round::Round;
 use crate::auth::Identity;
 use crate::wire;
 
 pub(super) const CALL_ID: &str = "io.cameleer/toolCallId";
 pub(super) const CONVERSATION_ID: &str = "io.cameleer/conversationId";
 
-/// What the transport knows about a request.
-pub(super) struct Asker<'a> {
-    pub(super) identity: &'a Identity,
-    pub(super) session: Option<String>,
-    pub(super) capabilities: ClientCapabilities,
-    pub(super) session_log_level: Option<Value>,
-    /// From 2026-07-28, a question ends the request, and the client calls again with the answer.
-    pub(super) has_rounds: bool,
-    pub(super) meta: &'a RequestMetaObject,
+/// A request.
+pub(super) struct Asked {
+    pub(super) call: Box<ToolCall>,
+    pub(super) abilities: Abilities,
+    /// What the round before has handed over.
+    pub(super) state: Option<String>,
+    pub(super) responses: InputResponses,
+}
+
+pub(super) enum Answer {
+    Result(ToolResult),
+    Question(Box<InputRequiredResult>),
+}
+
+impl Asked {
+    /// `ids` are those of the call and of its conversation.
+    pub(super) fn new(
+        tool: &str,
+        arguments: JsonObject,
+        ids: [Option<&Value>; 2],
+        identity: &Identity,
+        abilities: Abilities,
+    ) -> Self {
+        let [call_id, conversation] = ids.map(|id| {
+            id.filter(|id| !id.is_null()).map(|id| id.as_str().map_or_else(|| id.to_string(), str::to_owned))
+        });
+        let mut call = Box::new(ToolCall::new(tool, arguments.into()));
+        identity.vouch_for(&mut call.caller);
+        (call.caller.call_id, call.caller.conversation) = (call_id, conversation);
+        Self { call, abilities, state: None, responses: InputResponses::new() }
+    }
 }
 
 impl Server {
     /// `way` is how the client can be reached before the answer, if it can.
+    ///
+    /// The rare ways are boxed, because their futures are large and every call would pay for moving them.
     pub(super) async fn call(
         &self,
-        request: CallToolRequestParams,
-        asker: Asker<'_>,
+        asked: Asked,
+        identity: &Identity,
         way: Option<Way<'_>>,
-    ) -> Result<CallToolResponse, ErrorData> {
-        let id = |key| {
-            asker
-                .meta
-                .get(key)
-                .filter(|id| !id.is_null())
-                .map(|id| id.as_str().map_or_else(|| id.to_string(), str::to_owned))
-        };
-        let mut call = ToolCall::new(request.name, request.arguments.unwrap_or_default().into());
-        let (call_id, conversation) = (id(CALL_ID), id(CONVERSATION_ID));
-        call.caller =
-            Caller { call_id, conversation, session: asker.session.clone(), ..asker.identity.caller() };
-        let answer = |result| Ok(wire::result(result, self.config.exposes_errors).into());
+    ) -> Result<Answer, ErrorData> {
+        let Asked { mut call, abilities, state, responses: answers } = asked;
+        let answer = |result| Ok(Answer::Result(result));
         let is_wrapped = self.config.has_discovery && call.tool == discovery::CALL;
         if self.config.has_discovery && call.tool == discovery::SEARCH {
             return answer(discovery::search(&self.registry, &call.arguments, |tool| {
-                self.offers(tool, asker.identity)
+                self.offers(tool, identity)
             }));
         } else if is_wrapped {
-            (call.tool, call.arguments) = match discovery::unwrap(call.arguments) {
+            (call.tool, call.arguments) = match discovery::unwrap(call.arguments.take()) {
                 Ok(real) => real,
                 Err(problem) => return answer(ToolResult::error(problem)),
             };
         }
-        if self.exposed(&call.tool).is_none() {
-            let refusal = Box::pin(self.registry.refuse_unknown(call)).await;
+        let Some(tool) = self.exposed(&call.tool) else {
+            let refusal = Box::pin(self.registry.refuse_unknown(*call)).await;
             return if is_wrapped {
                 answer(discovery::not_found())
             } else {
                 Err(ErrorData::invalid_params(refusal.text, None))
             };
-        }
+        };
+        // The envelope refuses and records it. Whatever else is wrong with the request must not give the tool away.
+        let is_hidden = is_wrapped && !self.offers(&tool, identity);
 
-        let round = self.resume(&call, request.request_state, request.input_responses).await?;
-        let (line, requests) = Line::new(&asker, round.answers, way.is_some());
-        let result = Way::serve(way, requests, std::pin::pin!(self.run(&call, round.approval, &line))).await;
+        let Round { answers, approval } = match state.filter(|_| !is_hidden) {
+            Some(sealed) => Box::pin(self.resume(&call, &sealed, answers)).await?,
+            None => Round { answers, approval: None },
+        };
+        let (line, requests) = Line::new(abilities, answers, way.is_some());
+        // A question may need the call again.
+        let kept = (line.can_be_asked() || approval.is_some()).then(|| call.clone());
+        let mut work = std::pin::pin!(self.run(call, kept.as_deref(), approval, &line));
+        let result = match way.zip(requests) {
+            Some((way, requests)) => Box::pin(way.serve(requests, work.as_mut())).await,
+            None => work.await,
+        };
         if let Some(capability) = line.missing_capability(&result) {
             return Err(capability);
         }
-        match line.open_question().filter(|_| result.needs_input) {
-            Some(question) => Ok(self.suspend(&call, question, line.answers(), result.handle)?.into()),
-            None => answer(if is_wrapped && result.is_unlisted { discovery::not_found() } else { result }),
+        match kept
+            .as_deref()
+            .filter(|_| result.needs_input)
+            .and_then(|call| Some((call, line.open_question()?)))
+        {
+            Some((call, question)) => {
+                Ok(Answer::Question(self.suspend(call, question, line.answers(), result.handle)?.into()))
+            }
+            None if is_wrapped && (result.is_unlisted || (is_hidden && result.is_error())) => {
+                answer(discovery::not_found())
+            }
+            None => answer(result),
         }
     }
 
-    async fn run(&self, call: &ToolCall, form: Option<(String, Value)>, line: &Arc<Line>) -> ToolResult {
-        if let Some((handle, answer)) = form {
-            // These ways are rare and their futures large, so every call would pay for moving them.
-            return Box::pin(self.decide(call, &handle, &answer, line)).await;
+    pub(super) fn to_wire(&self, answer: Answer) -> CallToolResponse {
+        match answer {
+            Answer::Result(result) => wire::result(result, self.config.exposes_errors).into(),
+            Answer::Question(question) => (*question).into(),
         }
-        let result = self.registry.call(call.clone().with_client(line.clone())).await;
-        match result
-            .handle
-            .clone()
-            .filter(|_| result.caller_may_decide && self.config.client_approvals && line.can_elicit)
-        {
-            Some(handle) => Box::pin(self.ask_for_approval(call, &handle, result, line)).await,
+    }
+
+    async fn run(
+        &self,
+        mut call: Box<ToolCall>,
+        kept: Option<&ToolCall>,
+        form: Option<Box<(String, Value)>>,
+        line: &Arc<Line>,
+    ) -> ToolResult {
+        if let Some((handle, answer)) = form.as_deref() {
+            return Box::pin(self.decide(&call, handle, answer, line)).await;
+        }
+        *call = call.with_client(line.clone());
+        let result = self.registry.call(call).await;
+        let may_ask = result.caller_may_decide && self.config.client_approvals && line.can_elicit();
+        match kept.filter(|_| may_ask).zip(result.handle.clone()) {
+            Some((call, handle)) => Box::pin(self.ask_for_approval(call, &handle, result, line)).await,
             None => result,
         }
     }

@@ -12,8 +12,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::sync::watch;
 
 use super::Server;
-use super::call::Asker;
-use super::line::{EventStream, Way};
+use super::call::{Asked, CALL_ID, CONVERSATION_ID};
+use super::line::{Abilities, EventStream, Way};
 use crate::auth::Identity;
 use crate::wire;
 
@@ -66,25 +66,29 @@ impl ServerHandler for Connection {
         let has_rounds = context
             .protocol_version()
             .is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
-        let asker = Asker {
-            identity: &identity(&context),
-            session: (!has_rounds)
-                .then(|| self.session.get_or_init(|| uuid::Uuid::new_v4().simple().to_string()))
-                .cloned(),
-            capabilities: context.client_capabilities().unwrap_or_default(),
-            session_log_level: self.log_level.borrow().clone(),
-            has_rounds,
-            meta: &context.meta,
-        };
+        let (identity, meta) = (identity(&context), &context.meta);
+        let abilities = Abilities::of(&context.client_capabilities().unwrap_or_default(), has_rounds)
+            .listening(
+                meta.get("progressToken"),
+                meta.get("io.modelcontextprotocol/logLevel").or(self.log_level.borrow().as_ref()),
+            );
+        let ids = [CALL_ID, CONVERSATION_ID].map(|key| meta.get(key));
+        let mut asked =
+            Asked::new(&request.name, request.arguments.unwrap_or_default(), ids, &identity, abilities);
+        (asked.state, asked.responses) = (request.request_state, request.input_responses.unwrap_or_default());
+        asked.call.caller.session = (!has_rounds)
+            .then(|| self.session.get_or_init(|| uuid::Uuid::new_v4().simple().to_string()))
+            .cloned();
         let events =
             context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<EventStream>());
-        let call = self.server.call(request, asker, Some(Way { peer: &context.peer, events }));
+        let call = self.server.call(asked, &identity, Some(Way { peer: &context.peer, events }));
         // The call itself is a task of its own, and goes on.
         context
             .ct
             .run_until_cancelled(call)
             .await
             .unwrap_or_else(|| Err(ErrorData::internal_error("the request was cancelled", None)))
+            .map(|answer| self.server.to_wire(answer))
     }
 
     async fn set_level(

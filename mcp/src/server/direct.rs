@@ -4,23 +4,25 @@
 //! other to rmcp, so there is one set of protocol checks. From [`Server::call`] on, the two ways are the same.
 
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
+use cameleer_runtime_agent::{Status, ToolResult};
+use rmcp::ErrorData;
 use rmcp::model::{
-    CallToolRequestParams, ClientCapabilities, ErrorCode, Implementation, JsonObject, RequestId,
-    RequestMetaObject, ServerJsonRpcMessage, ServerResult,
+    ClientCapabilities, ErrorCode, Implementation, JsonObject, RequestId, ServerJsonRpcMessage, ServerResult,
 };
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Server;
-use super::call::{Asker, CALL_ID, CONVERSATION_ID};
+use super::call::{Answer, Asked};
+use super::line::Abilities;
 use crate::auth::Identity;
 
 const REVISION: &str = "2026-07-28";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct PlainCall<'a> {
+struct PlainCall<'a> {
     jsonrpc: &'a str,
     id: RequestId,
     method: &'a str,
@@ -42,10 +44,10 @@ struct Params<'a> {
 struct Meta<'a> {
     #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
     revision: &'a str,
-    #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
-    capabilities: ClientCapabilities,
-    #[serde(rename = "io.modelcontextprotocol/clientInfo")]
-    _client: Implementation,
+    #[serde(rename = "io.modelcontextprotocol/clientCapabilities", deserialize_with = "abilities")]
+    abilities: Abilities,
+    #[serde(rename = "io.modelcontextprotocol/clientInfo", deserialize_with = "is_a_client")]
+    _client: (),
     #[serde(
         default,
         rename = "progressToken",
@@ -57,6 +59,14 @@ struct Meta<'a> {
     call_id: Option<Value>,
     #[serde(rename = "io.cameleer/conversationId")]
     conversation_id: Option<Value>,
+}
+
+fn abilities<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Abilities, D::Error> {
+    ClientCapabilities::deserialize(from).map(|declared| Abilities::of(&declared, true))
+}
+
+fn is_a_client<'de, D: serde::Deserializer<'de>>(from: D) -> Result<(), D::Error> {
+    Implementation::deserialize(from).map(drop)
 }
 
 fn wants_a_stream<'de, D: serde::Deserializer<'de>>(_: D) -> Result<(), D::Error> {
@@ -93,49 +103,67 @@ fn mirrors_arguments(schema: &Value) -> bool {
 }
 
 impl Server {
-    pub(super) fn read_plain<'a>(&self, tool: &HeaderValue, body: &'a [u8]) -> Option<PlainCall<'a>> {
-        let call: PlainCall<'_> = serde_json::from_str(str::from_utf8(body).ok()?).ok()?;
-        let Params { name, meta, .. } = &call.params;
-        let is_plain = (call.jsonrpc, call.method, meta.revision) == ("2.0", "tools/call", REVISION)
+    pub(super) fn read_plain(
+        &self,
+        tool: &HeaderValue,
+        body: &[u8],
+        identity: &Identity,
+    ) -> Option<(RequestId, Asked)> {
+        let PlainCall { jsonrpc, id, method, params: Params { name, arguments, meta } } =
+            serde_json::from_str(str::from_utf8(body).ok()?).ok()?;
+        let is_plain = (jsonrpc, method, meta.revision) == ("2.0", "tools/call", REVISION)
             && tool == name
             && self.exposed(name).map_or(
                 self.config.has_discovery && cameleer_runtime_agent::discovery::is_own(name),
                 |tool| !mirrors_arguments(tool.definition().input_schema()),
             );
-        is_plain.then_some(call)
+        let ids = [meta.call_id.as_ref(), meta.conversation_id.as_ref()];
+        is_plain.then(|| (id, Asked::new(name, arguments, ids, identity, meta.abilities)))
     }
 
-    pub(super) async fn answer_plain(&self, call: PlainCall<'_>, identity: &Identity) -> Response {
-        let Params { name, arguments, meta: Meta { capabilities, call_id, conversation_id, .. } } =
-            call.params;
-        let (mut request, mut meta) =
-            (CallToolRequestParams::new(name.to_owned()), RequestMetaObject::default());
-        request.arguments = Some(arguments);
-        for (key, id) in [(CALL_ID, call_id), (CONVERSATION_ID, conversation_id)] {
-            id.and_then(|id| meta.insert(key.into(), id));
-        }
-        let asker = Asker {
-            identity,
-            session: None,
-            capabilities,
-            session_log_level: None,
-            has_rounds: true,
-            meta: &meta,
-        };
-        let (status, message) = match self.call(request, asker, None).await {
+    /// `headers` is an empty map with room in it, which hyper then uses for the next request.
+    pub(super) fn respond(
+        &self,
+        id: RequestId,
+        answer: Result<Answer, ErrorData>,
+        mut headers: HeaderMap,
+    ) -> Response {
+        let (mut body, mut status) = (Vec::with_capacity(256), StatusCode::OK);
+        let written = match answer {
+            Ok(Answer::Result(result)) if is_only_text(&result) => write_text(&id, &result.text, &mut body),
             Ok(answer) => {
-                (StatusCode::OK, ServerJsonRpcMessage::response(ServerResult::from(answer), call.id))
+                let result = ServerResult::from(self.to_wire(answer));
+                serde_json::to_writer(&mut body, &ServerJsonRpcMessage::response(result, id))
             }
             Err(error) => {
-                let is_the_requests_fault = error.code == ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY;
-                (
-                    if is_the_requests_fault { StatusCode::BAD_REQUEST } else { StatusCode::OK },
-                    ServerJsonRpcMessage::error(error, Some(call.id)),
-                )
+                if error.code == ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY {
+                    status = StatusCode::BAD_REQUEST;
+                }
+                serde_json::to_writer(&mut body, &ServerJsonRpcMessage::error(error, Some(id)))
             }
         };
-        let mut body = Vec::with_capacity(512);
-        serde_json::to_writer(&mut body, &message).expect("a message has string keys");
-        (status, [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], body).into_response()
+        written.expect("a message has string keys");
+        headers.insert(header::CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
+        let mut response = Response::new(body.into());
+        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        response
     }
+}
+
+fn is_only_text(result: &ToolResult) -> bool {
+    matches!(
+        result,
+        ToolResult { status: Status::Completed, structured: None, duplicate: false, handle: None, guarded_text: None, content, .. }
+            if content.is_empty()
+    )
+}
+
+/// The bytes that rmcp's types would give.
+fn write_text(id: &RequestId, text: &str, to: &mut Vec<u8>) -> serde_json::Result<()> {
+    to.extend(br#"{"jsonrpc":"2.0","id":"#);
+    serde_json::to_writer(&mut *to, id)?;
+    to.extend(br#","result":{"resultType":"complete","content":[{"type":"text","text":"#);
+    serde_json::to_writer(&mut *to, text)?;
+    to.extend(br#"}],"isError":false,"_meta":{"io.cameleer/status":"completed"}}}"#);
+    Ok(())
 }

@@ -7,18 +7,18 @@ use std::task::Poll;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{any, get};
+use axum::routing::get;
 use axum::{Json, Router};
+use cameleer_runtime_agent::Agent;
 use futures_util::StreamExt;
 use rmcp::transport::streamable_http_server::SessionManager;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
-use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
 use super::line::EventStream;
@@ -35,8 +35,8 @@ struct Endpoint {
 }
 
 impl McpServer {
-    /// The endpoint, for [`Agent::mount`](cameleer_runtime_agent::Agent::mount). Its streams end at `closing`.
-    pub fn router(&self, closing: CancellationToken) -> Router {
+    /// Serves Streamable HTTP on `agent`'s listener.
+    pub fn mount_on(&self, agent: &mut Agent) {
         let (server, config) = (Arc::clone(&self.0), &self.0.config);
         let mut sessions = LocalSessionManager::default();
         // rmcp searches the answers that it keeps for a resume at every request, which slows a busy session thirtyfold.
@@ -46,9 +46,9 @@ impl McpServer {
         let transport = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
             .with_json_response(true)
-            .with_cancellation_token(closing)
+            .with_cancellation_token(agent.closing())
             .with_max_request_body_bytes(server.registry.config().server.max_body_size);
-        let endpoint = Endpoint {
+        let endpoint = Arc::new(Endpoint {
             server: Arc::clone(&server),
             service: StreamableHttpService::new(
                 move || Ok(Connection::new(&server)),
@@ -58,13 +58,16 @@ impl McpServer {
             sessions,
             owners: Mutex::default(),
             streams: Arc::new(Semaphore::new(config.max_streams)),
-        };
-        let router = Router::new().route(&config.path, any(serve)).with_state(Arc::new(endpoint));
-        let Auth::Jwt(jwt) = &config.auth else { return router };
-        let metadata = get(Json(jwt.metadata()));
-        router
-            .route("/.well-known/oauth-protected-resource", metadata.clone())
-            .route("/.well-known/oauth-protected-resource/{*path}", metadata)
+        });
+        agent.mount_at(&config.path, move |request| serve(Arc::clone(&endpoint), request));
+        if let Auth::Jwt(jwt) = &config.auth {
+            let metadata = get(Json(jwt.metadata()));
+            agent.mount(
+                Router::new()
+                    .route("/.well-known/oauth-protected-resource", metadata.clone())
+                    .route("/.well-known/oauth-protected-resource/{*path}", metadata),
+            );
+        }
     }
 }
 
@@ -81,31 +84,29 @@ fn full(limit: usize, of: &str, property: &str) -> Response {
         .into_response()
 }
 
-async fn serve(State(endpoint): State<Arc<Endpoint>>, mut request: Request) -> Response {
-    let config = &endpoint.server.config;
-    let identity = match config.auth.verify(request.headers()).await {
+async fn serve(endpoint: Arc<Endpoint>, mut request: Request) -> Response {
+    let server = &endpoint.server;
+    let identity = match server.config.auth.verify(request.headers()).await {
         Ok(identity) => identity,
         Err(refusal) => return *refusal,
     };
     if request.method() == Method::POST
         && let Some(tool) = direct::named_tool(request.headers()).cloned()
     {
-        let (parts, body) = request.into_parts();
-        let body =
-            match axum::body::to_bytes(body, endpoint.server.registry.config().server.max_body_size).await {
-                Ok(body) => body,
-                Err(_) => {
-                    return (
-                        StatusCode::PAYLOAD_TOO_LARGE,
-                        "The request is larger than camel.server.max-body-size.",
-                    )
-                        .into_response();
-                }
-            };
-        if let Some(call) = endpoint.server.read_plain(&tool, &body) {
-            return endpoint.server.answer_plain(call, &identity).await;
+        let (body, limit) =
+            (std::mem::take(request.body_mut()), server.registry.config().server.max_body_size);
+        let Ok(body) = axum::body::to_bytes(body, limit).await else {
+            return (StatusCode::PAYLOAD_TOO_LARGE, "The request is larger than camel.server.max-body-size.")
+                .into_response();
+        };
+        if let Some((id, call)) = server.read_plain(&tool, &body, &identity) {
+            // They are parts of the connection's buffer, which can then be used again.
+            request.headers_mut().clear();
+            drop((tool, body, std::mem::take(request.uri_mut())));
+            let answer = server.call(call, &identity, None).await;
+            return server.respond(id, answer, std::mem::take(request.headers_mut()));
         }
-        request = Request::from_parts(parts, body.into());
+        *request.body_mut() = body.into();
     }
     // Its future is large, and the short way would carry it.
     Box::pin(through_rmcp(&endpoint, request, identity.into())).await

@@ -15,29 +15,37 @@ use async_trait::async_trait;
 use cameleer_runtime_agent::{Client, Notice, Question, ToolResult, Unanswered};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use rmcp::model::{CreateMessageResult, ElicitResult, InputRequest, InputResponses, ServerRequest};
+use rmcp::model::{
+    ClientCapabilities, CreateMessageResult, ElicitResult, InputRequest, InputResponses, ServerRequest,
+};
 use rmcp::service::PeerRequestOptions;
 use rmcp::{ErrorData, Peer, RoleServer};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
-use super::call::Asker;
 use super::round::PATIENCE;
 
-pub(super) struct Line {
-    pub(super) can_elicit: bool,
+/// What a client can be asked, and wants to be told.
+#[derive(Default)]
+pub(super) struct Abilities {
+    can_elicit: bool,
     can_sample: bool,
+    /// From 2026-07-28, a question ends the request, and the client calls again with the answer.
     has_rounds: bool,
-    progress_token: Option<Value>,
+    progress_token: Option<Box<Value>>,
     /// The index of the least severe level that the client wants.
     log_level: Option<usize>,
+}
+
+pub(super) struct Line {
+    abilities: Abilities,
     outbox: Option<mpsc::UnboundedSender<Outgoing>>,
     state: Mutex<State>,
 }
 
 struct State {
     answers: InputResponses,
-    open: Option<(String, InputRequest)>,
+    open: Option<Box<(String, InputRequest)>>,
     /// A capability that a tool asked for in vain.
     missing: Option<&'static str>,
 }
@@ -63,31 +71,38 @@ fn lacks(capability: &str) -> String {
     format!("the client did not declare the {capability} capability")
 }
 
+impl Abilities {
+    pub(super) fn of(declared: &ClientCapabilities, has_rounds: bool) -> Self {
+        // No mode named means forms.
+        let can_elicit =
+            declared.elicitation.as_ref().is_some_and(|modes| modes.form.is_some() || modes.url.is_none());
+        Self { can_elicit, can_sample: declared.sampling.is_some(), has_rounds, ..Self::default() }
+    }
+
+    pub(super) fn listening(self, progress_token: Option<&Value>, log_level: Option<&Value>) -> Self {
+        let log_level = log_level.and_then(Value::as_str).and_then(level_index);
+        Self { progress_token: progress_token.cloned().map(Box::new), log_level, ..self }
+    }
+}
+
 impl Line {
     pub(super) fn new(
-        asker: &Asker<'_>,
+        abilities: Abilities,
         answers: InputResponses,
         is_reachable: bool,
     ) -> (Arc<Self>, Option<mpsc::UnboundedReceiver<Outgoing>>) {
         // Each sender waits for its message, so no more pile up than the tool has branches.
         let (outbox, requests) = is_reachable.then(mpsc::unbounded_channel).unzip();
-        let log_level =
-            asker.meta.get("io.modelcontextprotocol/logLevel").or(asker.session_log_level.as_ref());
-        let line = Self {
-            // No mode named means forms.
-            can_elicit: asker
-                .capabilities
-                .elicitation
-                .as_ref()
-                .is_some_and(|modes| modes.form.is_some() || modes.url.is_none()),
-            can_sample: asker.capabilities.sampling.is_some(),
-            has_rounds: asker.has_rounds,
-            progress_token: asker.meta.get("progressToken").cloned(),
-            log_level: log_level.and_then(Value::as_str).and_then(level_index),
-            outbox,
-            state: Mutex::new(State { answers, open: None, missing: None }),
-        };
-        (Arc::new(line), requests)
+        let state = Mutex::new(State { answers, open: None, missing: None });
+        (Arc::new(Self { abilities, outbox, state }), requests)
+    }
+
+    pub(super) fn can_be_asked(&self) -> bool {
+        self.abilities.can_elicit || self.abilities.can_sample
+    }
+
+    pub(super) fn can_elicit(&self) -> bool {
+        self.abilities.can_elicit
     }
 
     pub(super) fn answers(&self) -> InputResponses {
@@ -99,15 +114,14 @@ impl Line {
     }
 
     pub(super) fn open_question(&self) -> Option<(String, InputRequest)> {
-        self.state().open.take()
+        self.state().open.take().map(|open| *open)
     }
 
     /// The error that 2026-07-28 wants for a call that failed for lack of a capability.
     pub(super) fn missing_capability(&self, result: &ToolResult) -> Option<ErrorData> {
-        let missing = self
-            .state()
-            .missing
-            .filter(|missing| self.has_rounds && result.is_error() && result.text == lacks(missing))?;
+        let missing = self.state().missing.filter(|missing| {
+            self.abilities.has_rounds && result.is_error() && result.text == lacks(missing)
+        })?;
         let error =
             ErrorData::missing_required_client_capability(serde_json::from_value(json!({missing: {}})).ok()?);
         Some(ErrorData::new(error.code, lacks(missing), error.data))
@@ -128,12 +142,12 @@ impl Line {
 impl Client for Line {
     async fn notify(&self, notice: Notice) {
         let (method, mut params) = match notice {
-            Notice::Progress { progress, total, message } if self.progress_token.is_some() => (
+            Notice::Progress { progress, total, message } if self.abilities.progress_token.is_some() => (
                 "notifications/progress",
-                json!({"progressToken": self.progress_token, "progress": progress, "total": total, "message": message}),
+                json!({"progressToken": self.abilities.progress_token, "progress": progress, "total": total, "message": message}),
             ),
             Notice::Log { level, logger, data }
-                if self.log_level.is_some_and(|least| level_index(&level) >= Some(least)) =>
+                if self.abilities.log_level.is_some_and(|least| level_index(&level) >= Some(least)) =>
             {
                 ("notifications/message", json!({"level": level, "logger": logger, "data": data}))
             }
@@ -150,13 +164,13 @@ impl Client for Line {
         let (capability, is_declared, request, is_answer): (_, _, _, fn(Value) -> bool) = match question {
             Question::Elicit(params) => (
                 "elicitation",
-                self.can_elicit,
+                self.abilities.can_elicit,
                 json!({"method": "elicitation/create", "params": params}),
                 |it| serde_json::from_value::<ElicitResult>(it).is_ok(),
             ),
             Question::Sample(params) => (
                 "sampling",
-                self.can_sample,
+                self.abilities.can_sample,
                 json!({"method": "sampling/createMessage", "params": params}),
                 |it| serde_json::from_value::<CreateMessageResult>(it).is_ok(),
             ),
@@ -168,13 +182,13 @@ impl Client for Line {
         let typed = serde_json::from_value(request.clone()).map_err(|_| {
             Unanswered::Unavailable(format!("the tool's question is not a valid {capability} request"))
         })?;
-        if self.has_rounds {
+        if self.abilities.has_rounds {
             let mut state = self.state();
             if let Some(answer) = state.answers.get(key).filter(|answer| is_answer((*answer).clone())) {
                 return Ok(answer.clone());
             }
             state.answers.remove(key);
-            state.open.get_or_insert((key.to_owned(), typed));
+            state.open.get_or_insert((key.to_owned(), typed).into());
             return Err(Unanswered::Later);
         }
         let answer = self.send(request).await.and_then(|answer| {
@@ -189,11 +203,10 @@ impl Client for Line {
 impl Way<'_> {
     /// Runs `work`, and meanwhile sends what the tool wants sent.
     pub(super) async fn serve<T>(
-        way: Option<Self>,
-        requests: Option<mpsc::UnboundedReceiver<Outgoing>>,
+        self,
+        mut requests: mpsc::UnboundedReceiver<Outgoing>,
         mut work: Pin<&mut impl Future<Output = T>>,
     ) -> T {
-        let Some((way, mut requests)) = way.zip(requests) else { return work.await };
         let mut sending = FuturesUnordered::new();
         loop {
             tokio::select! {
@@ -205,7 +218,7 @@ impl Way<'_> {
                     return done;
                 }
                 Some(Outgoing(message, mut reply)) = requests.recv() => sending.push(async move {
-                    let sent = way.send(message, &mut reply).await;
+                    let sent = self.send(message, &mut reply).await;
                     let _ = reply.send(sent);
                 }),
             }

@@ -40,8 +40,7 @@ impl Server {
 
     /// Whether this caller may know of `tool`.
     pub(super) fn offers(&self, tool: &Tool, identity: &Identity) -> bool {
-        !(self.config.has_discovery && discovery::is_own(tool.name()))
-            && self.config.exposes(tool.definition())
+        self.exposes(tool)
             && tool.admits_roles(&identity.roles)
             && self.registry.is_enabled(tool, &identity.principal)
     }

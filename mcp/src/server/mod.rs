@@ -12,7 +12,7 @@ mod stdio;
 
 use std::sync::Arc;
 
-use cameleer_runtime_agent::{AiRegistry, Tool};
+use cameleer_runtime_agent::{AiRegistry, Tool, discovery};
 use rmcp::model::{Implementation, RequestStateCodec, ServerCapabilities, ServerConfig};
 
 use crate::McpConfig;
@@ -56,6 +56,12 @@ impl Server {
 
     /// The tool `name`, if it is served at all.
     fn exposed(&self, name: &str) -> Option<Arc<Tool>> {
-        self.registry.tool(name).filter(|tool| self.config.exposes(tool.definition()))
+        self.registry.tool(name).filter(|tool| self.exposes(tool))
+    }
+
+    fn exposes(&self, tool: &Tool) -> bool {
+        // An imported server may add a tool with one of those names at any time.
+        !(self.config.has_discovery && discovery::is_own(tool.name()))
+            && self.config.exposes(tool.definition())
     }
 }

@@ -23,11 +23,10 @@ struct State {
     handle: Option<String>,
 }
 
-#[derive(Default)]
 pub(super) struct Round {
     pub(super) answers: InputResponses,
     /// A handle, and what the user said to its form.
-    pub(super) approval: Option<(String, Value)>,
+    pub(super) approval: Option<Box<(String, Value)>>,
 }
 
 impl Server {
@@ -52,11 +51,9 @@ impl Server {
     pub(super) async fn resume(
         &self,
         call: &ToolCall,
-        sealed: Option<String>,
-        responses: Option<InputResponses>,
+        sealed: &str,
+        mut answers: InputResponses,
     ) -> Result<Round, ErrorData> {
-        let mut answers = responses.unwrap_or_default();
-        let Some(sealed) = sealed else { return Ok(Round { answers, approval: None }) };
         let refuse = |why: &str| {
             ErrorData::invalid_params(
                 format!("the requestState {why}, so nothing ran; make the call again without it"),
@@ -65,14 +62,14 @@ impl Server {
         };
         let state: State = self
             .seals
-            .open_json_with(&sealed, self.registry.fingerprint(call).as_bytes())
+            .open_json_with(sealed, self.registry.fingerprint(call).as_bytes())
             .map_err(|_| refuse("has expired, or is not that of this call"))?;
         match self.registry.use_once(&state.nonce, PATIENCE).await {
             Ok(true) => {}
             Ok(false) => return Err(refuse("has been used")),
             Err(error) => return Err(ErrorData::internal_error(error.message, None)),
         }
-        let approval = state.handle.and_then(|handle| Some((handle, answers.remove(approval::KEY)?)));
+        let approval = state.handle.and_then(|handle| Some((handle, answers.remove(approval::KEY)?).into()));
         // An earlier answer has been acted on, and cannot be changed.
         answers.extend(state.answers);
         Ok(Round { answers, approval })

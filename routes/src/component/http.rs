@@ -273,12 +273,8 @@ impl Processor for Http {
         if headers.contains_key(CONTENT_TYPE) && exchange.headers.order("Content-Type").is_some() {
             exchange.headers.remove("Content-Type");
         }
-        for (name, value) in headers.iter().filter(|_| self.takes_headers) {
-            exchange.headers.receive(
-                name.as_str(),
-                String::from_utf8_lossy(value.as_bytes()).into(),
-                Source::Response,
-            );
+        if self.takes_headers {
+            exchange.headers.receive_http(&headers, Source::Response);
         }
         exchange.headers.report("CamelHttpResponseCode", status.as_u16());
         exchange.headers.report("CamelHttpResponseText", reason);

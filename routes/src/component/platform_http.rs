@@ -146,18 +146,15 @@ fn exchange(page: &Page, path: &[String], request: &request::Parts, body: &str) 
     let mut exchange = Exchange::new(Some(body).filter(|body| !body.is_empty()));
     let headers = &mut exchange.headers;
     let in_path = page.segments.iter().zip(path).filter_map(|(own, asked)| Some((placeholder(own)?, asked)));
-    in_path.for_each(|(name, value)| headers.receive(name, value.as_str().into(), Source::Data));
+    let in_path = in_path.map(|(name, value)| (name.into(), value.into()));
     let is_form = request
         .headers
         .get(header::CONTENT_TYPE)
         .is_some_and(|it| it.as_bytes().starts_with(b"application/x-www-form-urlencoded"));
-    for pairs in request.uri.query().into_iter().chain(is_form.then_some(body)) {
-        url::form_urlencoded::parse(pairs.as_bytes())
-            .for_each(|(name, value)| headers.receive(&name, value.into(), Source::Data));
-    }
-    for (name, value) in &request.headers {
-        headers.receive(name.as_str(), String::from_utf8_lossy(value.as_bytes()).into(), Source::Data);
-    }
+    let encoded = request.uri.query().into_iter().chain(is_form.then_some(body));
+    let pairs = in_path.chain(encoded.flat_map(|pairs| url::form_urlencoded::parse(pairs.as_bytes())));
+    headers.receive(pairs.map(|(name, value)| (name.into(), value.into())), Source::Data);
+    headers.receive_http(&request.headers, Source::Data);
     headers.report("CamelHttpMethod", request.method.as_str());
     headers.report("CamelHttpPath", request.uri.path());
     headers.report("CamelHttpQuery", request.uri.query());

@@ -102,7 +102,7 @@ impl Template {
 
     /// Its text, with each value escaped for its place.
     pub(crate) fn render(&self, exchange: &Exchange) -> Result<String, Exception> {
-        let (mut text, mut segments) = (String::new(), Vec::new());
+        let (mut text, mut segments) = (String::with_capacity(64), Vec::new());
         for part in &self.parts {
             match part {
                 Part::Text(literal) => text.push_str(literal),

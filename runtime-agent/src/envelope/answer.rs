@@ -30,7 +30,7 @@ impl Answer {
 pub(super) struct Responder {
     registry: AiRegistry,
     /// Which call this is.
-    subject: Entry,
+    subject: Box<Entry>,
     is_audited: bool,
     is_published: bool,
     /// The caller's client, for the tool to talk to.
@@ -45,7 +45,7 @@ impl Responder {
         Self {
             is_published: tool.is_some(),
             registry: registry.clone(),
-            subject: Intent::bare_entry(&call.tool, &call.caller),
+            subject: Intent::bare_entry(&call.tool, &call.caller).into(),
             is_audited: (registry.0.config.audit.enabled && tool_is_audited)
                 || call.caller.operator.is_some(),
             line: call.line.clone(),
@@ -61,7 +61,7 @@ impl Responder {
     ) -> Self {
         Self {
             registry: registry.clone(),
-            subject: claim.entry(),
+            subject: claim.entry().into(),
             is_audited: true,
             is_published: true,
             line: None,
@@ -87,20 +87,26 @@ impl Responder {
     }
 
     /// Records and answers, and says whether the caller was still there.
-    pub(super) async fn answer(self, answer: Answer) -> bool {
+    pub(super) fn answer(self, answer: Answer) -> impl Future<Output = bool> {
         let Answer { mut result, record } = answer;
         record.iter().for_each(|record| self.count(record));
-        if let Some(record) = record.filter(|_| self.is_audited) {
+        let Self { registry, mut subject, is_audited, reply, .. } = self;
+        let record = record.filter(|_| is_audited).map(|record| {
             let Entry { tool, principal, call_id, conversation_id, arguments_digest, operator, .. } =
-                self.subject;
-            let name = tool.clone().unwrap_or_default();
-            let entry =
+                *subject;
+            *subject =
                 Entry { tool, principal, call_id, conversation_id, arguments_digest, operator, ..record };
-            // A refusal stands even if it cannot be recorded. A result does not leave without its record.
-            if let (Err(error), false) = (self.registry.0.store.append(entry).await, result.is_error()) {
-                result = Refusal::Store(error).answer(&name).result;
+            subject
+        });
+        async move {
+            if let Some(record) = record {
+                let name = record.tool.clone().unwrap_or_default();
+                // A refusal stands even if it cannot be recorded. A result does not leave without its record.
+                if let (Err(error), false) = (registry.0.store.append(record).await, result.is_error()) {
+                    result = Refusal::Store(error).answer(&name).result;
+                }
             }
+            reply.send(result).is_ok()
         }
-        self.reply.send(result).is_ok()
     }
 }

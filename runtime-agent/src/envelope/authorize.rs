@@ -18,7 +18,7 @@ pub(super) async fn check_caller(registry: &AiRegistry, tool: &Tool, call: &Tool
     let undecided = || Refusal::Caller("its authorization policy gave no answer".into());
     let policy = registry.policy(&setting.value).ok_or_else(undecided)?;
     let verdict = AssertUnwindSafe(policy.authorize(call)).catch_unwind();
-    match super::work::within(tool.guards.timeout, verdict).await {
+    match Box::pin(super::work::within(tool.guards.timeout, verdict)).await {
         Some(Ok(verdict)) => verdict.map_err(Refusal::Caller),
         Some(Err(_)) | None => Err(undecided()),
     }

@@ -218,7 +218,11 @@ impl AiRegistry {
         };
         let entry = vote.sign(intent.entry(decision));
         store
-            .append(Entry { handle: Some(handle), note: Some("an approval was refused".into()), ..entry })
+            .append(Box::new(Entry {
+                handle: Some(handle),
+                note: Some("an approval was refused".into()),
+                ..entry
+            }))
             .await?;
         Err(error)
     }

@@ -23,11 +23,17 @@ impl Drop for Unfinished {
 }
 
 impl AiRegistry {
-    /// Takes a call through the envelope. Dropping the future does not stop the call, or its record.
-    pub async fn call(&self, call: ToolCall) -> ToolResult {
+    /// Takes a call through the envelope. Once it has been polled, dropping the future does not stop the call, or its
+    /// record.
+    pub fn call(&self, call: impl Into<Box<ToolCall>>) -> impl Future<Output = ToolResult> + Send {
+        // Without the box, every future that it passed through would hold a copy.
+        self.drive(call.into())
+    }
+
+    async fn drive(&self, call: Box<ToolCall>) -> ToolResult {
         let ((reply, mut result), is_nested) = (oneshot::channel(), call.depth > 0);
         let mut call =
-            Unfinished(Some(Box::pin(self.0.tasks.track_future(super::serve(self.clone(), call, reply)))));
+            Unfinished(Some(Box::pin(super::serve(self.clone(), call, reply, self.0.tasks.token()))));
         if is_nested {
             // Calls inside one another must not pile up on one stack.
             drop(Unfinished(call.0.take()));

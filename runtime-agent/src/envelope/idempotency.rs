@@ -40,12 +40,12 @@ pub(super) fn intent(
         (None, Some(id), _) => (key("call-id", id, ""), reconnect_id.map(|id| key("call-id", &id, ""))),
         (None, None, Some(conversation)) => (key("conversation", conversation, &arguments_digest), None),
         (None, None, None) => {
-            let (mut own, any) = (
-                key("session", caller.session.as_deref().unwrap_or_default(), &arguments_digest),
-                key("any-session", "", &arguments_digest),
-            );
+            let any = key("any-session", "", &arguments_digest);
             // Starting alike, the two lie on one page of the store's index.
-            own.replace_range(..6, &any[..6]);
+            let own = match &caller.session {
+                Some(session) => [&any[..6], &key("session", session, &arguments_digest)[6..]].concat(),
+                None => [&any[..31], if any.ends_with('0') { "1" } else { "0" }].concat(),
+            };
             (own, Some(any))
         }
     };

@@ -28,6 +28,7 @@ use std::sync::Arc;
 
 use cameleer_control_proto::audit::Decision;
 use tokio::sync::{SemaphorePermit, oneshot};
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use self::answer::{Answer, Responder};
 pub(crate) use self::approval::denied;
@@ -39,7 +40,8 @@ pub(crate) use self::notice::send_notices;
 pub use self::recall::Recalled;
 pub(crate) use self::redact::Redaction;
 use self::refusal::Refusal;
-use crate::store::{Admitted, Claim, Earlier, Intent};
+use crate::store::{Admitted, Claim, Earlier, Intent, Wish};
+use crate::switch::Switch;
 use crate::{AiRegistry, Tool, ToolCall, ToolResult};
 
 /// The longest principal, call id or conversation id, in bytes.
@@ -52,11 +54,18 @@ enum Admission {
     /// It changes nothing, so it runs without a claim.
     Read(Arc<Tool>, Arc<Intent>, Pass),
     /// Its intent is on the disk.
-    Claimed(Arc<Tool>, Claim, Pass),
+    Claimed(Arc<Tool>, Box<Claim>, Pass),
 }
 
 /// Takes one call from the door to its answer. It goes on whether or not anyone still listens.
-async fn serve(registry: AiRegistry, call: ToolCall, reply: oneshot::Sender<ToolResult>) {
+///
+/// Its future is as large as the largest that it awaits, and is copied for every call. So what only some calls need is boxed.
+async fn serve(
+    registry: AiRegistry,
+    call: Box<ToolCall>,
+    reply: oneshot::Sender<ToolResult>,
+    _awaited_at_a_stop: TaskTrackerToken,
+) {
     let mut responder = Responder::new(&registry, &call, reply);
     let _seat = match take_seat(&registry, &call) {
         Ok(seat) => seat,
@@ -65,9 +74,13 @@ async fn serve(registry: AiRegistry, call: ToolCall, reply: oneshot::Sender<Tool
     match admit(&registry, call, &mut responder).await {
         Err(refusal) => Box::pin(responder.refuse(refusal)).await,
         Ok(Admission::Answered(answer)) => _ = responder.answer(*answer).await,
-        Ok(Admission::Read(tool, intent, pass)) => run::read(&registry, &tool, intent, pass, responder).await,
+        Ok(Admission::Read(tool, intent, pass)) => {
+            let line = responder.line.clone();
+            let answered = responder.answer(run::read(&registry, &tool, intent, pass, line).await);
+            answered.await;
+        }
         Ok(Admission::Claimed(tool, claim, pass)) => {
-            Box::pin(run::claimed(&registry, Some(tool), claim, pass, responder)).await
+            Box::pin(run::claimed(&registry, Some(tool), *claim, pass, responder)).await
         }
     }
 }
@@ -79,7 +92,7 @@ pub(crate) async fn refuse_unknown(registry: &AiRegistry, call: &ToolCall) {
 
 async fn admit(
     registry: &AiRegistry,
-    call: ToolCall,
+    call: Box<ToolCall>,
     responder: &mut Responder,
 ) -> Result<Admission, Refusal> {
     let tool = registry.tool(&call.tool).ok_or(Refusal::UnknownTool)?;
@@ -89,10 +102,14 @@ async fn admit(
     check_switch(registry, &tool, &call.caller.principal)?;
     authorize::check_caller(registry, &tool, &call).await?;
 
-    let ToolCall { arguments, caller, approved_by, depth, reconnect_id, .. } = call;
-    let arguments =
-        tool.definition.accept(arguments, registry.0.config.limits.json_depth).map_err(Refusal::Invalid)?;
-    let intent = Arc::new(idempotency::intent(registry, &tool, caller, arguments, depth, reconnect_id));
+    let (intent, approved_by) = {
+        let ToolCall { arguments, caller, approved_by, depth, reconnect_id, .. } = *call;
+        let arguments = tool
+            .definition
+            .accept(arguments, registry.0.config.limits.json_depth)
+            .map_err(Refusal::Invalid)?;
+        (Arc::new(idempotency::intent(registry, &tool, caller, arguments, depth, reconnect_id)), approved_by)
+    };
     responder.identify(&intent);
 
     // Before anything that answers from a record: a stored result must not outlive permission.
@@ -105,7 +122,7 @@ async fn admit(
     let guards = &tool.guards;
     if needs_claim
         && (guards.cache_ttl.is_some() || guards.rate_limit.is_some() || guards.breaker.is_some())
-        && let Some(answer) = idempotency::await_earlier(registry, &intent).await?
+        && let Some(answer) = Box::pin(idempotency::await_earlier(registry, &intent)).await?
     {
         return Ok(Admission::Answered(answer.into()));
     }
@@ -121,11 +138,22 @@ async fn admit(
         check_switch(registry, &tool, &intent.caller.principal)?;
         return Ok(Admission::Read(tool, intent, pass));
     }
+    Box::pin(claim(registry, tool, intent, wish, pass, responder)).await
+}
+
+async fn claim(
+    registry: &AiRegistry,
+    tool: Arc<Tool>,
+    intent: Arc<Intent>,
+    wish: Wish,
+    pass: Pass,
+    responder: &Responder,
+) -> Result<Admission, Refusal> {
     loop {
         let answer =
             match registry.0.store.admit(Arc::clone(&tool.subject), Arc::clone(&intent), wish.clone()).await?
             {
-                Admitted::Claimed(claim) => return Ok(Admission::Claimed(tool, claim, pass)),
+                Admitted::Claimed(claim) => return Ok(Admission::Claimed(tool, claim.into(), pass)),
                 Admitted::Off(switch) => return Err(Refusal::Disabled(switch.into())),
                 Admitted::Full(full) => return Err(Refusal::Full(full)),
                 Admitted::Parked(approval) => {
@@ -175,8 +203,8 @@ fn take_seat<'a>(registry: &'a AiRegistry, call: &ToolCall) -> Result<SemaphoreP
 /// A call may go on only if no switch holds it and what it does can be recorded.
 fn check_switch(registry: &AiRegistry, tool: &Tool, principal: &str) -> Result<(), Refusal> {
     let inner = &registry.0;
-    if let Some(switch) = inner.switchboard.holding(&tool.subject, Some(principal), inner.config.clock.now())
-    {
+    let holds = |switch: &Switch| switch.holds(&tool.subject, Some(principal), inner.config.clock.now());
+    if let Some(switch) = inner.switchboard.find(holds).into_iter().next() {
         return Err(Refusal::Disabled(switch.into()));
     }
     inner.store.failure().map_or(Ok(()), |error| Err(error.into()))

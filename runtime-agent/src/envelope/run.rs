@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::work::Work;
 use super::{Answer, Pass, Responder, approval, compensate, ending};
+use crate::client::Line;
 use crate::handler::Cut;
 use crate::store::{Claim, Ending, Finished, Intent, Keys};
 use crate::{AiRegistry, CallContext, Tool, ToolResult};
@@ -21,12 +22,10 @@ pub(super) async fn read(
     tool: &Tool,
     intent: Arc<Intent>,
     mut pass: Pass,
-    responder: Responder,
-) {
-    let (context, started) = (
-        CallContext::new(registry.clone(), Arc::clone(&intent), None, responder.line.clone()),
-        Instant::now(),
-    );
+    line: Option<Arc<Line>>,
+) -> Answer {
+    let (context, started) =
+        (CallContext::new(registry.clone(), Arc::clone(&intent), None, line), Instant::now());
     let mut work = start(registry, tool, &context);
     let mut ending = match work.end_within(intent.terms.timeout, &context).await {
         Some(joined) => ending::conclude(registry, Some(tool), &intent, &context, joined, &mut pass),
@@ -41,7 +40,7 @@ pub(super) async fn read(
     ending.duration = Some(started.elapsed());
     registry.0.cache.keep(tool, &intent, &ending);
     let record = ending.entry(Entry::default());
-    responder.answer(Answer::new(ending.result, record)).await;
+    Answer::new(ending.result, record)
 }
 
 /// Runs a claimed call, or an undo step, whose tool may be gone by now.

@@ -56,7 +56,7 @@ impl<'a> Work<'a> {
         let waited = || context.line().map(Line::waited).unwrap_or_default();
         let (started, before, mut left) = (Instant::now(), waited(), limit);
         loop {
-            match within(left, &mut *task).await {
+            match Box::pin(within(left, &mut *task)).await {
                 Some(Err(stopped)) if stopped.is_cancelled() => return Some(Some(Err(ToolError::Cancelled))),
                 Some(joined) => return Some(joined.ok()),
                 None => {

@@ -2,6 +2,7 @@
 
 use cameleer_control_proto::audit::{Entry, Head, Record};
 use cameleer_control_proto::reply::AuditPage;
+use futures_util::future::Either;
 
 use super::{Need, Result, Store, Tx};
 
@@ -10,10 +11,15 @@ const PAGE: u64 = 2000;
 
 impl Store {
     /// Commits a record that goes with no change of state. It is synced within a second.
-    pub(crate) async fn append(&self, entry: Entry) -> Result<()> {
+    pub(crate) fn append(&self, entry: Box<Entry>) -> impl Future<Output = Result<()>> {
+        let is_an_operators = entry.approver.is_some();
+        let append = move |tx: &mut Tx<'_>| tx.append(&entry);
         // What an operator did is synced before the operator hears of it.
-        let need = if entry.approver.is_some() { Need::Sync } else { Need::Commit };
-        self.writer.run(need, move |tx| tx.append(&entry)).await
+        if is_an_operators {
+            Either::Left(self.writer.run(Need::Sync, append))
+        } else {
+            Either::Right(self.writer.run_with_others(append))
+        }
     }
 
     /// Syncs the chain, and names its last record.

@@ -238,9 +238,9 @@ fn admit(tx: &mut Tx<'_>, tool: &Subject, intent: &Arc<Intent>, wish: &Wish) -> 
     });
     let id = tx.insert_call(intent, &tx.running(approved.clone()))?;
     if intent.terms.keys == Keys::Always {
-        tx.add_key(&intent.key, id)?;
+        tx.add_first_key(&intent.key, id)?;
         if let (Some(key), Some(_)) = (&intent.reconnect_key, &intent.caller.session) {
-            tx.add_key(key, id)?;
+            tx.add_first_key(key, id)?;
         }
     }
     tx.register_undo(id, intent)?;
@@ -301,7 +301,7 @@ fn earlier(tx: &mut Tx<'_>, intent: &Intent) -> Result<Option<Earlier>> {
 
 /// The call that `key` finds, unless its time is up and the sweep has yet to come by.
 fn current(tx: &mut Tx<'_>, key: &str) -> Result<Option<StoredCall>> {
-    let Some(call) = tx.call_by_key(key)? else { return Ok(None) };
+    let Some(call) = tx.holder(key)?.map(|id| tx.call(id)).transpose()?.flatten() else { return Ok(None) };
     match &call.state {
         State::Ended { until, .. } | State::Denied { until, .. } | State::Paused { until, .. }
             if *until <= tx.now =>

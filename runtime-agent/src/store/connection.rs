@@ -7,7 +7,7 @@ use super::{Need, Result};
 /// Each entry takes the schema from the version of its index to the next.
 pub(super) const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
 
-pub(super) trait Connection {
+pub(super) trait Connection: Send {
     /// Starts a transaction. One that writes has the store to itself. It returns the server's time, if there is a server.
     fn begin(&mut self, need: Need) -> Result<Option<DateTime<Utc>>>;
 
@@ -25,6 +25,15 @@ pub(super) trait Connection {
     fn commit(&mut self, news: News) -> Result<()>;
 
     fn roll_back(&mut self);
+
+    /// In a hurry, a transaction fails rather than wait for its turn, and leaves slow chores to a later one.
+    /// It says whether it can hurry.
+    fn hurry(&mut self, _: bool) -> bool {
+        false
+    }
+
+    /// Nothing waits to be done.
+    fn idle(&mut self) {}
 }
 
 /// What a transaction did that other processes want to hear of at once.

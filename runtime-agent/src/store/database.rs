@@ -1,5 +1,6 @@
 //! What a transaction is, on any database.
 
+use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,7 @@ use chrono::{DateTime, Utc};
 use tokio::sync::Notify;
 
 use super::connection::{Connection, News};
+use super::keys::NewKeys;
 use super::model::Summary;
 use super::{Clock, Need, Result, StoreError};
 use crate::config::Limits;
@@ -44,7 +46,7 @@ pub(super) struct Lease {
 }
 
 pub(super) struct Database {
-    connection: Box<dyn Connection>,
+    pub(super) connection: Box<dyn Connection>,
     pub(super) shared: Arc<Shared>,
     /// Whether this is the process's one connection that writes. The other only reads, and may be behind it.
     pub(super) is_main: bool,
@@ -52,6 +54,7 @@ pub(super) struct Database {
     switches: (u64, Arc<Vec<Switch>>),
     /// The claims of commits that failed. If one took effect all the same, nobody runs them.
     doubtful: Vec<i64>,
+    new_keys: NewKeys,
 }
 
 /// One transaction. Its methods in `rows` read and write rows, and decide nothing.
@@ -69,11 +72,15 @@ pub(super) struct Tx<'a> {
     pub(super) news: News,
     /// The calls that it has claimed.
     pub(super) claimed: Vec<i64>,
+    pub(super) new_keys: &'a mut NewKeys,
+    /// The records that it has appended, and has yet to insert.
+    pub(super) unwritten: RefCell<Vec<(u64, String)>>,
 }
 
 impl Database {
     pub(super) fn new(connection: Box<dyn Connection>, shared: Arc<Shared>, is_main: bool) -> Self {
-        Self { connection, shared, is_main, switches: Default::default(), doubtful: Vec::new() }
+        let (switches, doubtful, new_keys) = Default::default();
+        Self { connection, shared, is_main, switches, doubtful, new_keys }
     }
 
     /// Whether a third of the lease is over.
@@ -90,12 +97,23 @@ impl Database {
         need: Need,
         body: impl FnOnce(&mut Tx<'_>) -> Result<()>,
     ) -> Result<Summary> {
-        self.attempt(need, body).inspect_err(|_| self.connection.roll_back())
+        let started = Instant::now();
+        let server_time = self.connection.begin(need).inspect_err(|_| self.connection.roll_back())?;
+        self.attempt(need, started, server_time, body).inspect_err(|_| {
+            self.connection.roll_back();
+            self.new_keys = NewKeys::default();
+        })
     }
 
-    fn attempt(&mut self, need: Need, body: impl FnOnce(&mut Tx<'_>) -> Result<()>) -> Result<Summary> {
-        let (started, shared) = (Instant::now(), &*self.shared);
-        let server_time = self.connection.begin(need)?;
+    fn attempt(
+        &mut self,
+        need: Need,
+        started: Instant,
+        server_time: Option<DateTime<Utc>>,
+        body: impl FnOnce(&mut Tx<'_>) -> Result<()>,
+    ) -> Result<Summary> {
+        let shared = &*self.shared;
+        let must_renew = self.must_renew();
         let mut tx = Tx {
             sql: &*self.connection,
             owner: &shared.owner,
@@ -107,6 +125,8 @@ impl Database {
             switchboard: &shared.switchboard,
             news: News::None,
             claimed: Vec::new(),
+            new_keys: &mut self.new_keys,
+            unwritten: RefCell::default(),
         };
         let before = tx.read_summary()?;
         tx.summary = before.clone();
@@ -117,11 +137,15 @@ impl Database {
         if need != Need::Read {
             self.doubtful.iter().try_for_each(|id| tx.end_unstarted(*id))?;
             let held = shared.lease.load_full().filter(|held| tx.now < held.expires);
-            if let Some(time) = shared.lease_time.filter(|_| held.is_none() || self.must_renew()) {
+            if let Some(time) = shared.lease_time.filter(|_| held.is_none() || must_renew) {
                 lease = Some(tx.renew(held.as_deref(), time, started)?);
             }
         }
         body(&mut tx)?;
+        if !tx.claimed.is_empty() {
+            tx.index_some_keys()?;
+        }
+        tx.write_records()?;
         // A server syncs every commit: what it has acknowledged must outlast its own crash.
         if need == Need::Sync || (need == Need::Commit && server_time.is_some()) {
             tx.summary.synced = tx.summary.head.seq;

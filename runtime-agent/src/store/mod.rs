@@ -6,10 +6,12 @@
 
 mod approvals;
 mod chain;
+mod checkpoint;
 mod claims;
 mod connection;
 mod conversations;
 mod database;
+mod keys;
 mod location;
 mod lookup;
 mod model;

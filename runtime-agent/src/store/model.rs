@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use cameleer_control_proto::audit::{Decision, Entry, Head};
 use cameleer_control_proto::reply::RunningRow;
+use chrono::serde::ts_milliseconds;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +24,10 @@ pub(super) struct Summary {
     pub(super) indexed_blocks: u64,
     /// The last id that was given to a row.
     pub(super) last_id: i64,
+    /// The keys of the calls through this id are in the index.
+    pub(super) keys_indexed: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) indexing: Option<Indexing>,
     /// Goes up whenever the switches change.
     pub(super) switch_revision: u64,
     pub(super) calls: u64,
@@ -30,6 +35,13 @@ pub(super) struct Summary {
     pub(super) waiting: u64,
     pub(super) rate_uses: u64,
     pub(super) conversations: u64,
+}
+
+/// The keys of the calls through `through` are being indexed in order, and those after `after` are left.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct Indexing {
+    pub(super) after: u128,
+    pub(super) through: i64,
 }
 
 /// A call that has passed its checks: everything needed to run it, in any process and at any later time.
@@ -163,6 +175,7 @@ pub(super) enum State {
     },
     Running {
         owner: String,
+        #[serde(with = "ts_milliseconds")]
         since: DateTime<Utc>,
         approved: Option<Approved>,
     },
@@ -170,6 +183,7 @@ pub(super) enum State {
     /// Its next round needs no new approval.
     Paused {
         approved: Approved,
+        #[serde(with = "ts_milliseconds")]
         until: DateTime<Utc>,
     },
     /// If `once`, the result is kept only until its caller has collected it.
@@ -177,13 +191,16 @@ pub(super) enum State {
         result: ToolResult,
         once: bool,
         owner: String,
+        #[serde(with = "ts_milliseconds")]
         at: DateTime<Utc>,
+        #[serde(with = "ts_milliseconds")]
         until: DateTime<Utc>,
     },
     Denied {
         handle: String,
         vote: Vote,
         was_unknown: bool,
+        #[serde(with = "ts_milliseconds")]
         until: DateTime<Utc>,
     },
 }

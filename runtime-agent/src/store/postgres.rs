@@ -6,7 +6,6 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::pin::Pin;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -84,20 +83,20 @@ pub(super) struct Postgres {
 }
 
 type Answer<T> = std::result::Result<T, tokio_postgres::Error>;
-type Sent<T> = Pin<Box<MaybeDone<Pin<Box<dyn Future<Output = Answer<T>>>>>>>;
+type Sent<T> = Pin<Box<MaybeDone<Pin<Box<dyn Future<Output = Answer<T>> + Send>>>>>;
 
 struct Session {
     writes: Vec<Sent<u64>>,
     statements: HashMap<&'static str, Statement>,
-    client: Rc<Client>,
+    client: Arc<Client>,
     /// It runs only while this thread waits, and closes the socket when it is dropped.
     runtime: Runtime,
     patience: Duration,
 }
 
 /// A request goes out when its future is first polled.
-fn send<T>(request: impl Future<Output = Answer<T>> + 'static) -> Sent<T> {
-    let mut sent = Box::pin(maybe_done(request.boxed_local()));
+fn send<T: Send>(request: impl Future<Output = Answer<T>> + Send + 'static) -> Sent<T> {
+    let mut sent = Box::pin(maybe_done(request.boxed()));
     sent.as_mut().now_or_never();
     sent
 }
@@ -134,11 +133,11 @@ impl Session {
     }
 
     /// Sends `request`, and waits for it and for the writes before it.
-    fn ask<T, F: Future<Output = Answer<T>> + 'static>(
+    fn ask<T: Send, F: Future<Output = Answer<T>> + Send + 'static>(
         &mut self,
-        request: impl FnOnce(Rc<Client>) -> F,
+        request: impl FnOnce(Arc<Client>) -> F,
     ) -> Result<T> {
-        let (sent, writes) = (send(request(Rc::clone(&self.client))), std::mem::take(&mut self.writes));
+        let (sent, writes) = (send(request(Arc::clone(&self.client))), std::mem::take(&mut self.writes));
         wait(&self.runtime, self.patience, async {
             for write in writes {
                 answer(write).await?;
@@ -261,7 +260,7 @@ impl Connection for Postgres {
     fn execute(&self, sql: &'static str, params: &[Param<'_>]) -> Result<()> {
         self.with(|session| {
             let (statement, client, params) =
-                (session.prepare(sql)?, Rc::clone(&session.client), owned(params));
+                (session.prepare(sql)?, Arc::clone(&session.client), owned(params));
             session.writes.push(send(async move { client.execute_raw(&statement, params).await }));
             Ok(())
         })
@@ -299,8 +298,8 @@ impl Connection for Postgres {
     }
 }
 
-fn owned(params: &[Param<'_>]) -> Vec<Box<dyn ToSql + Sync>> {
-    let own = |param: &Param<'_>| -> Box<dyn ToSql + Sync> {
+fn owned(params: &[Param<'_>]) -> Vec<Box<dyn ToSql + Send + Sync>> {
+    let own = |param: &Param<'_>| -> Box<dyn ToSql + Send + Sync> {
         match *param {
             Param::Null => Box::new(Null),
             Param::Int(number) => Box::new(number),

@@ -96,10 +96,23 @@ impl Tx<'_> {
 impl Tx<'_> {
     pub(super) fn append(&mut self, entry: &Entry) -> Result<()> {
         let line = entry.seal(&mut self.summary.head, self.now, self.owner);
-        self.sql.execute("INSERT INTO audit VALUES (?1, ?2)", params![self.summary.head.seq, &line])
+        self.unwritten.get_mut().push((self.summary.head.seq, line));
+        Ok(())
+    }
+
+    /// Most of what an insert costs is for its statement, so records go in together.
+    pub(super) fn write_records(&self) -> Result<()> {
+        let records = self.unwritten.take();
+        let params: Vec<_> =
+            records.iter().flat_map(|(seq, line)| [Param::from(*seq), line.into()]).collect();
+        let (sixes, rest) = params.as_chunks::<12>();
+        let sql = "INSERT INTO audit VALUES (?1, ?2), (?3, ?4), (?5, ?6), (?7, ?8), (?9, ?10), (?11, ?12)";
+        sixes.iter().try_for_each(|six| self.sql.execute(sql, six))?;
+        rest.chunks(2).try_for_each(|one| self.sql.execute("INSERT INTO audit VALUES (?1, ?2)", one))
     }
 
     pub(super) fn audit_lines(&self, after: u64, through: u64, most: u64) -> Result<Vec<(u64, String)>> {
+        self.write_records()?;
         let sql = "SELECT seq, line FROM audit WHERE seq > ?1 AND seq <= ?2 ORDER BY seq LIMIT ?3";
         self.rows(sql, params![after.max(self.summary.pruned), through, most], |row| {
             Ok((row.int(0)?.unsigned_abs(), row.text(1)?.into()))
@@ -191,11 +204,6 @@ impl Tx<'_> {
         Ok(self.documents("SELECT state FROM calls WHERE id = ?1", params![id])?.pop())
     }
 
-    pub(super) fn call_by_key(&self, key: &str) -> Result<Option<StoredCall>> {
-        let sql = "SELECT id, state, data FROM call_keys JOIN calls ON id = call WHERE key = ?1";
-        Ok(self.calls(sql, params![key])?.pop())
-    }
-
     pub(super) fn running_calls(&self, owner: &str) -> Result<Vec<StoredCall>> {
         self.calls("SELECT id, state, data FROM calls WHERE owner = ?1 AND expires IS NULL", params![owner])
     }
@@ -235,25 +243,39 @@ impl Tx<'_> {
     /// The call must exist.
     pub(super) fn remove_call(&mut self, id: i64) -> Result<()> {
         self.summary.calls = self.summary.calls.saturating_sub(1);
+        let sql = "DELETE FROM key_index WHERE key IN (SELECT key FROM call_keys WHERE call = ?1)";
+        self.sql.execute(sql, params![id])?;
         self.sql.execute("DELETE FROM call_keys WHERE call = ?1", params![id])?;
         self.sql.execute("DELETE FROM calls WHERE id = ?1", params![id])
     }
 
-    /// Lets `key` find the call, unless it finds another already.
-    pub(super) fn add_key(&self, key: &str, id: i64) -> Result<()> {
-        self.sql.execute("INSERT INTO call_keys VALUES (?1, ?2) ON CONFLICT DO NOTHING", params![key, id])
+    pub(super) fn has_key(&self, key: &str, id: i64) -> Result<bool> {
+        Ok(self.count("SELECT 1 FROM call_keys WHERE call = ?2 AND key = ?1", params![key, id])? > 0)
     }
 
-    /// Lets `key` find the call, in place of any other.
-    pub(super) fn take_key(&self, key: &str, id: i64) -> Result<()> {
-        self.sql.execute(
-            "INSERT INTO call_keys VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET call = ?2",
-            params![key, id],
-        )
+    /// In order of their calls.
+    pub(super) fn keys_after<T>(&self, id: i64, read: fn(&str) -> T) -> Result<Vec<(T, i64)>> {
+        let sql = "SELECT key, call FROM call_keys WHERE call > ?1 ORDER BY call";
+        self.rows(sql, params![id], |row| Ok((read(row.text(0)?), row.int(1)?)))
     }
 
-    pub(super) fn remove_key(&self, key: &str, id: i64) -> Result<()> {
-        self.sql.execute("DELETE FROM call_keys WHERE key = ?1 AND call = ?2", params![key, id])
+    pub(super) fn indexed_holder(&self, key: &str) -> Result<Option<i64>> {
+        Ok(self.numbers("SELECT call FROM key_index WHERE key = ?1", params![key])?.pop())
+    }
+
+    pub(super) fn insert_key(&self, key: &str, id: i64) -> Result<()> {
+        self.sql.execute("INSERT INTO call_keys VALUES (?2, ?1)", params![key, id])
+    }
+
+    /// Does nothing if the call no longer has the key.
+    pub(super) fn index_key(&self, key: &str, id: i64) -> Result<()> {
+        let sql = "INSERT INTO key_index SELECT key, call FROM call_keys WHERE call = ?2 AND key = ?1 ON CONFLICT DO NOTHING";
+        self.sql.execute(sql, params![key, id])
+    }
+
+    pub(super) fn delete_key(&self, key: &str, id: i64) -> Result<()> {
+        self.sql.execute("DELETE FROM key_index WHERE key = ?1 AND call = ?2", params![key, id])?;
+        self.sql.execute("DELETE FROM call_keys WHERE call = ?2 AND key = ?1", params![key, id])
     }
 }
 

@@ -28,9 +28,9 @@ CREATE INDEX calls_by_owner ON calls (owner, expires) WHERE owner IS NOT NULL;
 CREATE INDEX calls_by_expiry ON calls (expires) WHERE expires IS NOT NULL;
 CREATE INDEX calls_uncollected ON calls (uncollected_by) WHERE uncollected_by IS NOT NULL;
 
--- The keys by which a repeat finds its call.
-CREATE TABLE call_keys (key TEXT PRIMARY KEY, call INTEGER NOT NULL) STRICT, WITHOUT ROWID;
-CREATE INDEX call_keys_by_call ON call_keys (call);
+-- The keys by which a repeat finds its call. The index may lack those of the calls after the summary's `keys_indexed`.
+CREATE TABLE call_keys (call INTEGER, key TEXT, PRIMARY KEY (call, key)) STRICT, WITHOUT ROWID;
+CREATE TABLE key_index (key TEXT PRIMARY KEY, call INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
 -- Requests to a person. A decided one stays a while, without arguments, to say who decided it.
 CREATE TABLE approvals (

@@ -1,22 +1,27 @@
 //! The store on SQLite. Processes take turns by its write lock.
 
 use std::path::Path;
-use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cameleer_control_proto::platform;
 use chrono::{DateTime, Utc};
 use rusqlite::types::Assign;
-use rusqlite::{OpenFlags, TransactionBehavior, params_from_iter};
+use rusqlite::{TransactionBehavior, params_from_iter};
 
+use super::checkpoint::Checkpoints;
 use super::connection::{Connection, MIGRATIONS, News, Param, Row};
 use super::{Need, Result, StoreError};
+
+/// How long the log may keep what has since been removed from the store.
+const LOG_KEPT: Duration = if cfg!(test) { Duration::from_millis(200) } else { Duration::from_mins(1) };
 
 pub(super) struct Sqlite {
     connection: rusqlite::Connection,
     syncs: bool,
-    /// The last checkpoint on another thread, and how many rows had been changed when it began.
-    checkpoint: (Option<JoinHandle<rusqlite::Result<()>>>, u64),
+    hurries: bool,
+    checkpoints: Option<Checkpoints>,
+    /// When the log was last emptied, and how many rows had been changed by then.
+    emptied: (Instant, u64),
 }
 
 impl Sqlite {
@@ -31,23 +36,13 @@ impl Sqlite {
         connection
             .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
         migrate(&mut connection)?;
-        Ok(Self { connection, syncs: true, checkpoint: (None, 0) })
-    }
-
-    /// SQLite copies its log into the file during a commit, and every call would wait for that. Under load another thread
-    /// keeps ahead of it, and leaves it little to do. Nothing is lost if that fails.
-    fn checkpoint_ahead(&mut self) {
-        let ((thread, before), changes) = (&self.checkpoint, self.connection.total_changes());
-        if changes - before > 5000
-            && thread.as_ref().is_none_or(JoinHandle::is_finished)
-            && let Some(path) = self.connection.path().filter(|path| !path.is_empty()).map(String::from)
-        {
-            let copy = move || {
-                rusqlite::Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?
-                    .execute_batch("PRAGMA fullfsync = ON; PRAGMA wal_checkpoint(PASSIVE)")
-            };
-            self.checkpoint = (std::thread::Builder::new().spawn(copy).ok(), changes);
-        }
+        Ok(Self {
+            connection,
+            syncs: true,
+            hurries: false,
+            checkpoints: path.map(|path| Checkpoints::of(path.into())),
+            emptied: (Instant::now(), 0),
+        })
     }
 }
 
@@ -85,7 +80,27 @@ impl Connection for Sqlite {
     }
 
     fn commit(&mut self, _: News) -> Result<()> {
-        self.execute("COMMIT", &[]).map(|()| self.checkpoint_ahead())
+        self.execute("COMMIT", &[])?;
+        self.checkpoints.iter_mut().for_each(|it| it.keep_ahead(self.connection.total_changes()));
+        Ok(())
+    }
+
+    fn hurry(&mut self, hurries: bool) -> bool {
+        if self.hurries != hurries && set_patience(&mut self.connection, !hurries).is_ok() {
+            self.hurries = hurries;
+        }
+        self.hurries
+    }
+
+    fn idle(&mut self) {
+        let changes = self.connection.total_changes();
+        if changes > self.emptied.1 && self.emptied.0.elapsed() > LOG_KEPT {
+            // If another connection is in the way, it is tried again later.
+            self.hurry(true);
+            let is_busy = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+            self.hurry(false);
+            self.emptied = (Instant::now(), if is_busy == Ok(false) { changes } else { self.emptied.1 });
+        }
     }
 
     fn roll_back(&mut self) {
@@ -131,11 +146,15 @@ fn open_file(path: &Path) -> Result<rusqlite::Connection> {
         platform::private_file().write(true).create_new(true).open(path)?;
     }
     let mut connection = rusqlite::Connection::open(path)?;
-    connection.busy_handler(Some(wait_for_turn))?;
-    connection.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 4000",
-    )?;
+    set_patience(&mut connection, true)?;
+    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 134217728")?;
     Ok(connection)
+}
+
+/// Whether the connection waits for the write lock, and copies a long log into the file after a commit.
+fn set_patience(connection: &mut rusqlite::Connection, is_patient: bool) -> rusqlite::Result<()> {
+    connection.busy_handler(is_patient.then_some(wait_for_turn))?;
+    connection.pragma_update(None, "wal_autocheckpoint", if is_patient { 16000 } else { 0 })
 }
 
 /// Retries for about three seconds. SQLite's own handler backs off to 100 ms, and a busy process starves the rest.
@@ -160,4 +179,33 @@ fn migrate(connection: &mut rusqlite::Connection) -> Result<()> {
         transaction.pragma_update(None, "user_version", next)?;
     }
     Ok(transaction.commit()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Location, Tx};
+    use super::*;
+
+    #[tokio::test]
+    async fn what_was_removed_leaves_the_log_too() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = folder.path().join("store.db");
+        let config = crate::Config {
+            store: Location::File(store.clone()),
+            ..crate::envelope::tests::config(folder.path())
+        };
+        let agent = crate::Agent::open(config).await.unwrap();
+        for value in ["hunter2", ""] {
+            let set = move |tx: &mut Tx<'_>| tx.set_meta("argument", &value);
+            agent.registry().0.store.writer.run(Need::Sync, set).await.unwrap();
+        }
+        let holds = |path: &Path| memchr::memmem::find(&std::fs::read(path).unwrap(), b"hunter2").is_some();
+        let emptied = async {
+            while holds(&store.with_extension("db-wal")) {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(20), emptied).await.unwrap();
+        assert!(!holds(&store));
+    }
 }

@@ -1,13 +1,18 @@
 //! The thread that owns the connection. It runs whatever has queued up as one transaction, so that
 //! concurrent calls share a sync, and answers nobody before that has committed.
+//!
+//! Under load, a caller borrows the connection to commit records that need no sync. On a busy machine, getting this thread
+//! a core and the answers back takes longer than that commit.
 
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
 use super::database::{Database, Shared};
+use super::model::Summary;
 use super::{Location, Result, StoreError, Tx};
+use crate::lock;
 
 /// How often an idle process looks for other processes' switches. They must bind within 250 ms.
 const POLL: Duration = Duration::from_millis(100);
@@ -15,6 +20,10 @@ const POLL: Duration = Duration::from_millis(100);
 const SYNC_WITHIN: Duration = Duration::from_millis(500);
 /// The most operations in a transaction, which bounds how long other processes wait for their turn.
 const BATCH: usize = 256;
+/// So many records at once are a sign of load.
+const MANY: usize = 4;
+/// So many records do not wait for more.
+const ENOUGH: usize = 64;
 
 /// What must have happened to an operation's writes before it is answered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,10 +38,21 @@ pub(super) enum Need {
 
 pub(super) struct Writer {
     queue: mpsc::Sender<Message>,
+    desk: Arc<Desk>,
+}
+
+/// What the thread shares with its callers.
+#[derive(Default)]
+struct Desk {
+    /// Nothing, once the database is closed.
+    worker: Mutex<Option<Worker>>,
+    /// Operations that wait for company. The thread takes them along whenever it wakes.
+    gathered: Mutex<Vec<Box<dyn Job>>>,
 }
 
 enum Message {
     Job(Box<dyn Job>),
+    Wake,
     Stop(oneshot::Sender<()>),
 }
 
@@ -45,18 +65,20 @@ impl Writer {
         may_create: bool,
     ) -> Result<Self> {
         let ((queue, inbox), (tell, opened)) = (mpsc::channel(), oneshot::channel());
-        let (location, shared) = (location.clone(), Arc::clone(shared));
+        let (location, shared, desk) = (location.clone(), Arc::clone(shared), Arc::<Desk>::default());
+        let writer = Self { queue, desk: Arc::clone(&desk) };
         std::thread::Builder::new().name("cameleer-store".into()).spawn(move || {
             match location.connect(may_create) {
                 Ok(connection) => {
+                    let database = Database::new(connection, shared, is_main);
+                    *lock(&desk.worker) = Some(Worker { database, unsynced_since: None });
                     let _ = tell.send(Ok(()));
-                    Worker { database: Database::new(connection, shared, is_main), unsynced_since: None }
-                        .serve(&inbox);
+                    desk.serve(inbox, if is_main { POLL } else { Duration::MAX });
                 }
                 Err(error) => drop(tell.send(Err(error))),
             }
         })?;
-        opened.await.unwrap_or(Err(StoreError::Closed)).map(|()| Self { queue })
+        opened.await.unwrap_or(Err(StoreError::Closed)).map(|()| writer)
     }
 
     /// Runs `operation` atomically. It is queued at once, and takes effect even if the future is dropped.
@@ -66,10 +88,30 @@ impl Writer {
         T: Send + 'static,
         F: FnMut(&mut Tx<'_>) -> Result<T> + Send + 'static,
     {
-        let (reply, answer) = oneshot::channel();
+        let (job, answer) = job(need, operation);
         // If the thread is gone the job is dropped, and `answer` says so.
-        let _ = self.queue.send(Message::Job(Box::new(Pending { need, operation, output: None, reply })));
-        async { answer.await.map_or(Err(StoreError::Closed), |(output, _)| output) }
+        let _ = self.queue.send(Message::Job(job));
+        answer
+    }
+
+    /// Like [`run`](Self::run), for a quick operation that needs no sync. The tasks that are ready go first, so that theirs
+    /// share the commit, which costs as much as a dozen records.
+    pub(super) fn run_with_others<F>(&self, operation: F) -> impl Future<Output = Result<()>>
+    where
+        F: FnMut(&mut Tx<'_>) -> Result<()> + Send + 'static,
+    {
+        let ((job, answer), mut gathered) = (job(Need::Commit, operation), lock(&self.desk.gathered));
+        gathered.push(job);
+        let is_first = gathered.len() == 1;
+        async move {
+            if is_first {
+                self.desk.let_others_join().await;
+                if !self.desk.commit_here() && self.queue.send(Message::Wake).is_err() {
+                    lock(&self.desk.gathered).clear();
+                }
+            }
+            answer.await
+        }
     }
 
     /// Closes the database, after what is queued.
@@ -94,6 +136,16 @@ struct Pending<T, F> {
     reply: oneshot::Sender<(Result<T>, F)>,
 }
 
+fn job<T, F>(need: Need, operation: F) -> (Box<dyn Job>, impl Future<Output = Result<T>>)
+where
+    T: Send + 'static,
+    F: FnMut(&mut Tx<'_>) -> Result<T> + Send + 'static,
+{
+    let (reply, answer) = oneshot::channel();
+    let answer = async { answer.await.map_or(Err(StoreError::Closed), |(output, _)| output) };
+    (Box::new(Pending { need, operation, output: None, reply }), answer)
+}
+
 impl<T: Send, F: FnMut(&mut Tx<'_>) -> Result<T> + Send> Job for Pending<T, F> {
     fn need(&self) -> Need {
         self.need
@@ -110,41 +162,92 @@ impl<T: Send, F: FnMut(&mut Tx<'_>) -> Result<T> + Send> Job for Pending<T, F> {
     }
 }
 
+impl Desk {
+    fn serve(&self, inbox: mpsc::Receiver<Message>, poll: Duration) {
+        let mut stop = None;
+        while stop.is_none() {
+            let first = match inbox.recv_timeout(poll) {
+                Err(mpsc::RecvTimeoutError::Disconnected) => break,
+                received => received.ok(),
+            };
+            let (mut worker, mut jobs) = (lock(&self.worker), Vec::new());
+            let Some(worker) = &mut *worker else { break };
+            worker.database.connection.hurry(false);
+            let is_woken = first.is_some();
+            for message in first.into_iter().chain(inbox.try_iter()).take(BATCH) {
+                match message {
+                    Message::Job(job) => jobs.push(job),
+                    Message::Wake => {}
+                    Message::Stop(done) => stop = Some(done),
+                }
+            }
+            jobs.append(&mut lock(&self.gathered));
+            if !is_woken && jobs.is_empty() {
+                worker.database.connection.idle();
+            }
+            worker.run_batch(jobs);
+        }
+        drop((lock(&self.worker).take(), inbox));
+        lock(&self.gathered).clear();
+        let _ = stop.map(|done| done.send(()));
+    }
+
+    /// Yields for as long as that brings more operations. A task that yields may be the first to run after the runtime has
+    /// looked for events, so it takes two turns to tell that there were none.
+    async fn let_others_join(&self) {
+        let mut counts = [0, 0, 1];
+        while (counts[0] + 1..ENOUGH).contains(&counts[2]) {
+            tokio::task::yield_now().await;
+            counts = [counts[1], counts[2], lock(&self.gathered).len()];
+        }
+    }
+
+    /// Commits what has gathered on this thread, if that is much and nothing has to be waited for. It says whether it has.
+    fn commit_here(&self) -> bool {
+        let Ok(mut worker) = self.worker.try_lock() else { return false };
+        let Some(worker) = worker.as_mut().filter(|worker| !worker.must_sync()) else { return false };
+        let mut jobs = match &mut *lock(&self.gathered) {
+            many if many.len() >= MANY && worker.database.connection.hurry(true) => std::mem::take(many),
+            few => return few.is_empty(),
+        };
+        match worker.database.transact(Need::Commit, |tx| jobs.iter_mut().try_for_each(|job| job.apply(tx))) {
+            Ok(summary) => {
+                worker.note(&summary);
+                jobs.into_iter().for_each(|job| job.answer(Ok(())));
+                true
+            }
+            Err(_) => {
+                lock(&self.gathered).append(&mut jobs);
+                false
+            }
+        }
+    }
+}
+
 struct Worker {
     database: Database,
     unsynced_since: Option<Instant>,
 }
 
 impl Worker {
-    fn serve(mut self, inbox: &mpsc::Receiver<Message>) {
-        loop {
-            let first = match inbox.recv_timeout(if self.database.is_main { POLL } else { Duration::MAX }) {
-                Err(mpsc::RecvTimeoutError::Disconnected) => return,
-                received => received.ok(),
-            };
-            let (mut jobs, mut stop) = (Vec::new(), None);
-            for message in first.into_iter().chain(inbox.try_iter()).take(BATCH) {
-                match message {
-                    Message::Job(job) => jobs.push(job),
-                    Message::Stop(done) => stop = Some(done),
-                }
-            }
-            self.run_batch(jobs);
-            if let Some(done) = stop {
-                drop(self);
-                let _ = done.send(());
-                return;
-            }
-        }
+    /// While writing fails, every batch tries a write of its own: that is how recovery is noticed.
+    fn must_probe(&self) -> bool {
+        self.database.is_main && self.database.shared.failure.load().is_some()
+    }
+
+    fn must_sync(&self) -> bool {
+        self.must_probe()
+            || self.database.must_renew()
+            || self.unsynced_since.is_some_and(|since| since.elapsed() >= SYNC_WITHIN)
+    }
+
+    fn note(&mut self, committed: &Summary) {
+        let is_synced = committed.synced >= committed.head.seq;
+        self.unsynced_since = (!is_synced).then(|| self.unsynced_since.unwrap_or_else(Instant::now));
     }
 
     fn run_batch(&mut self, mut jobs: Vec<Box<dyn Job>>) {
-        // While writing fails, every batch tries a write of its own: that is how recovery is noticed.
-        let probe = self.database.is_main && self.database.shared.failure.load().is_some();
-        let is_due = probe
-            || self.database.must_renew()
-            || self.unsynced_since.is_some_and(|since| since.elapsed() >= SYNC_WITHIN);
-        let least = if is_due { Need::Sync } else { Need::Read };
+        let (probe, least) = (self.must_probe(), if self.must_sync() { Need::Sync } else { Need::Read });
         let need = jobs.iter().map(|job| job.need()).fold(least, Need::max);
         let committed = self.commit(need, probe, &mut jobs);
         // One damaged row fails only the operation that read it, and reading goes on while writing fails.
@@ -168,14 +271,13 @@ impl Worker {
             }
             jobs.iter_mut().try_for_each(|job| job.apply(tx))
         });
-        let failure = &self.database.shared.failure;
+
         match &committed {
             _ if !self.database.is_main => {}
             Ok(summary) => {
-                let is_synced = summary.synced >= summary.head.seq;
-                self.unsynced_since = (!is_synced).then(|| self.unsynced_since.unwrap_or_else(Instant::now));
+                self.note(summary);
                 if probe {
-                    failure.store(None);
+                    self.database.shared.failure.store(None);
                     tracing::info!("the store can be written again");
                 }
             }
@@ -183,7 +285,7 @@ impl Worker {
             Err(
                 error @ (StoreError::Unavailable(_) | StoreError::Unreachable(_) | StoreError::InDoubt(_)),
             ) => {
-                if failure.swap(Some(Arc::new(error.clone()))).is_none() {
+                if self.database.shared.failure.swap(Some(Arc::new(error.clone()))).is_none() {
                     tracing::error!("the store cannot be written, so calls are refused: {error}");
                 }
             }

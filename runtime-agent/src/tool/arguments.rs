@@ -64,7 +64,7 @@ impl Declared {
         }
     }
 
-    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> + Clone {
         self.types.keys().map(String::as_str)
     }
 
@@ -92,35 +92,34 @@ impl Declared {
         let mut problems: Vec<_> = case_twins(sent.keys().map(String::as_str))
             .map(|(a, b)| format!("{}: differs from {} only in letter case", field(b), field(a)))
             .collect();
-        let mut prepared = Arguments::new();
-        for (name, value) in sent {
-            let value = match self.types.get(&name) {
+        sent.retain(|name, value| {
+            match self.types.get(name) {
                 Some(Some(types))
-                    if value.is_null() && !types.contains("null") && !self.required.contains(&name) =>
+                    if value.is_null() && !types.contains("null") && !self.required.contains(name) =>
                 {
-                    continue;
+                    return false;
                 }
-                Some(Some(types)) => coerce(value, types),
-                Some(None) => value,
-                None => match self.names().find(|declared| loose(declared).eq(loose(&name))) {
+                Some(Some(types)) => *value = coerce(value.take(), types),
+                Some(None) => {}
+                None => match self.names().find(|declared| loose(declared).eq(loose(name))) {
                     Some(meant) => {
-                        problems.push(format!("{}: is not an argument; its name is {meant}", field(&name)));
-                        continue;
+                        problems.push(format!("{}: is not an argument; its name is {meant}", field(name)));
+                        return false;
                     }
-                    None if self.allows_others || self.patterns.iter().any(|it| it.is_match(&name)) => value,
-                    None => continue,
+                    None if self.allows_others || self.patterns.iter().any(|it| it.is_match(name)) => {}
+                    None => return false,
                 },
-            };
-            if is_deeper_than(&value, max_depth.saturating_sub(1)) {
+            }
+            if is_deeper_than(value, max_depth.saturating_sub(1)) {
                 problems.push(format!(
                     "{}: is nested deeper than {max_depth} levels (camel.ai.max-json-depth)",
-                    field(&name)
+                    field(name)
                 ));
             }
-            prepared.insert(name, value);
-        }
+            true
+        });
         problems.truncate(MOST_PROBLEMS);
-        if problems.is_empty() { Ok(prepared) } else { Err(problems) }
+        if problems.is_empty() { Ok(sent) } else { Err(problems) }
     }
 }
 
@@ -134,9 +133,14 @@ pub(crate) fn is_deeper_than(value: &Value, levels: usize) -> bool {
 }
 
 /// Routes see arguments as headers, whose names ignore case: one twin would hide the other from a rule.
-fn case_twins<'a>(names: impl Iterator<Item = &'a str>) -> impl Iterator<Item = (&'a str, &'a str)> {
+fn case_twins<'a>(names: impl Iterator<Item = &'a str> + Clone) -> impl Iterator<Item = (&'a str, &'a str)> {
     let mut seen = HashMap::new();
-    names.filter_map(move |name| seen.insert(name.to_lowercase(), name).map(|first| (first, name)))
+    // Names in lower case, as most are, cannot be twins.
+    let is_any_mixed =
+        names.clone().any(|name| !name.is_ascii() || name.bytes().any(|byte| byte.is_ascii_uppercase()));
+    names
+        .filter(move |_| is_any_mixed)
+        .filter_map(move |name| seen.insert(name.to_lowercase(), name).map(|first| (first, name)))
 }
 
 fn loose(name: &str) -> impl Iterator<Item = char> {

@@ -125,7 +125,7 @@ impl Definition {
 
     /// What a parked call remembers of it.
     pub(crate) fn fingerprint(&self) -> String {
-        format!("{} (version {})", &self.hash[..32], self.version)
+        [&self.hash[..32], " (version ", &self.version, ")"].concat()
     }
 
     /// The arguments that would run, or the text that tells the model how to mend them.

@@ -83,7 +83,7 @@ impl Run {
         }
         let (transport, mcp) = (mcp.transport, McpServer::new(agent.registry(), mcp));
         if transport == Some(Transport::Http) {
-            agent.mount(mcp.router(agent.closing()));
+            mcp.mount_on(&mut agent);
         }
         agent.listen_on(listeners_runtime().map_err(|error| exit::failed("cannot start", error))?);
         let mut serving = agent.serve().await.map_err(not_started)?;

@@ -90,7 +90,7 @@ impl Processor for Sql {
                 ["CamelSqlUpdateCount"]
                     .into_iter()
                     .chain(self.output_header.as_deref())
-                    .for_each(|name| exchange.headers.report(name, count));
+                    .for_each(|name| exchange.headers.report(name.to_owned(), count));
                 return Ok(());
             }
         };
@@ -103,7 +103,7 @@ impl Processor for Sql {
             _ => return Err(failure(format!("`SelectOne` found {} rows", rows.len()), false).into()),
         };
         match &self.output_header {
-            Some(name) => exchange.headers.report(name, result),
+            Some(name) => exchange.headers.report(name.clone(), result),
             None if self.keeps_body => {}
             None => exchange.body = result,
         }
