@@ -78,21 +78,47 @@ pub struct Entry {
 impl Entry {
     /// Writes the line that follows `head`, and moves `head` to it.
     pub fn seal(&self, head: &mut Head, time: DateTime<Utc>, instance: &str) -> String {
-        #[derive(Serialize)]
-        struct Unsealed<'a> {
-            seq: u64,
-            time: String,
-            instance: &'a str,
-            #[serde(flatten)]
-            entry: &'a Entry,
-            prev: &'a str,
-        }
-        let (seq, time) = (head.seq + 1, time.to_rfc3339_opts(SecondsFormat::Millis, true));
-        let mut line = crate::text::json(&Unsealed { seq, time, instance, entry: self, prev: &head.hash });
-        *head = Head { seq, hash: const_hex::encode(Sha256::digest(&line)) };
-        line.pop();
-        line.extend([r#","hash":""#, &head.hash, r#""}"#]);
-        line
+        // Every call waits for this, so it does without serde's escaping of each name and digest.
+        let Self {
+            tool,
+            principal,
+            call_id,
+            conversation_id,
+            arguments_digest,
+            result_digest,
+            decision,
+            handle,
+            approver,
+            operator,
+            duplicate,
+            outcome,
+            duration_ms,
+            note,
+        } = self;
+        head.seq += 1;
+        let mut line = Line(Vec::with_capacity(512));
+        line.value(r#"{"seq":"#, Some(head.seq));
+        line.text(r#","time":"#, Some(time.to_rfc3339_opts(SecondsFormat::Millis, true)));
+        line.text(r#","instance":"#, Some(instance));
+        line.text(r#","tool":"#, tool.as_ref());
+        line.text(r#","principal":"#, principal.as_ref());
+        line.text(r#","callId":"#, call_id.as_ref());
+        line.text(r#","conversationId":"#, conversation_id.as_ref());
+        line.text(r#","argumentsDigest":"#, arguments_digest.as_ref());
+        line.text(r#","resultDigest":"#, result_digest.as_ref());
+        line.value(r#","decision":"#, Some(decision));
+        line.text(r#","handle":"#, handle.as_ref());
+        line.text(r#","approver":"#, approver.as_ref());
+        line.text(r#","operator":"#, operator.as_ref());
+        line.value(r#","duplicate":"#, duplicate.then_some(true));
+        line.value(r#","outcome":"#, *outcome);
+        line.value(r#","durationMs":"#, *duration_ms);
+        line.text(r#","note":"#, note.as_ref());
+        line.text(r#","prev":"#, Some(&head.hash));
+        head.hash = const_hex::encode(Sha256::new().chain_update(&line.0).chain_update("}").finalize());
+        line.text(r#","hash":"#, Some(&head.hash));
+        line.0.push(b'}');
+        String::from_utf8(line.0).expect("JSON is UTF-8")
     }
 
     /// The decision, and the outcome if there is one.
@@ -120,6 +146,31 @@ impl Entry {
     pub(super) fn pruned_through(&self) -> Option<Head> {
         let note = self.note.as_deref().filter(|_| self.decision == Decision::Pruned)?;
         note.strip_prefix(PRUNED_THROUGH)?.parse().ok()
+    }
+}
+
+/// A line that is being written. A field without a value is left out.
+struct Line(Vec<u8>);
+
+impl Line {
+    fn value(&mut self, opening: &str, value: Option<impl Serialize>) {
+        let Some(value) = value else { return };
+        self.0.extend(opening.as_bytes());
+        serde_json::to_writer(&mut self.0, &value).expect("a scalar can be written to memory");
+    }
+
+    fn text(&mut self, opening: &str, text: Option<impl AsRef<str>>) {
+        let Some(text) = text.as_ref().map(AsRef::as_ref) else { return };
+        // With no early exit, this is done many bytes at a time.
+        let is_plain = text
+            .bytes()
+            .fold(true, |all, byte| all & matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\'));
+        self.0.extend(opening.as_bytes());
+        if is_plain {
+            ["\"", text, "\""].iter().for_each(|part| self.0.extend(part.as_bytes()));
+        } else {
+            self.0.extend(crate::text::json(&text).as_bytes());
+        }
     }
 }
 
@@ -233,5 +284,43 @@ impl<'a> Link<'a> {
         let seq = str::from_utf8(digits).ok()?.parse().ok().filter(|seq| *seq > 0)?;
         let actual: [u8; 32] = Sha256::new().chain_update(body).chain_update(b"}").finalize().into();
         (const_hex::Buffer::<32>::new().format(&actual) == hash).then_some(Self { seq, prev, hash })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sealed_line_is_its_record_as_json() {
+        let time = DateTime::from_timestamp_millis(1_234).unwrap();
+        for words in ["", "plain", "a\"b", "a\\b", "\u{7f}\n", "Zoë \u{202e}"] {
+            let text = || Some(words.to_owned());
+            let full = Entry {
+                tool: text(),
+                principal: text(),
+                call_id: text(),
+                conversation_id: text(),
+                arguments_digest: text(),
+                result_digest: text(),
+                decision: Decision::RateLimited,
+                handle: text(),
+                approver: text(),
+                operator: text(),
+                duplicate: true,
+                outcome: Some(Outcome::Unknown),
+                duration_ms: Some(7),
+                note: text(),
+            };
+            for entry in [full, Entry::default()] {
+                let mut head = Head::default();
+                let line = entry.seal(&mut head, time, words);
+                let (prev, hash) = (Head::default().hash, head.hash);
+                assert_eq!(
+                    line,
+                    crate::text::json(&Record { seq: 1, time, instance: words.into(), entry, prev, hash })
+                );
+            }
+        }
     }
 }

@@ -56,9 +56,9 @@ struct Meta<'a> {
     )]
     _stream: (),
     #[serde(rename = "io.cameleer/toolCallId")]
-    call_id: Option<Value>,
+    call_id: Option<Box<Value>>,
     #[serde(rename = "io.cameleer/conversationId")]
-    conversation_id: Option<Value>,
+    conversation_id: Option<Box<Value>>,
 }
 
 fn abilities<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Abilities, D::Error> {
@@ -117,7 +117,7 @@ impl Server {
                 self.config.has_discovery && cameleer_runtime_agent::discovery::is_own(name),
                 |tool| !mirrors_arguments(tool.definition().input_schema()),
             );
-        let ids = [meta.call_id.as_ref(), meta.conversation_id.as_ref()];
+        let ids = [meta.call_id.as_deref(), meta.conversation_id.as_deref()];
         is_plain.then(|| (id, Asked::new(name, arguments, ids, identity, meta.abilities)))
     }
 

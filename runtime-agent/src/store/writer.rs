@@ -164,8 +164,8 @@ impl<T: Send, F: FnMut(&mut Tx<'_>) -> Result<T> + Send> Job for Pending<T, F> {
 
 impl Desk {
     fn serve(&self, inbox: mpsc::Receiver<Message>, poll: Duration) {
-        let mut stop = None;
-        while stop.is_none() {
+        let mut closing = Closing { desk: self, inbox: Some(inbox), told: None };
+        while let (Some(inbox), None) = (&closing.inbox, &closing.told) {
             let first = match inbox.recv_timeout(poll) {
                 Err(mpsc::RecvTimeoutError::Disconnected) => break,
                 received => received.ok(),
@@ -178,7 +178,7 @@ impl Desk {
                 match message {
                     Message::Job(job) => jobs.push(job),
                     Message::Wake => {}
-                    Message::Stop(done) => stop = Some(done),
+                    Message::Stop(done) => closing.told = Some(done),
                 }
             }
             jobs.append(&mut lock(&self.gathered));
@@ -187,9 +187,6 @@ impl Desk {
             }
             worker.run_batch(jobs);
         }
-        drop((lock(&self.worker).take(), inbox));
-        lock(&self.gathered).clear();
-        let _ = stop.map(|done| done.send(()));
     }
 
     /// Yields for as long as that brings more operations. A task that yields may be the first to run after the runtime has
@@ -221,6 +218,22 @@ impl Desk {
                 false
             }
         }
+    }
+}
+
+/// Closes the database when the thread ends, by a panic too, and leaves no caller waiting.
+struct Closing<'a> {
+    desk: &'a Desk,
+    inbox: Option<mpsc::Receiver<Message>>,
+    told: Option<oneshot::Sender<()>>,
+}
+
+impl Drop for Closing<'_> {
+    fn drop(&mut self) {
+        // In this order, whoever gathers later finds that the thread has gone.
+        drop((lock(&self.desk.worker).take(), self.inbox.take()));
+        lock(&self.desk.gathered).clear();
+        let _ = self.told.take().map(|told| told.send(()));
     }
 }
 
