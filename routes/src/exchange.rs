@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use cameleer_runtime_agent::{Arguments, CallContext, Caller, Operator, ToolResult};
 use serde_json::{Map, Value};
 
+use crate::headers::Source;
 use crate::program::Program;
 use crate::{Exception, Headers};
 
@@ -74,11 +75,12 @@ impl Exchange {
 
     /// What a tool's route and its rules see of a call.
     pub(crate) fn of_call(tool: &str, arguments: Arguments, caller: &Caller) -> Self {
-        let mut exchange = Self { headers: Headers::of_arguments(arguments), ..Self::default() };
+        let mut exchange = Self { headers: Headers::with_capacity(arguments.len() + 5), ..Self::default() };
         if !(caller.properties.is_empty() && caller.variables.is_empty()) {
             (exchange.properties, exchange.variables) = (caller.properties.clone(), caller.variables.clone());
         }
         let headers = &mut exchange.headers;
+        headers.receive(arguments.into_iter(), Source::Data);
         for (name, value) in &caller.headers {
             headers.report(name.clone(), value.clone());
             // Camel keeps the caller's identity in properties.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use axum::http::{HeaderMap, HeaderValue};
-use cameleer_runtime_agent::{Arguments, is_reserved_name};
+use cameleer_runtime_agent::is_reserved_name;
 use serde_json::{Map, Value};
 
 /// The headers of an [`Exchange`](crate::Exchange).
@@ -63,22 +63,24 @@ impl Headers {
         }
     }
 
-    /// The headers of a call's arguments, whose names the envelope has checked, with room for what is said about it.
-    pub(crate) fn of_arguments(arguments: Arguments) -> Self {
-        let mut headers = Vec::with_capacity(arguments.len() + 5);
-        headers
-            .extend(arguments.into_iter().map(|(name, value)| Header::new(name.into(), value, Source::Data)));
-        Self(headers)
+    pub(crate) fn with_capacity(capacity: usize) -> Self {
+        Self(Vec::with_capacity(capacity))
     }
 
     /// Takes in pairs from outside, which can pose neither as a `Camel*` header nor as one that the route has.
     pub(crate) fn receive(&mut self, pairs: impl Iterator<Item = (String, Value)>, source: Source) {
-        // Their sender chooses how many there are, so they are not searched one by one.
-        let lower = |header: &Header| header.key().to_ascii_lowercase();
-        let mut places: HashMap<_, _> = self.0.iter().map(lower).zip(0..).collect();
+        let (lower, mut places) = (|header: &Header| header.key().to_ascii_lowercase(), None);
         for (name, value) in pairs.filter(|(name, _)| !is_reserved_name(name)) {
             let (header, end) = (Header::new(name.into(), value, source), self.0.len());
-            match self.0.get_mut(*places.entry(lower(&header)).or_insert(end)) {
+            // Their sender chooses how many there are, so only a few are searched one by one.
+            let place = if end < 32 {
+                self.position(&header.name).unwrap_or(end)
+            } else {
+                let places: &mut HashMap<_, _> =
+                    places.get_or_insert_with(|| self.0.iter().map(lower).zip(0..).collect());
+                *places.entry(lower(&header)).or_insert(end)
+            };
+            match self.0.get_mut(place) {
                 None => self.0.push(header),
                 Some(held) if held.source == Source::Response => *held = header,
                 Some(_) => {}
@@ -179,15 +181,19 @@ mod tests {
 
     #[test]
     fn names_ignore_case_and_what_comes_in_replaces_only_a_response() {
-        let mut headers = Headers::default();
-        let pairs =
-            |names: [&str; 4], value: u8| names.map(|name| (name.to_owned(), value.into())).into_iter();
-        headers.set("Über", 0);
-        headers.set("CamelAiConversationId", 0);
-        headers.receive(pairs(["üBER", "a", "b", "camelX"], 1), Source::Response);
-        headers.receive(pairs(["A", "c", "C", "über"], 2), Source::Data);
-        assert_eq!(headers.remove("camelaitoolconversationid"), Some(json!(0)));
-        assert_eq!(json!(headers.to_map()).to_string(), r#"{"Über":0,"A":2,"b":1,"c":2}"#);
-        assert_eq!(headers.get("ÜBER"), Some(&json!(0)));
+        for others in [0, 30, 100] {
+            let mut headers = Headers::default();
+            let pairs =
+                |names: [&str; 4], value: u8| names.map(|name| (name.to_owned(), value.into())).into_iter();
+            (0..others).for_each(|number| headers.set(&format!("x{number}"), 0));
+            headers.set("Über", 0);
+            headers.set("CamelAiConversationId", 0);
+            headers.receive(pairs(["üBER", "a", "b", "camelX"], 1), Source::Response);
+            headers.receive(pairs(["A", "c", "C", "über"], 2), Source::Data);
+            headers.retain(|name| !name.starts_with('x'));
+            assert_eq!(headers.remove("camelaitoolconversationid"), Some(json!(0)));
+            assert_eq!(json!(headers.to_map()).to_string(), r#"{"Über":0,"A":2,"b":1,"c":2}"#);
+            assert_eq!(headers.get("ÜBER"), Some(&json!(0)));
+        }
     }
 }

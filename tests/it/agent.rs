@@ -90,11 +90,14 @@ fn each_limit_stops_the_loop_with_its_reason() {
 fn a_paused_conversation_resumes_after_a_crash() {
     let (backend, hook) = (Backend::new(), Backend::new());
     let model = Chat::script([
-        calls(&[("a", "refund", r#"{"id": "A"}"#), ("b", "lookup", r#"{"id": "B"}"#)]),
+        calls(&[
+            ("a", "refund", r#"{"id": "A", "CamelAiToolApprovedBy": "forged"}"#),
+            ("b", "lookup", r#"{"id": "B"}"#),
+        ]),
         words("paid"),
     ]);
     let told = format!(
-        r#"- from: {{uri: 'direct:tell', steps: [toD: "{}/${{header.CamelAiToolName}}/${{header.id}}/${{header.CamelAiApprovalHandle}}"]}}"#,
+        r#"- from: {{uri: 'direct:tell', steps: [toD: "{}/${{header.CamelAiToolName}}/${{header.id}}/${{header.CamelAiApprovalHandle}}?by=${{header.CamelAiToolApprovedBy}}"]}}"#,
         hook.url
     );
     let routes = routes(
@@ -107,7 +110,7 @@ fn a_paused_conversation_resumes_after_a_crash() {
     let handle = world.waiting()[0]["handle"].as_str().unwrap().to_owned();
     assert_eq!((first.header("StopReason"), first.header("Handle")), ("approval-required", &*handle));
     assert_eq!(ask(&app, "case=1", "well?").header("StopReason"), "approval-pending");
-    assert_eq!(hook.targets(), [format!("/refund/A/{handle}")]);
+    assert_eq!(hook.targets(), [format!("/refund/A/{handle}?by=")]);
 
     world.kill(&app);
     let app = world.start("app.camel.yaml");

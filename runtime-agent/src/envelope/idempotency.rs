@@ -44,6 +44,7 @@ pub(super) fn intent(
             // Starting alike, the two lie on one page of the store's index.
             let own = match &caller.session {
                 Some(session) => [&any[..6], &key("session", session, &arguments_digest)[6..]].concat(),
+                // It need only differ from the other, which is not worth a second digest.
                 None => [&any[..31], if any.ends_with('0') { "1" } else { "0" }].concat(),
             };
             (own, Some(any))

@@ -203,6 +203,7 @@ fn take_seat<'a>(registry: &'a AiRegistry, call: &ToolCall) -> Result<SemaphoreP
 /// A call may go on only if no switch holds it and what it does can be recorded.
 fn check_switch(registry: &AiRegistry, tool: &Tool, principal: &str) -> Result<(), Refusal> {
     let inner = &registry.0;
+    // The clock is read only if there is a switch.
     let holds = |switch: &Switch| switch.holds(&tool.subject, Some(principal), inner.config.clock.now());
     if let Some(switch) = inner.switchboard.find(holds).into_iter().next() {
         return Err(Refusal::Disabled(switch.into()));

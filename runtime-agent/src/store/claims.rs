@@ -283,7 +283,9 @@ fn earlier(tx: &mut Tx<'_>, intent: &Intent) -> Result<Option<Earlier>> {
     Ok(Some(match state {
         State::Running { .. } => Earlier::Running,
         State::Paused { .. } if first.definition != intent.definition => {
-            return tx.remove_call(id).map(|()| None);
+            tx.remove_call(id)?;
+            // Its other key may find another.
+            return earlier(tx, intent);
         }
         State::Paused { approved, .. } => Earlier::Paused(id, approved),
         State::Parked { handle } => Earlier::Parked(tx.known_approval(&handle)?),

@@ -8,8 +8,9 @@ use super::{Need, Result};
 pub(super) const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
 
 pub(super) trait Connection: Send {
-    /// Starts a transaction. One that writes has the store to itself. It returns the server's time, if there is a server.
-    fn begin(&mut self, need: Need) -> Result<Option<DateTime<Utc>>>;
+    /// Starts a transaction. One that writes has the store to itself. Unless it `is_patient`, one on a file fails rather than
+    /// wait for its turn, and leaves slow chores to a later one.
+    fn begin(&mut self, need: Need, is_patient: bool) -> Result<Begun>;
 
     /// A failure may show only at a later statement, or at the commit.
     fn execute(&self, sql: &'static str, params: &[Param<'_>]) -> Result<()>;
@@ -26,14 +27,16 @@ pub(super) trait Connection: Send {
 
     fn roll_back(&mut self);
 
-    /// In a hurry, a transaction fails rather than wait for its turn, and leaves slow chores to a later one.
-    /// It says whether it can hurry.
-    fn hurry(&mut self, _: bool) -> bool {
-        false
-    }
+    /// Does what is due between two transactions.
+    fn tidy(&mut self) {}
+}
 
-    /// Nothing waits to be done.
-    fn idle(&mut self) {}
+/// What is known once a transaction has begun.
+#[derive(Default)]
+pub(super) struct Begun {
+    pub(super) server_time: Option<DateTime<Utc>>,
+    /// The server may be another one, which lacks some of what the last one had.
+    pub(super) has_reconnected: bool,
 }
 
 /// What a transaction did that other processes want to hear of at once.

@@ -95,10 +95,16 @@ impl Database {
     pub(super) fn transact(
         &mut self,
         need: Need,
+        is_patient: bool,
         body: impl FnOnce(&mut Tx<'_>) -> Result<()>,
     ) -> Result<Summary> {
         let started = Instant::now();
-        let server_time = self.connection.begin(need).inspect_err(|_| self.connection.roll_back())?;
+        let begun = self.connection.begin(need, is_patient).inspect_err(|_| self.connection.roll_back());
+        // One that is not patient has merely missed its turn.
+        if begun.as_ref().map_or(is_patient, |begun| begun.has_reconnected) {
+            self.new_keys = NewKeys::default();
+        }
+        let server_time = begun?.server_time;
         self.attempt(need, started, server_time, body).inspect_err(|_| {
             self.connection.roll_back();
             self.new_keys = NewKeys::default();

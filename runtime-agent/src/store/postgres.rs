@@ -9,7 +9,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
+use chrono::DateTime;
 use futures_util::future::{MaybeDone, maybe_done};
 use futures_util::{FutureExt, StreamExt};
 use sha2::{Digest, Sha256};
@@ -19,7 +19,7 @@ use tokio_postgres::types::{IsNull, ToSql, Type};
 use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage, Statement};
 use tokio_util::bytes::BytesMut;
 
-use super::connection::{Connection, MIGRATIONS, News, Param, Row};
+use super::connection::{Begun, Connection, MIGRATIONS, News, Param, Row};
 use super::{Need, Result, StoreError};
 use crate::postgres::Server;
 
@@ -239,7 +239,7 @@ impl Postgres {
 }
 
 impl Connection for Postgres {
-    fn begin(&mut self, need: Need) -> Result<Option<DateTime<Utc>>> {
+    fn begin(&mut self, need: Need, _: bool) -> Result<Begun> {
         // The time is read once the lock is ours, so it never goes back from one transaction to the next.
         let start = |session: &mut Session| {
             session.script(match need {
@@ -247,14 +247,14 @@ impl Connection for Postgres {
                 _ => format!("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT FROM summary FOR UPDATE; {NOW}"),
             })
         };
-        let now = match self.with(start) {
+        let (now, has_reconnected) = match self.with(start) {
             Err(StoreError::Unreachable(_)) => {
                 self.session.replace(Some(Session::connect(&self.schema)?));
-                self.with(start)
+                (self.with(start), true)
             }
-            begun => begun,
+            begun => (begun, false),
         };
-        Ok(now?.and_then(DateTime::from_timestamp_millis))
+        Ok(Begun { server_time: now?.and_then(DateTime::from_timestamp_millis), has_reconnected })
     }
 
     fn execute(&self, sql: &'static str, params: &[Param<'_>]) -> Result<()> {

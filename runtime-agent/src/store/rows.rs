@@ -243,7 +243,8 @@ impl Tx<'_> {
     /// The call must exist.
     pub(super) fn remove_call(&mut self, id: i64) -> Result<()> {
         self.summary.calls = self.summary.calls.saturating_sub(1);
-        let sql = "DELETE FROM key_index WHERE key IN (SELECT key FROM call_keys WHERE call = ?1)";
+        let sql =
+            "DELETE FROM key_index WHERE key IN (SELECT key FROM call_keys WHERE call = ?1) AND call = ?1";
         self.sql.execute(sql, params![id])?;
         self.sql.execute("DELETE FROM call_keys WHERE call = ?1", params![id])?;
         self.sql.execute("DELETE FROM calls WHERE id = ?1", params![id])

@@ -4,12 +4,11 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use cameleer_control_proto::platform;
-use chrono::{DateTime, Utc};
 use rusqlite::types::Assign;
 use rusqlite::{TransactionBehavior, params_from_iter};
 
 use super::checkpoint::Checkpoints;
-use super::connection::{Connection, MIGRATIONS, News, Param, Row};
+use super::connection::{Begun, Connection, MIGRATIONS, News, Param, Row};
 use super::{Need, Result, StoreError};
 
 /// How long the log may keep what has since been removed from the store.
@@ -18,10 +17,10 @@ const LOG_KEPT: Duration = if cfg!(test) { Duration::from_millis(200) } else { D
 pub(super) struct Sqlite {
     connection: rusqlite::Connection,
     syncs: bool,
-    hurries: bool,
+    is_patient: bool,
     checkpoints: Option<Checkpoints>,
-    /// When the log was last emptied, and how many rows had been changed by then.
-    emptied: (Instant, u64),
+    /// When the log is next emptied, and how many rows had been changed at the last time.
+    emptying: (Instant, u64),
 }
 
 impl Sqlite {
@@ -39,15 +38,24 @@ impl Sqlite {
         Ok(Self {
             connection,
             syncs: true,
-            hurries: false,
+            is_patient: true,
             checkpoints: path.map(|path| Checkpoints::of(path.into())),
-            emptied: (Instant::now(), 0),
+            emptying: (Instant::now() + LOG_KEPT, 0),
         })
+    }
+
+    fn be_patient(&mut self, is_patient: bool) -> rusqlite::Result<()> {
+        if self.is_patient != is_patient {
+            set_patience(&mut self.connection, is_patient)?;
+            self.is_patient = is_patient;
+        }
+        Ok(())
     }
 }
 
 impl Connection for Sqlite {
-    fn begin(&mut self, need: Need) -> Result<Option<DateTime<Utc>>> {
+    fn begin(&mut self, need: Need, is_patient: bool) -> Result<Begun> {
+        self.be_patient(is_patient)?;
         if need != Need::Read && self.syncs != (need == Need::Sync) {
             // In WAL mode a synced commit also syncs every commit before it, whichever process made it.
             self.connection.pragma_update(
@@ -57,7 +65,8 @@ impl Connection for Sqlite {
             )?;
             self.syncs = need == Need::Sync;
         }
-        self.execute(if need == Need::Read { "BEGIN" } else { "BEGIN IMMEDIATE" }, &[]).map(|()| None)
+        self.execute(if need == Need::Read { "BEGIN" } else { "BEGIN IMMEDIATE" }, &[])
+            .map(|()| Begun::default())
     }
 
     fn execute(&self, sql: &'static str, params: &[Param<'_>]) -> Result<()> {
@@ -85,21 +94,18 @@ impl Connection for Sqlite {
         Ok(())
     }
 
-    fn hurry(&mut self, hurries: bool) -> bool {
-        if self.hurries != hurries && set_patience(&mut self.connection, !hurries).is_ok() {
-            self.hurries = hurries;
-        }
-        self.hurries
-    }
-
-    fn idle(&mut self) {
-        let changes = self.connection.total_changes();
-        if changes > self.emptied.1 && self.emptied.0.elapsed() > LOG_KEPT {
-            // If another connection is in the way, it is tried again later.
-            self.hurry(true);
-            let is_busy = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
-            self.hurry(false);
-            self.emptied = (Instant::now(), if is_busy == Ok(false) { changes } else { self.emptied.1 });
+    /// Empties the log, which still has what was removed from the store.
+    fn tidy(&mut self) {
+        let ((due, before), changes) = (self.emptying, self.connection.total_changes());
+        if changes > before && Instant::now() > due {
+            let is_busy = self.be_patient(false).and_then(|()| {
+                self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))
+            });
+            self.emptying = match is_busy {
+                Ok(false) => (Instant::now() + LOG_KEPT, changes),
+                // Another connection is in the way.
+                _ => (Instant::now() + LOG_KEPT / 60, before),
+            };
         }
     }
 

@@ -48,6 +48,7 @@ struct Desk {
     worker: Mutex<Option<Worker>>,
     /// Operations that wait for company. The thread takes them along whenever it wakes.
     gathered: Mutex<Vec<Box<dyn Job>>>,
+    is_on_server: bool,
 }
 
 enum Message {
@@ -65,7 +66,8 @@ impl Writer {
         may_create: bool,
     ) -> Result<Self> {
         let ((queue, inbox), (tell, opened)) = (mpsc::channel(), oneshot::channel());
-        let (location, shared, desk) = (location.clone(), Arc::clone(shared), Arc::<Desk>::default());
+        let desk = Arc::new(Desk { is_on_server: location.is_server(), ..Desk::default() });
+        let (location, shared) = (location.clone(), Arc::clone(shared));
         let writer = Self { queue, desk: Arc::clone(&desk) };
         std::thread::Builder::new().name("cameleer-store".into()).spawn(move || {
             match location.connect(may_create) {
@@ -172,8 +174,7 @@ impl Desk {
             };
             let (mut worker, mut jobs) = (lock(&self.worker), Vec::new());
             let Some(worker) = &mut *worker else { break };
-            worker.database.connection.hurry(false);
-            let is_woken = first.is_some();
+
             for message in first.into_iter().chain(inbox.try_iter()).take(BATCH) {
                 match message {
                     Message::Job(job) => jobs.push(job),
@@ -182,32 +183,37 @@ impl Desk {
                 }
             }
             jobs.append(&mut lock(&self.gathered));
-            if !is_woken && jobs.is_empty() {
-                worker.database.connection.idle();
-            }
             worker.run_batch(jobs);
+            worker.database.connection.tidy();
         }
     }
 
     /// Yields for as long as that brings more operations. A task that yields may be the first to run after the runtime has
     /// looked for events, so it takes two turns to tell that there were none.
     async fn let_others_join(&self) {
-        let mut counts = [0, 0, 1];
-        while (counts[0] + 1..ENOUGH).contains(&counts[2]) {
+        let (mut count, mut quiet_turns) = (1, 0);
+        while quiet_turns < 2 && (1..ENOUGH).contains(&count) {
             tokio::task::yield_now().await;
-            counts = [counts[1], counts[2], lock(&self.gathered).len()];
+            let before = std::mem::replace(&mut count, lock(&self.gathered).len());
+            quiet_turns = if count > before { 0 } else { quiet_turns + 1 };
         }
     }
 
-    /// Commits what has gathered on this thread, if that is much and nothing has to be waited for. It says whether it has.
+    /// Commits what has gathered on this thread, if that is much and the store is free, and says whether it has.
+    ///
+    /// That writes to the system's cache. It waits for the disk only to sync the header of a log that starts afresh.
     fn commit_here(&self) -> bool {
+        let count = lock(&self.gathered).len();
+        if count < MANY || self.is_on_server {
+            return count == 0;
+        }
         let Ok(mut worker) = self.worker.try_lock() else { return false };
         let Some(worker) = worker.as_mut().filter(|worker| !worker.must_sync()) else { return false };
-        let mut jobs = match &mut *lock(&self.gathered) {
-            many if many.len() >= MANY && worker.database.connection.hurry(true) => std::mem::take(many),
-            few => return few.is_empty(),
-        };
-        match worker.database.transact(Need::Commit, |tx| jobs.iter_mut().try_for_each(|job| job.apply(tx))) {
+        let mut jobs = std::mem::take(&mut *lock(&self.gathered));
+        match worker
+            .database
+            .transact(Need::Commit, false, |tx| jobs.iter_mut().try_for_each(|job| job.apply(tx)))
+        {
             Ok(summary) => {
                 worker.note(&summary);
                 jobs.into_iter().for_each(|job| job.answer(Ok(())));
@@ -278,7 +284,7 @@ impl Worker {
     }
 
     fn commit(&mut self, need: Need, probe: bool, jobs: &mut [Box<dyn Job>]) -> Result<()> {
-        let committed = self.database.transact(need, |tx| {
+        let committed = self.database.transact(need, true, |tx| {
             if probe {
                 tx.probe()?;
             }
