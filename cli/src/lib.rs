@@ -13,7 +13,7 @@ mod target;
 use std::process::ExitCode;
 
 use cameleer_control_proto::{Error, ErrorCode};
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::output::Output;
 
@@ -46,15 +46,24 @@ Exit status:
   3  the integration was not reached
   4  the call waits for approval";
 
-/// The command line's definition.
+/// The command line's definition. It is whole once it has been built.
 pub fn command() -> clap::Command {
     Cli::command()
+}
+
+/// Defining every command takes a tenth of the time of a quick one, so only help and errors wait for that.
+fn parse() -> Result<Cli, clap::Error> {
+    Cli::try_parse().or_else(|_| {
+        let mut whole = command();
+        whole.build();
+        Cli::from_arg_matches(&whole.try_get_matches()?)
+    })
 }
 
 /// Runs the command in this process's arguments.
 pub fn main() -> ExitCode {
     clap_complete::CompleteEnv::with_factory(command).var(complete::VARIABLE).complete();
-    let cli = match Cli::try_parse() {
+    let cli = match parse() {
         Ok(cli) => cli,
         Err(usage) => {
             if usage.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {

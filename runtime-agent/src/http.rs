@@ -111,10 +111,10 @@ fn check(config: &ServerConfig, headers: &HeaderMap) -> Result<(), (StatusCode, 
     let forbidden = |message: &str, hint: &str| {
         (StatusCode::FORBIDDEN, Error::new(ErrorCode::NoPermission, message).hint(hint))
     };
-    let own = || Url::parse(&format!("http://{}", text(header::HOST)?)).ok();
-    let is_loopback_address = text(header::HOST)
-        .and_then(|host| host.parse::<SocketAddr>().ok())
-        .is_some_and(|it| it.ip().is_loopback());
+    let host = text(header::HOST);
+    let own = || Url::parse(&format!("http://{}", host?)).ok();
+    let is_loopback_address =
+        host.and_then(|host| host.parse::<SocketAddr>().ok()).is_some_and(|it| it.ip().is_loopback());
     if !is_loopback_address && !own().is_some_and(|own| is_our_host(config, &own)) {
         return Err(forbidden(
             "this server is not known by that `Host`",

@@ -46,6 +46,18 @@ fn generated_pages_are_current() {
     );
 }
 
+#[test]
+fn help_says_what_each_command_is_for() {
+    let world = World::new();
+    for (line, words) in [
+        ("--help", "Stop an integration"),
+        ("tool -h", "Switch tools off"),
+        ("help tool", "Switch tools off"),
+    ] {
+        crate::harness::says(world.ok(line), words);
+    }
+}
+
 /// Runs the `console` blocks of a page in one shell, and returns what that printed.
 pub(crate) fn run_page(page: &str, world: &World) -> String {
     let text = fs::read_to_string(repository().join(page)).unwrap();

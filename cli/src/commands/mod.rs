@@ -18,6 +18,7 @@ use crate::exit::Result;
 use crate::output::Output;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     Run(run::Run),
     Ps(ps::Ps),

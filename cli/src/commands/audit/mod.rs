@@ -21,6 +21,7 @@ Examples:
   cameleer audit export orders > orders.jsonl";
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     Log(log::Log),
     Export(export::Export),

@@ -31,6 +31,7 @@ Examples:
   cameleer tool approve k3f9";
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     List(list::List),
     Disable(disable::Disable),
