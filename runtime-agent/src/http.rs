@@ -33,7 +33,7 @@ pub(crate) type Handler = Box<dyn Fn(Request) -> BoxFuture<'static, Response> + 
 /// Everything that is served.
 pub(crate) struct Site {
     pub(crate) config: ServerConfig,
-    /// These go before the router, which costs a request as much as the envelope does.
+    /// These go before the router, which costs each request several copies and allocations.
     pub(crate) handlers: Vec<(String, Handler)>,
     pub(crate) router: Router,
 }

@@ -106,7 +106,9 @@ impl Server {
             Some((call, question)) => {
                 Ok(Answer::Question(self.suspend(call, question, line.answers(), result.handle)?.into()))
             }
-            None if is_wrapped && (result.is_unlisted || (is_hidden && result.is_error())) => {
+            None if is_wrapped
+                && (result.is_unlisted || (is_hidden && result.is_error() && result.handle.is_none())) =>
+            {
                 answer(discovery::not_found())
             }
             None => answer(result),

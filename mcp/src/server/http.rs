@@ -100,7 +100,7 @@ async fn serve(endpoint: Arc<Endpoint>, mut request: Request) -> Response {
                 .into_response();
         };
         if let Some((id, call)) = server.read_plain(&tool, &body, &identity) {
-            // They are parts of the connection's buffer, which can then be used again.
+            // Each would hold the connection's read buffer for as long as the call takes.
             request.headers_mut().clear();
             drop((tool, body, std::mem::take(request.uri_mut())));
             let answer = server.call(call, &identity, None).await;
