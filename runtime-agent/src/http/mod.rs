@@ -3,6 +3,8 @@
 //! A web page can make a browser send requests to a loopback port, under its own `Origin` or, by DNS
 //! rebinding, under its own `Host`. Both are refused.
 
+mod config;
+
 use std::convert::Infallible;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -25,7 +27,8 @@ use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 use url::{Host, Url};
 
-use crate::{Error, ErrorCode, ServerConfig};
+pub use self::config::ServerConfig;
+use crate::{Error, ErrorCode};
 
 /// What answers every request for one path.
 pub(crate) type Handler = Box<dyn Fn(Request) -> BoxFuture<'static, Response> + Send + Sync>;
