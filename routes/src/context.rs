@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use cameleer_runtime_agent::{AiRegistry, Fault, Faults, Options, Origin, Setting, Tool, check_tools};
+use cameleer_runtime_agent::{
+    AiRegistry, Evidence, Fault, Faults, Options, Origin, Setting, Tool, check_tools,
+};
 
 use crate::compiler::Compiler;
 use crate::component::{Page, Timer};
@@ -186,7 +188,7 @@ where
         let Exchange { body, headers, properties, variables, .. } = self.0(exchange.clone()).await?;
         (exchange.body, exchange.headers, exchange.properties, exchange.variables) =
             (body, headers, properties, variables);
-        exchange.wrote();
+        exchange.saw(Evidence::Done);
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use cameleer_runtime_agent::{Arguments, CallContext, Caller, Operator, ToolResult};
+use cameleer_runtime_agent::{Arguments, CallContext, Caller, Evidence, Operator, ToolResult};
 use serde_json::{Map, Value};
 
 use crate::headers::Source;
@@ -101,14 +101,9 @@ impl Exchange {
         }
     }
 
-    /// Notes that a step with an effect has succeeded.
-    pub(crate) fn wrote(&self) {
-        self.call().inspect(|call| call.wrote());
-    }
-
-    /// Notes that a request was sent and got no answer.
-    pub(crate) fn got_no_answer(&self) {
-        self.call().inspect(|call| call.got_no_answer());
+    /// Notes what a step saw after it tried to write.
+    pub(crate) fn saw(&self, evidence: Evidence) {
+        self.call().inspect(|call| call.saw(evidence));
     }
 
     pub(crate) fn program(&self) -> &Arc<Program> {

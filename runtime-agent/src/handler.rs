@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::client::Line;
 use crate::store::{Claim, Intent, Keys};
-use crate::{AiRegistry, Arguments, Caller, Status, ToolCall, ToolResult};
+use crate::{AiRegistry, Arguments, Caller, Effect, Evidence, Status, ToolCall, ToolResult};
 
 /// The code behind a tool. Async closures implement it: see [`ToolBuilder::handler`](crate::ToolBuilder::handler).
 #[async_trait]
@@ -154,6 +154,16 @@ impl CallContext {
     /// Completes when the caller's time is up, or an operator cancels the call.
     pub async fn cancelled(&self) {
         self.0.cancel.cancelled().await;
+    }
+
+    /// Says what a step saw after it tried to write. Unless that is a definite refusal, a failure from here on is an
+    /// unknown outcome.
+    pub fn saw(&self, evidence: Evidence) {
+        match evidence.effect() {
+            Effect::None => {}
+            Effect::Happened => self.wrote(),
+            Effect::Unknown => self.got_no_answer(),
+        }
     }
 
     /// Says that a step with an effect has succeeded. A failure from here on is an unknown outcome.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use cameleer_control_proto::platform::{self, ProcessGroup};
 use cameleer_control_proto::text::cut;
+use cameleer_runtime_agent::Evidence;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
@@ -132,7 +133,7 @@ impl Processor for Exec {
                 .unwrap_or_else(|_| Err(self.failed(format!("was ended after {limit:?}")))),
             None => run.await,
         };
-        let (code, stdout, stderr) = ran.inspect_err(|_: &Exception| exchange.got_no_answer())?;
+        let (code, stdout, stderr) = ran.inspect_err(|_: &Exception| exchange.saw(Evidence::NoAnswer))?;
         group.release();
 
         exchange.headers.report("CamelExecExitValue", code);
@@ -141,7 +142,7 @@ impl Processor for Exec {
             let failure = self.failed(format!("exited with {code}: {}", cut(stderr.trim(), 500)));
             return Err(failure.with("exitValue", code).with("stdout", stdout).with("stderr", stderr).into());
         }
-        exchange.wrote();
+        exchange.saw(Evidence::Done);
         exchange.body = match &self.out_file {
             Some(path) => {
                 read(

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cameleer_runtime_agent::{Setting, squash};
+use cameleer_runtime_agent::{Evidence, Setting, squash};
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, redirect};
 use url::Url;
@@ -246,9 +246,9 @@ impl Processor for Http {
         }
         let status = response.status();
         if matches!(status, StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT) {
-            exchange.got_no_answer();
+            exchange.saw(Evidence::NoAnswer);
         } else if writes && (status.is_success() || status.is_redirection()) {
-            exchange.wrote();
+            exchange.saw(Evidence::Done);
         }
         exchange.headers.mark_sent();
         let headers = response.headers().clone();
@@ -382,7 +382,7 @@ fn failure(error: reqwest::Error, server: &str, exchange: &Exchange) -> Exceptio
         error if error.is_builder() => ("java.lang.IllegalArgumentException", "cannot be sent this request"),
         error if error.is_connect() && is_first => ("java.net.ConnectException", "cannot be reached"),
         error => {
-            exchange.got_no_answer();
+            exchange.saw(Evidence::NoAnswer);
             (
                 if error.is_timeout() {
                     "java.net.SocketTimeoutException"

@@ -9,6 +9,7 @@ use crate::address::Address;
 use crate::compiler::Compiler;
 use crate::pipeline::plain;
 use crate::step::Built;
+use cameleer_runtime_agent::Evidence;
 
 // A mock often stands in for an address that has values in it. They are counted under its first word.
 pub(super) const COMPONENT: Component = Component {
@@ -39,7 +40,7 @@ fn producer(address: &mut Address, compiler: &mut Compiler) -> Built {
     );
     plain(move |exchange| {
         count.fetch_add(1, Ordering::Relaxed);
-        exchange.wrote();
+        exchange.saw(Evidence::Done);
         Ok(())
     })
 }

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use cameleer_runtime_agent::postgres::Server;
-use cameleer_runtime_agent::{Fault, Setting};
+use cameleer_runtime_agent::{Evidence, Fault, Setting};
 use deadpool_postgres::Pool;
 use futures_util::TryStreamExt;
 use indexmap::IndexMap;
@@ -52,7 +52,7 @@ impl Database for Postgres {
             words.iter().any(|word| ["insert", "update", "delete", "merge", "call"].contains(&word.as_str()));
         let sent = |error: tokio_postgres::Error| {
             if error.as_db_error().is_none_or(|error| error.parsed_severity() != Some(Severity::Error)) {
-                exchange.got_no_answer();
+                exchange.saw(Evidence::NoAnswer);
             }
             refused(error)
         };
@@ -61,7 +61,7 @@ impl Database for Postgres {
             // Several statements can only be sent without values.
             Err(_) if bound.values.is_empty() && text.contains(';') => {
                 client.batch_execute(text).await.map_err(sent)?;
-                exchange.wrote();
+                exchange.saw(Evidence::Done);
                 return Ok(Answer::Changed(0));
             }
             prepared => prepared.map_err(refused)?,
@@ -70,7 +70,7 @@ impl Database for Postgres {
         if statement.columns().is_empty() {
             let count = client.execute_raw(&statement, values).await.map_err(sent)?;
             if count > 0 || words.first().is_some_and(|first| first == "call") {
-                exchange.wrote();
+                exchange.saw(Evidence::Done);
             }
             return Ok(Answer::Changed(count));
         }
@@ -84,7 +84,7 @@ impl Database for Postgres {
         let (mut rows, mut bytes) = (Vec::new(), 0);
         while let Some(row) = cursor.try_next().await.map_err(sent)? {
             if writes {
-                exchange.wrote();
+                exchange.saw(Evidence::Done);
             }
             let json: &str = row.try_get(0).map_err(refused)?;
             bytes += json.len();

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use cameleer_runtime_agent::Evidence;
 use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::types::{Value as Stored, ValueRef};
 use rusqlite::{Batch, Connection, ErrorCode, params_from_iter};
@@ -54,7 +55,7 @@ impl Database for Sqlite {
         let (answer, was_left_open, wrote) =
             work.await.map_err(|error| failure(error.to_string(), false))?.map_err(failed)?;
         if wrote {
-            exchange.wrote();
+            exchange.saw(Evidence::Done);
         }
         let (answer, bytes) = answer.map_err(failed)?;
         if was_left_open {
