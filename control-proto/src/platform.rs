@@ -7,7 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use rustix::process::{self, Pid, Signal};
+use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -84,6 +84,20 @@ pub fn is_in_group(uid: u32, gid: u32) -> bool {
 /// The name of this machine.
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
+}
+
+/// Lets this process open as many descriptors as the system allows it, and says how many that is.
+pub fn raise_descriptor_limit() -> usize {
+    // Some programs that we start visit every descriptor up to the limit, which may be a billion.
+    const ENOUGH: u64 = 1 << 16;
+
+    let before = process::getrlimit(Resource::Nofile);
+    let wanted = before.maximum.map_or(ENOUGH, |most| most.min(ENOUGH));
+    if before.current.is_some_and(|current| current < wanted) {
+        // If it is refused, the limit stays as it is.
+        let _ = process::setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..before });
+    }
+    process::getrlimit(Resource::Nofile).current.unwrap_or(ENOUGH) as usize
 }
 
 /// Gives `path` exactly this mode, whatever the umask.

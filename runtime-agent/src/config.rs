@@ -65,6 +65,7 @@ pub(crate) struct Limits {
     pub(crate) conversation_window: Duration,
     pub(crate) result_size: usize,
     pub(crate) json_depth: usize,
+    pub(crate) json_values: usize,
     pub(crate) call_depth: usize,
     pub(crate) cache_size: usize,
     pub(crate) undo_window: Duration,
@@ -136,6 +137,7 @@ impl Config {
                 result_size: options.size("camel.ai.max-result-size").unwrap_or(8 << 20),
                 // A stored call must parse again, and the JSON parser stops at 128 levels.
                 json_depth: options.number_up_to("camel.ai.max-json-depth", 100).unwrap_or(64),
+                json_values: options.number("camel.ai.max-json-values").unwrap_or(250_000),
                 call_depth: options.number("camel.ai.max-call-depth").unwrap_or(16),
                 cache_size: options.size("camel.ai.cache-size").unwrap_or(64 << 20),
                 undo_window: options.period("camel.ai.undo-window").unwrap_or(Duration::from_hours(7 * 24)),
@@ -155,6 +157,11 @@ impl Config {
     /// The largest result of a call, in bytes.
     pub fn max_result_size(&self) -> usize {
         self.limits.result_size
+    }
+
+    /// The most values in one JSON document that is parsed.
+    pub fn max_json_values(&self) -> usize {
+        self.limits.json_values
     }
 }
 

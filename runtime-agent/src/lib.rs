@@ -22,6 +22,7 @@ mod fault;
 mod handler;
 mod http;
 mod import;
+pub mod limits;
 mod options;
 #[cfg(feature = "postgres")]
 pub mod postgres;
