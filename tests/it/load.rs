@@ -1,0 +1,1 @@
+//! No caller can take out another caller, or the operator.

@@ -1,0 +1,1 @@
+//! What each model provider is sent, and what is made of its answers.

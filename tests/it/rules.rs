@@ -1,0 +1,1 @@
+//! Rules and settings that cannot work, and must not pass.

@@ -1,0 +1,1 @@
+//! The `sql:` component: transactions, pooled connections and cancelled queries.
