@@ -345,6 +345,7 @@ pub enum Status {
 
 /// The answer to `call`, `approve` and `deny`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct CallReply {
     /// How it ended.
     pub status: Status,
@@ -358,6 +359,9 @@ pub struct CallReply {
     /// The handle of a call that waits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub handle: Option<String>,
+    /// The undeclared arguments that the tool did not get.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped_arguments: Vec<String>,
 }
 
 /// What `compensate` did.

@@ -9,7 +9,7 @@ pub(crate) fn tool(object: Value) -> Tool {
 }
 
 pub(crate) fn result(result: ToolResult, exposes_errors: bool) -> CallToolResult {
-    let (is_error, notice) = (result.is_error(), result.duplicate_notice());
+    let (is_error, notice) = (result.is_error(), result.notice());
     let mut meta =
         JsonObject::from_iter([("io.cameleer/status".to_owned(), result.status.to_string().into())]);
     meta.extend(result.handle.map(|handle| ("io.cameleer/approvalHandle".to_owned(), handle.into())));

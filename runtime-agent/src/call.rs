@@ -153,6 +153,9 @@ pub struct ToolResult {
     /// Whether this is the answer of an earlier call.
     #[serde(skip)]
     pub duplicate: bool,
+    /// The undeclared arguments that were sent, and that the tool did not get.
+    #[serde(skip)]
+    pub dropped_arguments: Vec<String>,
     /// The handle of a call that waits for a person.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub handle: Option<String>,
@@ -178,6 +181,7 @@ impl ToolResult {
             structured: None,
             content: Vec::new(),
             duplicate: false,
+            dropped_arguments: Vec::new(),
             handle: None,
             guarded_text: None,
             needs_input: false,
@@ -201,17 +205,25 @@ impl ToolResult {
         self.status != Status::Completed
     }
 
-    /// The sentence that tells a model that a result is a recorded one.
-    pub fn duplicate_notice(&self) -> Option<&'static str> {
-        (self.duplicate && !self.is_error()).then_some(
-            "This is the recorded result of the same call made earlier. The tool did not run again.",
-        )
+    /// What a model must be told besides the text: that the result is a recorded one, or that arguments were dropped.
+    pub fn notice(&self) -> Option<String> {
+        let recorded = (self.duplicate && !self.is_error()).then(|| {
+            "This is the recorded result of the same call made earlier. The tool did not run again."
+                .to_owned()
+        });
+        let dropped = (!self.dropped_arguments.is_empty()).then(|| {
+            format!(
+                "The tool does not have these arguments, so they were ignored: {}.",
+                self.dropped_arguments.join(", ")
+            )
+        });
+        recorded.into_iter().chain(dropped).reduce(|first, second| format!("{first} {second}"))
     }
 }
 
 impl From<ToolResult> for CallReply {
     fn from(result: ToolResult) -> Self {
-        let ToolResult { status, text, duplicate, structured, handle, .. } = result;
-        Self { status, text, duplicate, structured, handle }
+        let ToolResult { status, text, duplicate, structured, handle, dropped_arguments, .. } = result;
+        Self { status, text, duplicate, structured, handle, dropped_arguments }
     }
 }

@@ -7,6 +7,7 @@ use cameleer_control_proto::home::Home;
 use cameleer_control_proto::platform;
 use serde::{Deserialize, Serialize};
 
+use crate::limits::JsonLimits;
 use crate::store::{Clock, Location};
 use crate::{Fault, Faults, Options, Origin, ServerConfig, Setting};
 
@@ -64,8 +65,7 @@ pub(crate) struct Limits {
     pub(crate) conversations: u64,
     pub(crate) conversation_window: Duration,
     pub(crate) result_size: usize,
-    pub(crate) json_depth: usize,
-    pub(crate) json_values: usize,
+    pub(crate) json: JsonLimits,
     pub(crate) call_depth: usize,
     pub(crate) cache_size: usize,
     pub(crate) undo_window: Duration,
@@ -135,9 +135,11 @@ impl Config {
                     .period("camel.ai.conversation-window")
                     .unwrap_or(Duration::from_hours(30 * 24)),
                 result_size: options.size("camel.ai.max-result-size").unwrap_or(8 << 20),
-                // A stored call must parse again, and the JSON parser stops at 128 levels.
-                json_depth: options.number_up_to("camel.ai.max-json-depth", 100).unwrap_or(64),
-                json_values: options.number("camel.ai.max-json-values").unwrap_or(250_000),
+                json: JsonLimits {
+                    // A stored call must parse again, and the JSON parser stops at 128 levels.
+                    depth: options.number_up_to("camel.ai.max-json-depth", 100).unwrap_or(64),
+                    values: options.number("camel.ai.max-json-values").unwrap_or(250_000),
+                },
                 call_depth: options.number("camel.ai.max-call-depth").unwrap_or(16),
                 cache_size: options.size("camel.ai.cache-size").unwrap_or(64 << 20),
                 undo_window: options.period("camel.ai.undo-window").unwrap_or(Duration::from_hours(7 * 24)),
@@ -161,7 +163,7 @@ impl Config {
 
     /// The most values in one JSON document that is parsed.
     pub fn max_json_values(&self) -> usize {
-        self.limits.json_values
+        self.limits.json.values
     }
 }
 

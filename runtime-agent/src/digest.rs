@@ -3,8 +3,10 @@
 //! Digests of callers' data are keyed, because a plain hash of an order number can be guessed.
 
 use hmac::{Hmac, KeyInit, Mac};
-use serde_json::{Map, Number, Value};
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
+
+use crate::number;
 
 /// HMAC-SHA-256 under the store's key.
 #[derive(Clone)]
@@ -45,9 +47,13 @@ impl Digests {
     }
 }
 
-/// The SHA-256 of a value that is no secret.
+/// The SHA-256 of a value that is no secret, such as a definition.
+///
+/// Manifests and pins hold these hashes, and they count a number only as far as a float does.
 pub(crate) fn hash(value: &Value) -> String {
-    const_hex::encode(Sha256::digest(canonical(value)))
+    let mut value = value.clone();
+    number::round_all(&mut value);
+    const_hex::encode(Sha256::digest(canonical(&value)))
 }
 
 /// JSON with sorted keys and one spelling for each number.
@@ -68,7 +74,7 @@ fn write(value: &Value, to: &mut Vec<u8>) {
             }
             to.push(b']');
         }
-        Value::Number(number) => write_plain(&as_integer(number).unwrap_or_else(|| number.clone()), to),
+        Value::Number(number) => to.extend(number::canonical(number).as_bytes()),
         scalar => write_plain(scalar, to),
     }
 }
@@ -88,12 +94,6 @@ fn write_object(fields: &Map<String, Value>, to: &mut Vec<u8>) {
 
 fn write_plain(value: &impl serde::Serialize, to: &mut Vec<u8>) {
     serde_json::to_writer(to, value).expect("a scalar can be written to memory");
-}
-
-/// The 64-bit integer that a number such as `5.0` or `1e3` equals.
-pub(crate) fn as_integer(number: &Number) -> Option<Number> {
-    let float = number.as_f64().filter(|float| number.is_f64() && float.fract() == 0.0)?;
-    Number::from_i128(float as i128)
 }
 
 /// `length` characters from the system's randomness, five bits each, with no letters that look alike.

@@ -23,6 +23,7 @@ mod handler;
 mod http;
 mod import;
 pub mod limits;
+mod number;
 mod options;
 #[cfg(feature = "postgres")]
 pub mod postgres;

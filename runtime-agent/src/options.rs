@@ -245,8 +245,10 @@ pub fn parse_json(text: &str) -> Result<serde_json::Value, (usize, String)> {
         allow_unary_plus_numbers: false,
         ..Default::default()
     };
-    jsonc_parser::parse_to_serde_value(text, &options)
-        .map_err(|error| (error.line_display(), error.kind().to_string()))
+    // By way of the syntax tree, which keeps every digit of a number.
+    let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &options)
+        .map_err(|error| (error.line_display(), error.kind().to_string()))?;
+    Ok(parsed.value.map(Into::into).unwrap_or_default())
 }
 
 /// Reads the file that `setting` names.

@@ -85,13 +85,7 @@ impl Server {
             .filter(|(name, _)| name.as_ref().is_none_or(|name| self.names(name, offered)));
         let (tags, ours): (Vec<_>, Vec<_>) =
             ours.map(|(_, setting)| setting.clone()).partition(|setting| setting.key == "tags");
-        let mut given = json!(offered);
-        // A schema that names no argument takes any, and dropping them all would run another call than was asked for.
-        if let Some(schema) = given["inputSchema"].as_object_mut().filter(|schema| {
-            schema.keys().all(|key| ["type", "$schema", "title", "description"].contains(&key.as_str()))
-        }) {
-            schema.insert("additionalProperties".into(), true.into());
-        }
+        let given = json!(offered);
         let hint = |name: &str| {
             let overridden = ours.iter().rfind(|setting| squash(&setting.key) == squash(name));
             overridden.map_or(given["annotations"][name].as_bool(), |setting| setting.flag().ok())
@@ -103,6 +97,7 @@ impl Server {
             ("description", given["description"].clone()),
             ("argSchema", given["inputSchema"].clone()),
             ("outputSchema", given["outputSchema"].clone()),
+            ("undeclaredArguments", json!("forward")),
             ("readOnlyHint", json!(hint("readOnlyHint"))),
             ("destructiveHint", json!(!is_read_only && hint("destructiveHint") != Some(false))),
             ("idempotentHint", json!(hint("idempotentHint"))),

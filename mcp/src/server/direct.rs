@@ -153,8 +153,8 @@ impl Server {
 fn is_only_text(result: &ToolResult) -> bool {
     matches!(
         result,
-        ToolResult { status: Status::Completed, structured: None, duplicate: false, handle: None, guarded_text: None, content, .. }
-            if content.is_empty()
+        ToolResult { status: Status::Completed, structured: None, duplicate: false, handle: None, guarded_text: None, content, dropped_arguments, .. }
+            if content.is_empty() && dropped_arguments.is_empty()
     )
 }
 

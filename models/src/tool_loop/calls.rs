@@ -205,6 +205,6 @@ fn for_the_model(result: &ToolResult, most: usize) -> String {
         None if whole.trim().is_empty() => "No result".into(),
         None => whole.clone(),
     };
-    text.extend(result.duplicate_notice().into_iter().flat_map(|notice| ["\n", notice]));
+    text.extend(result.notice().map(|notice| format!("\n{notice}")));
     text
 }

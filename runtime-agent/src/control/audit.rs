@@ -13,9 +13,9 @@ pub(super) async fn search(registry: &AiRegistry, asked: AuditSearch) -> Result<
     let digest = arguments.map(|given| {
         // A record's digest is of the arguments as they ran, where the tool is known that reads them.
         let accepted = tool.as_deref().and_then(|name| {
-            registry.tool(name)?.definition.accept(given.clone(), registry.0.config.limits.json_depth).ok()
+            registry.tool(name)?.definition.accept(given.clone(), registry.0.config.limits.json).ok()
         });
-        store.digests().value(&accepted.map_or(given, Into::into))
+        store.digests().value(&accepted.map_or(given, |prepared| prepared.arguments.into()))
     });
     let (decision, through) = (decision.map(|it| it.to_string()), store.last_seq().await?);
     let wanted =

@@ -35,6 +35,8 @@ pub(super) struct Responder {
     is_published: bool,
     /// The caller's client, for the tool to talk to.
     pub(super) line: Option<Arc<Line>>,
+    /// The undeclared arguments that the call runs without.
+    pub(super) dropped: Vec<String>,
     reply: oneshot::Sender<ToolResult>,
 }
 
@@ -49,6 +51,7 @@ impl Responder {
             is_audited: (registry.0.config.audit.enabled && tool_is_audited)
                 || call.caller.operator.is_some(),
             line: call.line.clone(),
+            dropped: Vec::new(),
             reply,
         }
     }
@@ -65,6 +68,7 @@ impl Responder {
             is_audited: true,
             is_published: true,
             line: None,
+            dropped: Vec::new(),
             reply,
         }
     }
@@ -90,7 +94,8 @@ impl Responder {
     pub(super) fn answer(self, answer: Answer) -> impl Future<Output = bool> {
         let Answer { mut result, record } = answer;
         record.iter().for_each(|record| self.count(record));
-        let Self { registry, mut subject, is_audited, reply, .. } = self;
+        let Self { registry, mut subject, is_audited, reply, dropped, .. } = self;
+        result.dropped_arguments = dropped;
         let record = record.filter(|_| is_audited).map(|record| {
             let Entry { tool, principal, call_id, conversation_id, arguments_digest, operator, .. } =
                 *subject;

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::{Pass, Redaction};
 use crate::handler::Cut;
+use crate::limits::JsonSize;
 use crate::store::{Ending, Intent, Keys, LOST_LEASE};
-use crate::tool::is_deeper_than;
 use crate::{AiRegistry, CallContext, Status, Tool, ToolError, ToolOutput, ToolResult, digest};
 
 /// The most of a failure's cause that is kept. It may quote a whole reply.
@@ -141,7 +141,7 @@ fn shape(registry: &AiRegistry, tool: Option<&Tool>, output: ToolOutput) -> Resu
         Value::String(text) => {
             let looks_structured =
                 text.len() <= limits.result_size && text.trim_start().starts_with(['{', '[']);
-            let structured = looks_structured.then(|| serde_json::from_str(&text).ok()).flatten();
+            let structured = looks_structured.then(|| limits.json.parse(&text)).flatten();
             (text, structured)
         }
         tree @ (Value::Object(_) | Value::Array(_)) => (tree.to_string(), Some(tree)),
@@ -156,16 +156,18 @@ fn shape(registry: &AiRegistry, tool: Option<&Tool>, output: ToolOutput) -> Resu
             limits.result_size
         ));
     }
-    if result.structured.iter().chain(&result.content).any(|tree| is_deeper_than(tree, limits.json_depth)) {
-        return Err(format!(
-            "its result is nested deeper than {} levels (camel.ai.max-json-depth)",
-            limits.json_depth
-        ));
+    let within_limits =
+        |checked: Result<(), String>| checked.map_err(|problem| format!("its result {problem}"));
+    for tree in result.structured.iter().chain(&result.content) {
+        within_limits(limits.json.check(tree, 0))?;
     }
     if let Some(schema) = tool.and_then(|tool| tool.definition.output.as_ref()) {
         let problems = match &result.structured {
             Some(structured) => schema.problems(structured),
-            None => vec!["$: is not a JSON object or array".into()],
+            None => {
+                within_limits(limits.json.check_size(JsonSize::of_text(result.text.as_bytes())))?;
+                vec!["$: is not a JSON object or array".into()]
+            }
         };
         if !problems.is_empty() {
             return Err(format!("its result does not match its output schema: {}", problems.join("; ")));

@@ -7,7 +7,8 @@ use cameleer_control_proto::audit::{Decision, Entry};
 use tokio::time::Instant;
 
 use super::{Answer, Refusal, approval};
-use crate::store::{Earlier, Intent, Keys, Terms, Wish};
+use crate::digest::Digests;
+use crate::store::{Earlier, Identity, Intent, Keys, Terms, Wish};
 use crate::tool::Idempotency;
 use crate::{AiRegistry, Arguments, Caller, Tool, ToolResult};
 
@@ -24,32 +25,11 @@ pub(super) fn intent(
     reconnect_id: Option<String>,
 ) -> Intent {
     let (digests, guards) = (registry.0.store.digests(), &tool.guards);
-    let arguments_digest = digests.arguments(&arguments);
-    let key = |kind: &str, first: &str, second: &str| {
-        digests.key(&[tool.name(), &caller.principal, kind, first, second])
-    };
-
-    // A blank key is a model's way to leave it out. Taken as a key, it would make all such calls one.
-    let given = arguments
-        .get(KEY_ARGUMENT)
-        .filter(|it| !it.is_null() && it.as_str().is_none_or(|it| !it.trim().is_empty()));
-    let given = given.filter(|_| tool.definition.argument_names().any(|name| name == KEY_ARGUMENT));
-    let is_keyed = given.is_some() || caller.call_id.is_some();
-    let (key, reconnect_key) = match (given, &caller.call_id, &caller.conversation) {
-        (Some(given), ..) => (key("argument", &digests.value(given), ""), None),
-        (None, Some(id), _) => (key("call-id", id, ""), reconnect_id.map(|id| key("call-id", &id, ""))),
-        (None, None, Some(conversation)) => (key("conversation", conversation, &arguments_digest), None),
-        (None, None, None) => {
-            let any = key("any-session", "", &arguments_digest);
-            // Starting alike, the two lie on one page of the store's index.
-            let own = match &caller.session {
-                Some(session) => [&any[..6], &key("session", session, &arguments_digest)[6..]].concat(),
-                // It need only differ from the other, which is not worth a second digest.
-                None => [&any[..31], if any.ends_with('0') { "1" } else { "0" }].concat(),
-            };
-            (own, Some(any))
-        }
-    };
+    let Identity { arguments_digest, key, reconnect_key, is_keyed } =
+        identify(digests, tool, &caller, &arguments, reconnect_id.as_deref());
+    let former = tool.definition.as_stored_by_0_1_0(&arguments);
+    let former =
+        former.map(|stored| identify(digests, tool, &caller, &stored, reconnect_id.as_deref()).into());
     let terms = Terms {
         keys: match guards.idempotency {
             Idempotency::All => Keys::Always,
@@ -78,7 +58,45 @@ pub(super) fn intent(
         depth,
         terms,
         undoes: None,
+        is_exact: true,
+        former,
     }
+}
+
+fn identify(
+    digests: &Digests,
+    tool: &Tool,
+    caller: &Caller,
+    arguments: &Arguments,
+    reconnect_id: Option<&str>,
+) -> Identity {
+    let arguments_digest = digests.arguments(arguments);
+    let key = |kind: &str, first: &str, second: &str| {
+        digests.key(&[tool.name(), &caller.principal, kind, first, second])
+    };
+
+    // A blank key is a model's way to leave it out. Taken as a key, it would make all such calls one.
+    let given = arguments
+        .get(KEY_ARGUMENT)
+        .filter(|it| !it.is_null() && it.as_str().is_none_or(|it| !it.trim().is_empty()));
+    let given = given.filter(|_| tool.definition.argument_names().any(|name| name == KEY_ARGUMENT));
+    let is_keyed = given.is_some() || caller.call_id.is_some();
+    let (key, reconnect_key) = match (given, &caller.call_id, &caller.conversation) {
+        (Some(given), ..) => (key("argument", &digests.value(given), ""), None),
+        (None, Some(id), _) => (key("call-id", id, ""), reconnect_id.map(|id| key("call-id", id, ""))),
+        (None, None, Some(conversation)) => (key("conversation", conversation, &arguments_digest), None),
+        (None, None, None) => {
+            let any = key("any-session", "", &arguments_digest);
+            // Starting alike, the two lie on one page of the store's index.
+            let own = match &caller.session {
+                Some(session) => [&any[..6], &key("session", session, &arguments_digest)[6..]].concat(),
+                // It need only differ from the other, which is not worth a second digest.
+                None => [&any[..31], if any.ends_with('0') { "1" } else { "0" }].concat(),
+            };
+            (own, Some(any))
+        }
+    };
+    Identity { arguments_digest, key, reconnect_key, is_keyed }
 }
 
 /// Whether the call must be stored before it runs or waits.

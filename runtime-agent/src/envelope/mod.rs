@@ -42,6 +42,7 @@ pub(crate) use self::redact::Redaction;
 use self::refusal::Refusal;
 use crate::store::{Admitted, Claim, Earlier, Intent, Wish};
 use crate::switch::Switch;
+use crate::tool::Prepared;
 use crate::{AiRegistry, Tool, ToolCall, ToolResult};
 
 /// The longest principal, call id or conversation id, in bytes.
@@ -104,10 +105,9 @@ async fn admit(
 
     let (intent, approved_by) = {
         let ToolCall { arguments, caller, approved_by, depth, reconnect_id, .. } = *call;
-        let arguments = tool
-            .definition
-            .accept(arguments, registry.0.config.limits.json_depth)
-            .map_err(Refusal::Invalid)?;
+        let Prepared { arguments, dropped } =
+            tool.definition.accept(arguments, registry.0.config.limits.json).map_err(Refusal::Invalid)?;
+        responder.dropped = dropped;
         (Arc::new(idempotency::intent(registry, &tool, caller, arguments, depth, reconnect_id)), approved_by)
     };
     responder.identify(&intent);

@@ -32,8 +32,9 @@ impl AiRegistry {
         authorize::check_caller(self, &tool, &call).await?;
         let arguments = tool
             .definition
-            .accept(call.arguments, self.0.config.limits.json_depth)
-            .map_err(Refusal::Invalid)?;
+            .accept(call.arguments, self.0.config.limits.json)
+            .map_err(Refusal::Invalid)?
+            .arguments;
         let intent = Arc::new(idempotency::intent(self, &tool, call.caller, arguments, call.depth, None));
         responder.identify(&intent);
         authorize::check_rule(&tool, &intent)?;

@@ -2,7 +2,9 @@
 
 pub mod descriptors;
 mod quota;
+mod shape;
 mod weight;
 
 pub use self::quota::{Quota, QuotaFull, Share};
+pub(crate) use self::shape::JsonLimits;
 pub use self::weight::JsonSize;

@@ -276,8 +276,15 @@ fn earlier(tx: &mut Tx<'_>, intent: &Intent) -> Result<Option<Earlier>> {
             tx.add_key(&intent.key, call.id)?;
         }
     }
+    for key in intent.former.iter().flat_map(|former| [&former.key].into_iter().chain(&former.reconnect_key))
+    {
+        if found.is_none() {
+            found = current(tx, key)?.filter(|call| !call.intent.is_exact);
+        }
+    }
     let Some(StoredCall { id, intent: first, state }) = found else { return Ok(None) };
-    if first.arguments_digest != intent.arguments_digest {
+    let former = intent.former.as_ref().filter(|_| !first.is_exact);
+    if first.arguments_digest != *former.map_or(&intent.arguments_digest, |it| &it.arguments_digest) {
         return Ok(Some(Earlier::Conflict));
     }
     Ok(Some(match state {

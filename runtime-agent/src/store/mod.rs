@@ -39,7 +39,9 @@ pub(crate) use self::conversations::Taken;
 use self::database::{Shared, Tx};
 pub(crate) use self::location::Location;
 pub(crate) use self::lookup::Wanted;
-pub(crate) use self::model::{Approval, Approved, Claim, Intent, Keys, Parked, Terms, Verdict, Vote};
+pub(crate) use self::model::{
+    Approval, Approved, Claim, Identity, Intent, Keys, Parked, Terms, Verdict, Vote,
+};
 pub(crate) use self::owners::LOST_LEASE;
 use self::owners::Locks;
 pub(crate) use self::rates::Rate;

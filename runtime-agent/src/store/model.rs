@@ -63,6 +63,21 @@ pub(crate) struct Intent {
     /// Set if this is not the call itself but its undo step: the id of the call that it undoes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) undoes: Option<i64>,
+    /// False for a call that 0.1.0 stored.
+    #[serde(default)]
+    pub(crate) is_exact: bool,
+    /// How 0.1.0 would have known this call, if that is otherwise.
+    #[serde(skip)]
+    pub(crate) former: Option<Box<Identity>>,
+}
+
+/// What a call is known by.
+#[derive(Debug, Clone)]
+pub(crate) struct Identity {
+    pub(crate) arguments_digest: String,
+    pub(crate) key: String,
+    pub(crate) reconnect_key: Option<String>,
+    pub(crate) is_keyed: bool,
 }
 
 impl Intent {

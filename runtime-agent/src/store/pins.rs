@@ -19,7 +19,9 @@ impl Store {
                 let mut others = HashMap::new();
                 for (name, given) in tools.iter() {
                     match tx.meta::<Value>(&key(name))? {
-                        Some(pinned) => others.extend((pinned != *given).then(|| (name.clone(), pinned))),
+                        Some(pinned) => others.extend(
+                            (digest::hash(&pinned) != digest::hash(given)).then(|| (name.clone(), pinned)),
+                        ),
                         None if may_write => tx.set_meta(&key(name), given)?,
                         None => return Ok(None),
                     }

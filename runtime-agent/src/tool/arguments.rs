@@ -1,14 +1,15 @@
-//! Turns arguments as models send them into the arguments that the schema judges.
+//! Turns arguments as models send them into the arguments that the schema judges. Nothing is left out in silence, or where
+//! that could turn one call into another.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use bigdecimal::BigDecimal;
 use cameleer_control_proto::text;
-use regex::Regex;
 use serde_json::Value;
 
-use super::schema::{MOST_PROBLEMS, listed, referenced};
-use crate::{Arguments, digest};
+use super::declared::{Declared, Types, type_name};
+use super::schema::MOST_PROBLEMS;
+use crate::limits::{JsonLimits, JsonSize};
+use crate::{Arguments, number};
 
 /// Whether `name` belongs to the runtime, so that nothing from outside may set it.
 pub fn is_reserved_name(name: &str) -> bool {
@@ -16,61 +17,38 @@ pub fn is_reserved_name(name: &str) -> bool {
     starts("camel") || starts("org.apache.camel.")
 }
 
-/// The arguments that a schema declares, through its references and combinations too.
-#[derive(Debug, Default)]
-pub(crate) struct Declared {
-    /// Each name with the types that it may have, or none if it may have any.
-    types: BTreeMap<String, Option<Types>>,
-    required: BTreeSet<String>,
-    patterns: Vec<Regex>,
-    allows_others: bool,
+/// What becomes of an argument that the schema does not declare.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Undeclared {
+    /// The call runs without it, and its answer says so.
+    Drop,
+    /// The call is refused: it may have been a `dry_run`.
+    Refuse,
+    /// The tool gets it, if the schema does not forbid that.
+    Forward,
 }
 
-type Types = BTreeSet<String>;
+/// The arguments that would run.
+#[derive(Debug)]
+pub(crate) struct Prepared {
+    pub(crate) arguments: Arguments,
+    /// The first few names that were dropped.
+    pub(crate) dropped: Vec<String>,
+}
 
-/// How many `$ref` and combinations deep a schema is followed. It ends cycles.
-const REACH: usize = 6;
+/// What is done with one argument.
+enum Reading {
+    Keep,
+    Absent,
+    Drop,
+    Refuse(String),
+}
 
 impl Declared {
-    pub(super) fn of(root: &Value) -> Self {
-        let mut declared = Self::default();
-        declared.collect(root, root, 0);
-        declared.required =
-            listed(root, "required").iter().filter_map(Value::as_str).map(str::to_owned).collect();
-        declared
-    }
-
-    fn collect(&mut self, schema: &Value, root: &Value, depth: usize) {
-        let fields = |keyword: &str| schema.get(keyword).and_then(Value::as_object).into_iter().flatten();
-        for (name, property) in fields("properties") {
-            let known = self.types.entry(name.clone()).or_default();
-            if let Some(types) = types_of(property, root, 0) {
-                known.get_or_insert_default().extend(types);
-            }
-        }
-        for name in listed(schema, "required").iter().filter_map(Value::as_str) {
-            self.types.entry(name.to_owned()).or_default();
-        }
-        self.patterns.extend(fields("patternProperties").filter_map(|(pattern, _)| Regex::new(pattern).ok()));
-        let allows = |keyword| schema.get(keyword).is_some_and(|others| *others != false);
-        self.allows_others |= allows("additionalProperties") || allows("unevaluatedProperties");
-        if depth < REACH {
-            let lists = ["allOf", "anyOf", "oneOf"].into_iter().flat_map(|keyword| listed(schema, keyword));
-            let conditions = ["if", "then", "else"].into_iter().filter_map(|keyword| schema.get(keyword));
-            let dependent = fields("dependentSchemas").map(|(_, part)| part);
-            for part in lists.chain(conditions).chain(dependent).chain(referenced(schema, root)) {
-                self.collect(part, root, depth + 1);
-            }
-        }
-    }
-
-    pub(super) fn names(&self) -> impl Iterator<Item = &str> + Clone {
-        self.types.keys().map(String::as_str)
-    }
-
     /// Why no caller could ever send some declared argument.
-    pub(super) fn check(&self) -> Vec<String> {
-        let reserved = self.names().filter(|name| is_reserved_name(name));
+    pub(super) fn check(&self, undeclared: Undeclared) -> Vec<String> {
+        let reserved =
+            self.names().filter(|name| undeclared != Undeclared::Forward && is_reserved_name(name));
         let reserved = reserved.map(|name| {
             format!("the argument `{name}` would always be dropped: its name starts with `camel`")
         });
@@ -79,56 +57,78 @@ impl Declared {
         reserved.chain(twins).collect()
     }
 
-    /// Drops what is not declared, and gives a string the type that it spells.
-    pub(super) fn prepare(&self, sent: Value, max_depth: usize) -> Result<Arguments, Vec<String>> {
-        let mut sent = match sent {
-            Value::Null => Arguments::new(),
-            Value::Object(fields) => fields,
-            other => (other.as_str().and_then(|text| serde_json::from_str(text).ok()))
-                .ok_or_else(|| vec!["$: is not a JSON object".to_owned()])?,
-        };
-        sent.retain(|name, _| !is_reserved_name(name));
+    /// Deals with what is not declared, and gives a string the type that it spells.
+    pub(super) fn prepare(
+        &self,
+        sent: Value,
+        undeclared: Undeclared,
+        limits: JsonLimits,
+    ) -> Result<Prepared, Vec<String>> {
+        let mut arguments = as_object(sent, limits).map_err(|problem| vec![format!("$: {problem}")])?;
         let field = |name: &str| format!("$.{}", text::cut(name, 80));
-        let mut problems: Vec<_> = case_twins(sent.keys().map(String::as_str))
+        let mut problems: Vec<_> = case_twins(arguments.keys().map(String::as_str))
             .map(|(a, b)| format!("{}: differs from {} only in letter case", field(b), field(a)))
             .collect();
-        sent.retain(|name, value| {
-            match self.types.get(name) {
-                Some(Some(types))
-                    if value.is_null() && !types.contains("null") && !self.required.contains(name) =>
-                {
+        let mut dropped = Vec::new();
+        let mut size = JsonSize::default();
+
+        arguments.retain(|name, value| {
+            let problem = match self.read(name, value, undeclared) {
+                Reading::Absent => return false,
+                Reading::Drop => {
+                    dropped.extend((dropped.len() < MOST_PROBLEMS).then(|| text::cut(name, 80).into_owned()));
                     return false;
                 }
-                Some(Some(types)) => *value = coerce(value.take(), types),
-                Some(None) => {}
-                None => match self.names().find(|declared| loose(declared).eq(loose(name))) {
-                    Some(meant) => {
-                        problems.push(format!("{}: is not an argument; its name is {meant}", field(name)));
-                        return false;
-                    }
-                    None if self.allows_others || self.patterns.iter().any(|it| it.is_match(name)) => {}
-                    None => return false,
-                },
-            }
-            if is_deeper_than(value, max_depth.saturating_sub(1)) {
-                problems.push(format!(
-                    "{}: is nested deeper than {max_depth} levels (camel.ai.max-json-depth)",
-                    field(name)
-                ));
-            }
+                Reading::Refuse(problem) => Some(problem),
+                Reading::Keep => {
+                    // The values that earlier arguments have taken are no longer to be had.
+                    let left = JsonLimits { values: limits.values.saturating_sub(size.values), ..limits };
+                    self.types(name).into_iter().for_each(|types| coerce(value, types, left));
+                    size.values += JsonSize::of_value(value).values;
+                    limits.check(value, 1).err()
+                }
+            };
+            problems.extend(problem.map(|problem| format!("{}: {problem}", field(name))));
             true
         });
+        problems.extend(limits.check_size(size).err().map(|problem| format!("$: {problem}")));
         problems.truncate(MOST_PROBLEMS);
-        if problems.is_empty() { Ok(sent) } else { Err(problems) }
+        if problems.is_empty() { Ok(Prepared { arguments, dropped }) } else { Err(problems) }
+    }
+
+    fn read(&self, name: &str, value: &Value, undeclared: Undeclared) -> Reading {
+        if undeclared != Undeclared::Forward && is_reserved_name(name) {
+            return Reading::Drop;
+        }
+        if self.has(name) {
+            let is_absent = value.is_null() && self.reads_null_as_absent(name);
+            return if is_absent { Reading::Absent } else { Reading::Keep };
+        }
+        if let Some(meant) = self.names().find(|declared| loose(declared).eq(loose(name))) {
+            return Reading::Refuse(format!("is not an argument; its name is {meant}"));
+        }
+        match undeclared {
+            Undeclared::Forward => Reading::Keep,
+            _ if self.tolerates(name) => Reading::Keep,
+            _ if value.is_null() => Reading::Absent,
+            Undeclared::Drop => Reading::Drop,
+            Undeclared::Refuse => Reading::Refuse("is not an argument of this tool, so nothing ran".into()),
+        }
     }
 }
 
-pub(crate) fn is_deeper_than(value: &Value, levels: usize) -> bool {
-    match (value, levels.checked_sub(1)) {
-        (Value::Array(_) | Value::Object(_), None) => true,
-        (Value::Array(items), Some(left)) => items.iter().any(|item| is_deeper_than(item, left)),
-        (Value::Object(fields), Some(left)) => fields.values().any(|field| is_deeper_than(field, left)),
-        _ => false,
+fn as_object(sent: Value, limits: JsonLimits) -> Result<Arguments, String> {
+    let spelt = match sent {
+        Value::Null => return Ok(Arguments::new()),
+        Value::String(text) => {
+            limits.check_size(JsonSize::of_text(text.as_bytes()))?;
+            serde_json::from_str(&text).unwrap_or_default()
+        }
+        other => other,
+    };
+    match spelt {
+        Value::Object(fields) => Ok(fields),
+        _ => Err("is not a JSON object".into()),
     }
 }
 
@@ -147,54 +147,26 @@ fn loose(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|c| !matches!(c, '_' | '-')).flat_map(char::to_lowercase)
 }
 
-fn types_of(schema: &Value, root: &Value, depth: usize) -> Option<Types> {
-    if let Some(declared) = schema.get("type") {
-        let names = listed(schema, "type").iter().chain([declared]);
-        return Some(names.filter_map(Value::as_str).map(str::to_owned).collect());
-    }
-    let values: Types =
-        listed(schema, "enum").iter().chain(schema.get("const")).map(|it| type_name(it).into()).collect();
-    if !values.is_empty() || depth == REACH {
-        return Some(values).filter(|values| !values.is_empty());
-    }
-    let of = |part| types_of(part, root, depth + 1);
-    let branches: Option<Vec<_>> =
-        listed(schema, "anyOf").iter().chain(listed(schema, "oneOf")).map(of).collect();
-    let any = branches.filter(|branches| !branches.is_empty()).map(|it| it.into_iter().flatten().collect());
-    any.or_else(|| referenced(schema, root).into_iter().chain(listed(schema, "allOf")).find_map(of))
-}
-
-fn type_name(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(_) => "number",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
-    }
-}
-
-fn coerce(value: Value, types: &Types) -> Value {
+fn coerce(value: &mut Value, types: &Types, limits: JsonLimits) {
     let mut kinds = types.iter().filter(|kind| *kind != "null");
-    let (Some(kind), None) = (kinds.next().map(String::as_str), kinds.next()) else { return value };
-    let spelt = value.as_str().filter(|_| kind != "string").and_then(|text| {
-        let parsed: Value = serde_json::from_str(text).ok()?;
-        let is_exact = match &parsed {
-            // A number with more digits than a float keeps must not become a different one.
-            Value::Number(number) => {
-                text.len() < 400 && text.parse::<BigDecimal>().ok() == number.to_string().parse().ok()
-            }
-            Value::Bool(flag) => text == flag.to_string(),
-            _ => true,
-        };
-        let fits = type_name(&parsed) == kind || (parsed.is_number() && kind == "integer");
-        (is_exact && fits).then_some(parsed)
-    });
-    match spelt.unwrap_or(value) {
-        Value::Number(number) if kind == "integer" => digest::as_integer(&number).unwrap_or(number).into(),
-        value => value,
+    let (Some(kind), None) = (kinds.next().map(String::as_str), kinds.next()) else { return };
+    if let Some(spelt) = value.as_str().and_then(|text| spelt_as(kind, text, limits)) {
+        *value = spelt;
     }
+    if let Some(integer) = value.as_number().filter(|_| kind == "integer").and_then(number::as_integer) {
+        *value = integer.into();
+    }
+}
+
+/// The value of the type `kind` that `text` spells exactly.
+fn spelt_as(kind: &str, text: &str, limits: JsonLimits) -> Option<Value> {
+    let is_scalar = !matches!(kind, "array" | "object");
+    if kind == "string" || (is_scalar && text.trim() != text) {
+        return None;
+    }
+    let parsed = limits.parse(text)?;
+    let fits = type_name(&parsed) == kind || (parsed.is_number() && kind == "integer");
+    fits.then_some(parsed)
 }
 
 #[cfg(test)]
@@ -203,8 +175,43 @@ mod tests {
 
     use super::*;
 
+    const LIMITS: JsonLimits = JsonLimits { depth: 4, values: 50 };
+
     fn prepare(schema: Value, sent: Value) -> Result<Value, Vec<String>> {
-        Declared::of(&schema).prepare(sent, 4).map(Value::Object)
+        prepare_with(Undeclared::Drop, schema, sent)
+    }
+
+    fn prepare_with(undeclared: Undeclared, schema: Value, sent: Value) -> Result<Value, Vec<String>> {
+        Declared::of(&schema).prepare(sent, undeclared, LIMITS).map(|prepared| prepared.arguments.into())
+    }
+
+    #[test]
+    fn an_undeclared_argument_is_dropped_aloud_refused_or_forwarded() {
+        let schema = || json!({"properties": {"table": {}}});
+        let sent = || json!({"table": "t", "simulate": true, "camelCase": 1});
+        let prepared = Declared::of(&schema()).prepare(sent(), Undeclared::Drop, LIMITS).unwrap();
+        assert_eq!(prepared.dropped, ["simulate", "camelCase"]);
+        let refused = prepare_with(Undeclared::Refuse, schema(), sent()).unwrap_err();
+        assert!(refused[0].starts_with("$.simulate: is not an argument"), "{refused:?}");
+        assert_eq!(prepare_with(Undeclared::Forward, schema(), sent()), Ok(sent()));
+    }
+
+    #[test]
+    fn arguments_behind_any_kind_of_reference_arrive() {
+        let part = json!({"$id": "part.json", "$anchor": "part", "properties": {"n": {"type": "integer"}}});
+        for reference in ["#part", "part.json", "https://example.com/part.json#part", "#/$defs/a%20b"] {
+            let schema = json!({"$ref": reference, "$defs": {"a b": part}});
+            assert_eq!(prepare(schema, json!({"n": "1", "other": 2})), Ok(json!({"n": 1})), "{reference}");
+        }
+        assert_eq!(prepare(json!({"$dynamicRef": "#later"}), json!({"n": 1})), Ok(json!({"n": 1})));
+    }
+
+    #[test]
+    fn text_cannot_spell_more_values_than_may_be_sent() {
+        let schema = json!({"properties": {"a": {"type": "array"}, "b": {"type": "array"}}});
+        let text = Value::from(vec![0; 30]).to_string();
+        let prepared = prepare(schema, json!({"a": text, "b": text})).unwrap();
+        assert!(prepared["a"].is_array() && prepared["b"].is_string());
     }
 
     #[test]
@@ -218,7 +225,7 @@ mod tests {
             (json!(["number", "string"]), "1", json!("1")),
             (json!("number"), " 1", json!(" 1")),
             (json!("number"), "007", json!("007")),
-            (json!("number"), "0.10000000000000000001", json!("0.10000000000000000001")),
+            (json!("number"), "0.10000000000000000001", "0.10000000000000000001".parse().unwrap()),
             (json!("object"), "[1]", json!("[1]")),
         ] {
             let prepared = prepare(json!({"properties": {"x": {"type": kind}}}), json!({"x": sent}));
@@ -229,10 +236,10 @@ mod tests {
     #[test]
     fn null_is_absent_only_where_it_is_optional_and_not_allowed() {
         let nullable = json!({"anyOf": [{"type": "string"}, {"type": "null"}]});
-        let schema = json!({"properties": {"a": {"enum": ["x"]}, "b": nullable, "c": {"type": "string"}}, "required": ["c"]});
+        let schema = json!({"properties": {"a": {"enum": ["x"]}, "b": nullable, "c": {"type": "string"}, "d": {"type": "string", "nullable": true}}, "required": ["c"]});
         assert_eq!(
-            prepare(schema, json!({"a": null, "b": null, "c": null})),
-            Ok(json!({"b": null, "c": null}))
+            prepare(schema, json!({"a": null, "b": null, "c": null, "d": null})),
+            Ok(json!({"b": null, "c": null, "d": null}))
         );
     }
 

@@ -3,10 +3,12 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::arguments::Declared;
+use super::arguments::{Prepared, Undeclared};
+use super::declared::Declared;
 use super::parameters;
 use super::schema::Schema;
-use crate::{Arguments, Options, Origin, digest};
+use crate::limits::JsonLimits;
+use crate::{Arguments, Options, Origin, digest, number};
 
 /// A tool's name, description, schemas and hints.
 #[derive(Debug)]
@@ -33,6 +35,7 @@ pub struct Definition {
     pub(crate) input: Schema,
     pub(crate) output: Option<Schema>,
     pub(crate) declared: Declared,
+    pub(crate) undeclared: Undeclared,
 }
 
 /// MCP's four hints. One that is not given is not the same as one that is false.
@@ -68,7 +71,14 @@ impl Definition {
         let input = parameters::read_input(options);
         let output = parameters::read_output(options);
         let declared = Declared::of(input.json());
-        declared.check().into_iter().for_each(|problem| options.faults().push(origin.fault(problem)));
+        let choices =
+            [("drop", Undeclared::Drop), ("refuse", Undeclared::Refuse), ("forward", Undeclared::Forward)];
+        let by_hint = if hints.destructive == Some(true) { Undeclared::Refuse } else { Undeclared::Drop };
+        let undeclared = options.choice("undeclaredArguments", &choices).unwrap_or(by_hint);
+        declared
+            .check(undeclared)
+            .into_iter()
+            .for_each(|problem| options.faults().push(origin.fault(problem)));
         let schemas = (input.json(), output.as_ref().map(Schema::json));
         Self {
             hash: digest::hash(&json!([name, title, description, schemas, hints])),
@@ -84,6 +94,7 @@ impl Definition {
             input,
             output,
             declared,
+            undeclared,
         }
     }
 
@@ -129,12 +140,17 @@ impl Definition {
     }
 
     /// The arguments that would run, or the text that tells the model how to mend them.
-    pub(crate) fn accept(&self, arguments: Value, max_depth: usize) -> Result<Arguments, String> {
-        let problems = match self.declared.prepare(arguments, max_depth).map(Value::Object) {
-            Ok(arguments) => match (self.input.problems(&arguments), arguments) {
-                (problems, Value::Object(arguments)) if problems.is_empty() => return Ok(arguments),
-                (problems, _) => problems,
-            },
+    pub(crate) fn accept(&self, sent: Value, limits: JsonLimits) -> Result<Prepared, String> {
+        let problems = match self.declared.prepare(sent, self.undeclared, limits) {
+            Ok(Prepared { arguments, dropped }) => {
+                let arguments = Value::Object(arguments);
+                match (self.input.problems(&arguments), arguments) {
+                    (problems, Value::Object(arguments)) if problems.is_empty() => {
+                        return Ok(Prepared { arguments, dropped });
+                    }
+                    (problems, _) => problems,
+                }
+            }
             Err(problems) => problems,
         };
         let mut text = format!("Invalid arguments for tool {}:\n- {}", self.name, problems.join("\n- "));
@@ -142,5 +158,21 @@ impl Definition {
             text = format!("{text}\nExample of valid arguments: {example}");
         }
         Err(text)
+    }
+
+    /// `arguments` as 0.1.0 stored them, if that is something else: it rounded numbers, and dropped more.
+    pub(crate) fn as_stored_by_0_1_0(&self, arguments: &Arguments) -> Option<Arguments> {
+        let was_dropped = |name: &str, value: &Value| {
+            let declares_some = self.input_schema().get("properties").is_some();
+            let is_undeclared = declares_some && !self.declared.has(name) && !self.declared.tolerates(name);
+            is_undeclared || (value.is_null() && self.input_schema()["properties"][name]["nullable"] == true)
+        };
+        if !arguments.iter().any(|(name, value)| was_dropped(name, value) || number::needs_rounding(value)) {
+            return None;
+        }
+        let mut stored = arguments.clone();
+        stored.retain(|name, value| !was_dropped(name, value));
+        stored.values_mut().for_each(number::round_all);
+        Some(stored)
     }
 }

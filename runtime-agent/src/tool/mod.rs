@@ -1,6 +1,7 @@
 //! A tool: what the model is told, the envelope that guards it, and the code behind it.
 
 mod arguments;
+mod declared;
 mod definition;
 mod example;
 mod guards;
@@ -12,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 
-pub(crate) use self::arguments::is_deeper_than;
+pub(crate) use self::arguments::Prepared;
 pub use self::arguments::is_reserved_name;
 pub use self::definition::{Definition, Hints};
 pub(crate) use self::guards::{ApprovalRule, Guards, Idempotency, NamedRule};

@@ -123,7 +123,7 @@ fn kind(setting: &Setting) -> Result<&'static str, Fault> {
 fn choices(setting: &Setting, kind: &Value) -> Result<Value, Fault> {
     let choice = |item: String| match (kind.as_str(), serde_json::from_str::<Value>(&item)) {
         (Some("string"), _) => Ok(item.into()),
-        (Some("integer"), Ok(value)) if value.is_i64() || value.is_u64() => Ok(value),
+        (Some("integer"), Ok(value)) if value.is_number() && !item.contains(['.', 'e', 'E']) => Ok(value),
         (Some("number"), Ok(value @ Value::Number(_))) | (Some("boolean"), Ok(value @ Value::Bool(_))) => {
             Ok(value)
         }

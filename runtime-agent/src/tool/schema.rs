@@ -6,7 +6,8 @@ use cameleer_control_proto::text;
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::paths::LocationSegment;
 use jsonschema::{ValidationError, Validator};
-use serde_json::Value;
+use percent_encoding::percent_decode_str;
+use serde_json::{Map, Value, json};
 
 /// More complaints than this help nobody, and would let the caller choose the size of the answer.
 pub(crate) const MOST_PROBLEMS: usize = 20;
@@ -21,7 +22,9 @@ pub(crate) struct Schema {
 impl Schema {
     /// Compiles `json` as draft 2020-12, unless it names another. No `$ref` is ever fetched.
     pub(crate) fn compile(json: Value) -> Result<Self, String> {
-        let validator = jsonschema::validator_for(&json).map_err(|error| {
+        let mut judged = json.clone();
+        spell_out_nullable(&mut judged);
+        let validator = jsonschema::validator_for(&judged).map_err(|error| {
             format!("it is not a valid JSON Schema: {error} (at `{}`)", error.instance_path())
         })?;
         Ok(Self { json, validator, example: OnceLock::new() })
@@ -67,9 +70,64 @@ fn describe(error: &ValidationError<'_>) -> String {
     }
 }
 
-/// The schema that a local `$ref` in `schema` points to.
+/// Says in JSON Schema what OpenAPI's `nullable: true` means, wherever that stands.
+fn spell_out_nullable(schema: &mut Value) {
+    let keywords = match schema {
+        Value::Array(parts) => return parts.iter_mut().for_each(spell_out_nullable),
+        Value::Object(keywords) => keywords,
+        _ => return,
+    };
+    keywords.values_mut().for_each(spell_out_nullable);
+    if keywords.get("nullable") != Some(&Value::Bool(true)) {
+        return;
+    }
+    match keywords.get_mut("type") {
+        Some(kind @ Value::String(_)) if *kind != "null" => *kind = json!([kind.take(), "null"]),
+        Some(Value::Array(kinds)) if !kinds.contains(&"null".into()) => kinds.push("null".into()),
+        _ => {}
+    }
+    if let Some(Value::Array(choices)) = keywords.get_mut("enum")
+        && !choices.contains(&Value::Null)
+    {
+        choices.push(Value::Null);
+    }
+    let parts: Map<_, _> =
+        ["$ref", "allOf", "anyOf", "oneOf"].into_iter().filter_map(|it| keywords.remove_entry(it)).collect();
+    if !parts.is_empty() {
+        keywords.insert("anyOf".into(), json!([{"type": "null"}, parts]));
+    }
+}
+
+/// The part of `root` that the `$ref` in `schema` names: by a pointer, an anchor or an `$id`.
 pub(crate) fn referenced<'a>(schema: &Value, root: &'a Value) -> Option<&'a Value> {
-    root.pointer(schema["$ref"].as_str()?.strip_prefix('#')?)
+    let reference = schema["$ref"].as_str()?;
+    let (address, fragment) = reference.split_once('#').unwrap_or((reference, ""));
+    // Either may be relative to the other.
+    let is_at_address = |part: &Value| {
+        let id = part["$id"].as_str().unwrap_or_default().trim_end_matches('#');
+        let ends_with =
+            |whole: &str, end: &str| whole.strip_suffix(end).is_some_and(|start| start.ends_with('/'));
+        !id.is_empty() && (id == address || ends_with(id, address) || ends_with(address, id))
+    };
+    let document = if address.is_empty() { root } else { find(root, &is_at_address)? };
+
+    let fragment = percent_decode_str(fragment).decode_utf8().ok()?;
+    if fragment.is_empty() || fragment.starts_with('/') {
+        return document.pointer(&fragment);
+    }
+    let as_id = format!("#{fragment}");
+    find(document, &|part| {
+        part["$anchor"] == *fragment || part["$dynamicAnchor"] == *fragment || part["$id"] == *as_id
+    })
+}
+
+fn find<'a>(schema: &'a Value, is_wanted: &dyn Fn(&Value) -> bool) -> Option<&'a Value> {
+    match schema {
+        Value::Object(_) if is_wanted(schema) => Some(schema),
+        Value::Object(keywords) => keywords.values().find_map(|part| find(part, is_wanted)),
+        Value::Array(parts) => parts.iter().find_map(|part| find(part, is_wanted)),
+        _ => None,
+    }
 }
 
 /// The items of the list that `schema` has under `keyword`.

@@ -122,6 +122,10 @@ fn report_call(reply: &CallReply, output: Output) -> Result {
                 "this is the recorded result of the same call made earlier; the tool did not run again",
             );
         }
+        if !reply.dropped_arguments.is_empty() {
+            let names = reply.dropped_arguments.join(", ");
+            output::warn(&format!("the tool does not have these arguments, so they were ignored: {names}"));
+        }
         if let Some(handle) = reply.handle.as_ref().filter(|_| !reply.text.contains("cameleer tool approve"))
         {
             output::note(&format!(
