@@ -128,11 +128,20 @@ impl Drop for Waiting<'_> {
 }
 
 impl CallContext {
-    /// Tells the client something. Without a client, nothing happens.
+    /// Tells the client something, redacted as a result would be. Without a client, nothing happens.
     pub async fn notify(&self, notice: Notice) {
-        if let Some(line) = self.line() {
-            line.client.notify(notice).await;
-        }
+        let Some(line) = self.line() else { return };
+        let (redaction, limits) = self.redaction();
+        let notice = match notice {
+            Notice::Progress { progress, total, message: Some(message) } => {
+                Notice::Progress { progress, total, message: Some(redaction.text(message, limits).await) }
+            }
+            Notice::Log { level, logger, data } => {
+                Notice::Log { level, logger, data: redaction.value(data, limits).await }
+            }
+            bare => bare,
+        };
+        line.client.notify(notice).await;
     }
 
     /// Asks the client. `key` must be the same whenever the handler runs again for this call.

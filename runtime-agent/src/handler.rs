@@ -9,6 +9,8 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::client::Line;
+use crate::envelope::Redaction;
+use crate::limits::JsonLimits;
 use crate::store::{Claim, Intent, Keys};
 use crate::{AiRegistry, Arguments, Caller, Effect, Evidence, Status, ToolCall, ToolResult};
 
@@ -209,6 +211,11 @@ impl CallContext {
             let _ = self.0.waits_for.set(ToolResult { caller_may_decide: false, ..result.clone() });
         }
         result
+    }
+
+    pub(crate) fn redaction(&self) -> (Redaction, JsonLimits) {
+        let redaction = self.0.registry.tool(self.tool()).map(|tool| tool.guards.redaction.clone());
+        (redaction.unwrap_or_default(), self.0.registry.0.config.limits.json)
     }
 
     pub(crate) fn line(&self) -> Option<&Line> {

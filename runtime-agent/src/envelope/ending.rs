@@ -6,14 +6,14 @@ use serde_json::Value;
 
 use super::{Pass, Redaction};
 use crate::handler::Cut;
-use crate::limits::JsonSize;
+use crate::limits::{JsonLimits, JsonSize};
 use crate::store::{Ending, Intent, Keys, LOST_LEASE};
 use crate::{AiRegistry, CallContext, Status, Tool, ToolError, ToolOutput, ToolResult, digest};
 
 /// The most of a failure's cause that is kept. It may quote a whole reply.
 const LONGEST_CAUSE: usize = 2000;
 
-pub(super) fn conclude(
+pub(super) async fn conclude(
     registry: &AiRegistry,
     tool: Option<&Tool>,
     intent: &Intent,
@@ -58,11 +58,10 @@ pub(super) fn conclude(
             ..Ending::new(Outcome::Error, waiting.clone())
         };
     }
-    let (outcome, mut result) = match (shaped, doubt) {
+    let limits = registry.0.config.limits.json;
+    let (outcome, result) = match (shaped, doubt) {
         (Ok(result), _) => (Outcome::Completed, result),
-        (Err(ToolError::Refused(text)), None) => {
-            (Outcome::Error, ToolResult::error(text::cut(&text, 16 * LONGEST_CAUSE)))
-        }
+        (Err(ToolError::Refused(text)), None) => (Outcome::Error, ToolResult::error(text)),
         (Err(ToolError::Cancelled), None) if cut == Some(Cut::Operator) => {
             let result = ToolResult::error(format!(
                 "An operator cancelled this call of {}. Do not retry it now.",
@@ -80,11 +79,16 @@ pub(super) fn conclude(
             };
             return Ending { note: Some("input required".into()), ..Ending::new(Outcome::Error, result) };
         }
-        (Err(error), doubt) => return failure(intent, redaction, error, doubt),
+        (Err(error), doubt) => return Box::pin(failure(intent, redaction, limits, error, doubt)).await,
     };
     let unredacted =
         (intent.terms.compensation.is_some() && !redaction.is_empty()).then(|| result.text.clone());
-    let redacted = redaction.apply(&mut result);
+    let (mut result, redacted) =
+        if redaction.is_empty() { (result, 0) } else { Box::pin(redaction.result(result, limits)).await };
+    if outcome == Outcome::Error {
+        // Only now, since half of a secret would not be found.
+        result.text = text::cut(&result.text, 16 * LONGEST_CAUSE).into_owned();
+    }
     Ending {
         // The author has said what happened, so a refusal after a write is no mystery; but it must not run again.
         had_effect: outcome == Outcome::Completed || (intent.terms.writes && context.has_written()),
@@ -95,14 +99,20 @@ pub(super) fn conclude(
     }
 }
 
-fn failure(intent: &Intent, redaction: &Redaction, error: ToolError, doubt: Option<&str>) -> Ending {
+async fn failure(
+    intent: &Intent,
+    redaction: &Redaction,
+    limits: JsonLimits,
+    error: ToolError,
+    doubt: Option<&str>,
+) -> Ending {
     let cause = match error {
         ToolError::Failed(cause) | ToolError::Unknown(cause) | ToolError::Refused(cause) => cause,
         ToolError::Cancelled | ToolError::InputRequired => {
             "a step that it had begun may have taken effect, and no further one was begun".into()
         }
     };
-    let cause = text::cut(&redaction.text(&cause, &mut 0), LONGEST_CAUSE).into_owned();
+    let cause = text::cut(&redaction.text(cause, limits).await, LONGEST_CAUSE).into_owned();
     let (tool, id) = (&intent.tool, digest::random_id(8));
     tracing::warn!(tool, error_id = id, "a call failed: {}", text::visible(&cause));
     match doubt {

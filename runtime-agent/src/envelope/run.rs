@@ -28,7 +28,7 @@ pub(super) async fn read(
         (CallContext::new(registry.clone(), Arc::clone(&intent), None, line), Instant::now());
     let mut work = start(registry, tool, &context);
     let mut ending = match work.end_within(intent.terms.timeout, &context).await {
-        Some(joined) => ending::conclude(registry, Some(tool), &intent, &context, joined, &mut pass),
+        Some(joined) => ending::conclude(registry, Some(tool), &intent, &context, joined, &mut pass).await,
         None => {
             context.cancel(Cut::Timeout);
             work.abort();
@@ -85,7 +85,7 @@ pub(super) async fn claimed(
         }
     };
     drop(work);
-    let mut ending = ending::conclude(registry, tool, intent, &context, joined, &mut pass);
+    let mut ending = ending::conclude(registry, tool, intent, &context, joined, &mut pass).await;
     ending.duration = Some(started.elapsed());
     ending.is_late = responder.is_none();
     if ending.is_late {
