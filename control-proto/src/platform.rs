@@ -133,16 +133,37 @@ pub fn kill(pid: u32) -> io::Result<()> {
     Ok(process::kill_process(to_pid(pid)?, Signal::KILL)?)
 }
 
-/// A command for a program of someone else's. It gets none of our own variables, which may hold keys, tokens and the
-/// store's password.
+/// A command for a program of someone else's. Of our variables, which may hold keys and passwords, it gets only those that
+/// say where things are and how to reach the network.
 pub fn child(program: &Path) -> Command {
     let mut command = Command::new(program);
-    for (name, _) in std::env::vars_os().filter(|(name, _)| {
-        name == "CAMELEER_TOKEN" || name == "PGPASSWORD" || name.as_encoded_bytes().starts_with(b"CAMEL_")
-    }) {
-        command.env_remove(name);
-    }
+    let harmless = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_harmless_variable));
+    command.env_clear().envs(harmless);
     command
+}
+
+fn is_harmless_variable(name: &str) -> bool {
+    const PLACES: [&str; 10] = [
+        "PATH",
+        "HOME",
+        "TMPDIR",
+        "USER",
+        "LOGNAME",
+        "SHELL",
+        "TERM",
+        "JAVA_HOME",
+        "CAMELEER_HOME",
+        "CAMELEER_UPSTREAMS",
+    ];
+    const LOCALE: [&str; 3] = ["LANG", "LANGUAGE", "TZ"];
+    const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+    const CERTIFICATES: [&str; 5] =
+        ["SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
+
+    PLACES.iter().chain(&LOCALE).chain(&CERTIFICATES).any(|known| name == *known)
+        || PROXIES.iter().any(|known| name.eq_ignore_ascii_case(known))
+        || name.starts_with("LC_")
+        || name.starts_with("XDG_")
 }
 
 /// A process group that ends when this is dropped, and also when this process is killed.
