@@ -9,6 +9,7 @@ use cameleer_runtime_agent::{Fault, Faults, Options, Origin, RuleCompiler, Serve
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 
+use super::stderr::StderrLog;
 use super::{client_file, connect};
 
 pub(super) type Rules = Arc<dyn RuleCompiler + Send + Sync>;
@@ -28,6 +29,7 @@ pub(super) struct Server {
     pub(super) include: Option<Setting>,
     pub(super) exclude: Option<Setting>,
     pub(super) start_timeout: Duration,
+    pub(super) stderr: Arc<StderrLog>,
     /// Envelope options, each for the tool named or for all.
     pub(super) options: Vec<(Option<String>, Setting)>,
 }
@@ -120,6 +122,7 @@ impl Server {
                 .take("toolPrefix")
                 .map_or_else(|| format!("{name}_"), |it| it.value.trim().to_owned()),
             tags: ["mcp".into(), format!("mcp:{name}")].into_iter().chain(options.list("tags")).collect(),
+            stderr: StderrLog::new(&name),
             include: options.filled("include"),
             exclude: options.filled("exclude"),
             start_timeout: options.duration("startTimeout").unwrap_or(Duration::from_secs(5)),

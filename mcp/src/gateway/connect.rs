@@ -7,7 +7,6 @@ use std::time::Duration;
 use cameleer_control_proto::platform::{self, TiedGroup};
 use cameleer_control_proto::text::cut;
 use cameleer_runtime_agent::ServerConfig;
-use futures_util::StreamExt;
 use rmcp::model::{ClientConfig, Implementation, ProtocolVersion};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
@@ -17,7 +16,6 @@ use rmcp::{ClientHandler, RoleClient};
 use sha2::{Digest, Sha256};
 use tokio::process::Child;
 use tokio::sync::Notify;
-use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use super::config::{Address, Server};
 
@@ -98,7 +96,7 @@ async fn attempt(
                 .map_err(|error| format!("cannot start {}: {error}", program.display()))?;
             let ((stdin, stdout), stderr) =
                 child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()).expect("they are piped");
-            tokio::spawn(relay(server.name.clone(), stderr));
+            tokio::spawn(Arc::clone(&server.stderr).relay(stderr));
             (
                 listener
                     .serve_with_lifecycle(
@@ -111,17 +109,6 @@ async fn attempt(
         }
     };
     Ok(Connection { service: service.map_err(|error| server.address.describe(&error))?, process })
-}
-
-/// Copies a server's stderr to our log.
-async fn relay(name: String, stderr: tokio::process::ChildStderr) {
-    let mut lines =
-        FramedRead::new(stderr, AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), 1 << 16));
-    while let Some(Ok(line)) = lines.next().await {
-        tracing::info!("[{name}] {}", cut(String::from_utf8_lossy(&line).trim_end(), 2000));
-    }
-    // A server must not block on a full pipe because one line was too long.
-    let _ = tokio::io::copy(&mut lines.into_inner(), &mut tokio::io::sink()).await;
 }
 
 impl Address {

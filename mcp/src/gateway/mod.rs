@@ -4,6 +4,7 @@
 mod client_file;
 mod config;
 mod connect;
+mod stderr;
 mod tools;
 mod upstream;
 
