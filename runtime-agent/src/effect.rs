@@ -14,7 +14,7 @@ pub enum Evidence {
     Done,
     /// An HTTP server answered with this status.
     HttpStatus(u16),
-    /// An HTTP server answered with a status that the endpoint names as a refusal.
+    /// The other side answered in a way that is agreed to be a refusal, such as a status that the endpoint names.
     NamedRefusal,
     /// An MCP server answered with this JSON-RPC error code.
     RpcError(i32),

@@ -184,7 +184,6 @@ impl ToolHandler for Forward {
             };
             return Err(ToolError::Refused(if text.is_empty() { other() } else { text }));
         }
-        context.wrote();
         Ok(match result.structured_content {
             None if content == [json!({"type": "text", "text": text})] => text.into(),
             structured => ToolOutput { body: structured.unwrap_or(text.into()), content },

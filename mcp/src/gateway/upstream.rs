@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cameleer_runtime_agent::{AiRegistry, Arguments, CallContext, Faults, ToolError};
+use cameleer_runtime_agent::{AiRegistry, Arguments, CallContext, Evidence, Faults, ToolError};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ErrorCode, ServerNotification, Tool,
 };
@@ -216,6 +216,8 @@ impl Upstream {
                 answer = peer.call_tool_once(request) => answer,
                 () = async { context.cancelled().await; sleep(GRACE).await } => return Err(ToolError::Unknown(failed("did not answer"))),
             };
+            let evidence = evidence(&answer);
+            context.saw(evidence);
             match answer {
                 Ok(CallToolResponse::Complete(result)) => return Ok(result),
                 Ok(_) => {
@@ -226,23 +228,44 @@ impl Upstream {
                 Err(ServiceError::McpError(error)) if error.code == ErrorCode::INVALID_PARAMS => {
                     return Err(ToolError::Refused(error.message.into()));
                 }
-                // Bridges and SDKs report a closed connection or a timeout further on with these codes.
-                Err(ServiceError::McpError(error)) if !(-32001..=-32000).contains(&error.code.0) => {
-                    return Err(ToolError::Failed(failed(&format!("refused the call: {}", error.message))));
+                Err(ServiceError::McpError(error)) => {
+                    return Err(ToolError::Failed(failed(&format!(
+                        "answered with an error: {}",
+                        error.message
+                    ))));
                 }
-                Err(error) if never_arrived(&error) => {}
+                Err(_) if evidence == Evidence::NotSent => {}
                 Err(error) => {
                     self.nudge.notify_one();
-                    context.got_no_answer();
-                    return Err(ToolError::Failed(failed(&format!(
-                        "gave no answer: {}",
-                        self.server.address.describe(&error)
-                    ))));
+                    let cause = self.server.address.describe(&error);
+                    return Err(ToolError::Failed(failed(&format!("gave no answer: {cause}"))));
                 }
             }
         }
         Err(ToolError::Failed(failed("cannot be reached")))
     }
+}
+
+fn evidence(answer: &Result<CallToolResponse, ServiceError>) -> Evidence {
+    match answer {
+        Ok(CallToolResponse::Complete(result)) if result.is_error == Some(true) => Evidence::ToolError,
+        Ok(CallToolResponse::Complete(_)) => Evidence::Done,
+        // A tool runs again from its start with the answer, so it has done nothing that it may not do twice.
+        Ok(CallToolResponse::InputRequired(_)) => Evidence::NamedRefusal,
+        Ok(_) => Evidence::NoAnswer,
+        Err(ServiceError::McpError(error)) if is_about_the_result(&error.message) => Evidence::ToolError,
+        Err(ServiceError::McpError(error)) => Evidence::RpcError(error.code.0),
+        Err(error) if never_arrived(error) => Evidence::NotSent,
+        Err(_) => Evidence::NoAnswer,
+    }
+}
+
+/// The TypeScript SDK says "invalid parameters" also of a tool that has run, and whose result fails its schema.
+fn is_about_the_result(message: &str) -> bool {
+    let message = message.to_ascii_lowercase();
+    ["output validation", "structured content", "invalid tools/call result"]
+        .iter()
+        .any(|words| message.contains(words))
 }
 
 /// Whether the server has certainly not acted on a request that failed this way.
