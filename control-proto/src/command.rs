@@ -49,8 +49,8 @@ pub enum Command {
     },
     /// Calls a tool: `CallReply`.
     Call(Call),
-    /// Publishes the imported tools of this name or pattern that have changed: `Accepted`.
-    Accept(String),
+    /// Accepts imported tools that have changed or are new: `Accepted`.
+    Accept(Accept),
     /// Runs the undo steps of a conversation: `Compensation`.
     Compensate {
         /// The conversation's id.
@@ -147,6 +147,16 @@ pub struct Decide {
     /// Why. The caller reads the reason for a denial.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+}
+
+/// Which definitions to accept.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Accept {
+    /// A tool's name, or a pattern.
+    pub tool: String,
+    /// The hash that the definition must have, or its start. Without one, it must be the definition that was last shown.
+    pub hash: Option<String>,
 }
 
 /// A call made by an operator.

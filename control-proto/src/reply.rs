@@ -66,6 +66,9 @@ pub struct ToolList {
     /// The imported tools that are withdrawn because they changed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub withdrawn: Vec<String>,
+    /// The imported tools that ask for every call, because they are new.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unaccepted: Vec<String>,
 }
 
 /// What a search found.
@@ -82,10 +85,12 @@ pub struct Change {
     pub integration: String,
     /// Its name.
     pub name: String,
-    /// The definition as it was.
+    /// The definition as it was, or null if the tool is new.
     pub pinned: Value,
     /// The definition as it is now.
     pub offered: Value,
+    /// The hash of that.
+    pub hash: String,
 }
 
 /// What `accept` did.
@@ -301,7 +306,7 @@ pub enum Shown {
     Tool(Box<ToolDetail>),
     /// A waiting call.
     Approval(Box<ApprovalRow>),
-    /// A tool that is withdrawn.
+    /// A tool that is withdrawn, or new.
     Change(Box<Change>),
 }
 

@@ -215,6 +215,14 @@ pub enum Decision {
     DefinitionAccepted,
     /// Older records were removed.
     Pruned,
+    /// An imported tool is new, or has changed.
+    DefinitionOffered,
+    /// A reload changed a tool's guards.
+    GuardsChanged,
+    /// An operator stopped a process.
+    Stopped,
+    /// An operator was shown the dev console's token.
+    TokenShown,
 }
 
 /// How a call that started ended.

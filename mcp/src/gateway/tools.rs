@@ -50,6 +50,7 @@ impl Upstream {
                 }
             }
         }
+        server.report_idle_guards(offered);
         let asking: Vec<_> =
             tools.iter().filter(|it| it.tool.may_need_approval()).map(|it| it.tool.name()).collect();
         tracing::info!("the MCP server `{}` has {} tool(s)", server.name, tools.len());
@@ -139,6 +140,20 @@ impl Server {
             faults.keep(self.tool(&Offered::new(name.to_owned(), "", serde_json::Map::new()), None, rules));
         }
         faults.or(())
+    }
+
+    /// Warns of options for a tool or a pattern that `offered` lacks, as after the server has renamed a tool.
+    fn report_idle_guards(&self, offered: &[Offered]) {
+        for (pattern, setting) in &self.options {
+            if let Some(pattern) =
+                pattern.as_ref().filter(|it| !offered.iter().any(|tool| self.names(it, tool)))
+            {
+                let (server, option) = (&self.name, &setting.key);
+                tracing::warn!(
+                    "`tools.{pattern}.{option}` guards nothing: the MCP server `{server}` has no such tool"
+                );
+            }
+        }
     }
 
     /// Checks that each tool that the configuration names exists. A guard on a misspelt one would guard nothing.

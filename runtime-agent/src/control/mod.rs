@@ -74,7 +74,7 @@ impl Control {
         Ok(match command {
             Command::List => json(show::list(registry).await?),
             Command::Approvals => json(Approvals { approvals: registry.waiting_calls().await? }),
-            Command::Show(name) => json(show::one(registry, &name).await?),
+            Command::Show(name) => json(show::one(registry, &name, operator).await?),
             Command::Search { query, limit } => json(show::search(registry, &query, limit)),
             Command::Disable(switch) => json(registry.disable_as(switch, operator).await?),
             Command::Enable(switch) => json(registry.enable_as(switch, operator).await?),
@@ -83,7 +83,7 @@ impl Control {
             Command::DenyAll(asked) => json(registry.deny_all(asked, operator).await?),
             Command::Calls => json(Calls { calls: registry.running_calls().await? }),
             Command::Call(call) => json(self.call(call, operator).await?),
-            Command::Accept(tool) => json(registry.accept(&tool, operator).await?),
+            Command::Accept(asked) => json(registry.accept(&asked, operator).await?),
             Command::Compensate { conversation } => json(self.compensate(&conversation, operator).await?),
             Command::AuditHead => {
                 let head = store.head().await?;

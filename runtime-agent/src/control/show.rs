@@ -4,15 +4,18 @@ use cameleer_control_proto::reply::{ApprovalRow, Found, Shown, ToolDetail, ToolL
 
 use crate::store::{Lookup, Parked};
 use crate::switch::Switch;
-use crate::{AiRegistry, Error, Tool};
+use crate::{AiRegistry, Error, Operator, Tool};
 
 pub(super) async fn list(registry: &AiRegistry) -> Result<ToolList, Error> {
     // This read also brings in the switches of other processes.
     let pending_approvals = registry.0.store.waiting_count().await?;
+    let (new, changed): (Vec<_>, Vec<_>) =
+        registry.changes_to_accept().await.into_iter().partition(|change| change.pinned.is_null());
     Ok(ToolList {
         tools: registry.tools().iter().map(|tool| tool_row(registry, tool)).collect(),
         pending_approvals,
-        withdrawn: registry.changes_to_accept().await.into_iter().map(|change| change.name).collect(),
+        withdrawn: changed.into_iter().map(|change| change.name).collect(),
+        unaccepted: new.into_iter().map(|change| change.name).collect(),
     })
 }
 
@@ -25,7 +28,11 @@ pub(super) fn search(registry: &AiRegistry, query: &str, limit: usize) -> Found 
     }
 }
 
-pub(super) async fn one(registry: &AiRegistry, name: &str) -> Result<Shown, Error> {
+pub(super) async fn one(registry: &AiRegistry, name: &str, operator: &Operator) -> Result<Shown, Error> {
+    if let Some(change) = registry.changes_to_accept().await.into_iter().find(|change| change.name == name) {
+        registry.0.store.note_shown(change.name.clone(), change.hash.clone(), operator.to_string()).await?;
+        return Ok(Shown::Change(Box::new(change)));
+    }
     if let Some(tool) = registry.tool(name) {
         let mut calls = registry.running_calls().await?;
         calls.retain(|call| call.tool == name);
@@ -39,9 +46,6 @@ pub(super) async fn one(registry: &AiRegistry, name: &str) -> Result<Shown, Erro
             calls,
             replica: registry.0.store.replica().into(),
         })));
-    }
-    if let Some(change) = registry.changes_to_accept().await.into_iter().find(|change| change.name == name) {
-        return Ok(Shown::Change(Box::new(change)));
     }
     match registry.0.store.look_up(name).await? {
         Lookup::Waiting(parked) => Ok(Shown::Approval(Box::new(approval_row(registry, parked)))),

@@ -1,5 +1,7 @@
 //! Whether a call must wait for a person, and what its caller is told while it does.
 
+use std::sync::atomic::Ordering;
+
 use cameleer_control_proto::text;
 
 use super::{Answer, authorize};
@@ -9,6 +11,9 @@ use crate::{AiRegistry, Status, Tool, ToolResult};
 
 pub(super) fn wish(tool: &Tool, intent: &Intent, approved_by: Option<String>) -> Wish {
     let reason = match &tool.guards.approval {
+        _ if tool.is_unaccepted.load(Ordering::Relaxed) => {
+            Some("the tool is new, and nobody has accepted it".into())
+        }
         ApprovalRule::Never => None,
         ApprovalRule::Always(reason) => Some((*reason).to_owned()),
         ApprovalRule::When(rule) => match authorize::evaluate(rule, intent) {

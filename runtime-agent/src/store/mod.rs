@@ -44,6 +44,7 @@ pub(crate) use self::model::{
 };
 pub(crate) use self::owners::LOST_LEASE;
 use self::owners::Locks;
+pub(crate) use self::pins::Unpinned;
 pub(crate) use self::rates::Rate;
 pub(crate) use self::undo::UndoClaim;
 use self::writer::{Need, Writer};

@@ -9,6 +9,7 @@ mod parameters;
 mod pin;
 mod schema;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
@@ -36,6 +37,8 @@ pub struct Tool {
     pub(crate) origin: Origin,
     pub(crate) subject: Arc<Subject>,
     pub(crate) document: OnceLock<Document>,
+    /// Its source added it after the first list, and no operator has accepted it yet.
+    pub(crate) is_unaccepted: AtomicBool,
 }
 
 impl Tool {
@@ -69,6 +72,7 @@ impl Tool {
             origin: origin.clone(),
             subject,
             document: OnceLock::new(),
+            is_unaccepted: AtomicBool::new(false),
         })
     }
 
@@ -99,7 +103,7 @@ impl Tool {
 
     /// Whether some or all of its calls wait for a person.
     pub fn may_need_approval(&self) -> bool {
-        !matches!(self.guards.approval, ApprovalRule::Never)
+        !matches!(self.guards.approval, ApprovalRule::Never) || self.is_unaccepted.load(Ordering::Relaxed)
     }
 
     /// Whether a caller with `roles` passes its `allowedRoles`.

@@ -23,6 +23,7 @@ impl List {
         let merge = |all: &mut ToolList, more: ToolList| {
             all.tools.extend(more.tools);
             all.withdrawn.extend(more.withdrawn);
+            all.unaccepted.extend(more.unaccepted);
             all.pending_approvals += more.pending_approvals;
         };
         let gathered = Gathered::ask(&self.target, &Command::List, merge).await?;
@@ -53,6 +54,11 @@ impl List {
                 list.withdrawn
                     .iter()
                     .map(|tool| format!("\nWithdrawn: {tool} has changed; see `cameleer tool show {tool}`")),
+            );
+            switches.extend(
+                list.unaccepted.iter().map(|tool| {
+                    format!("\nNew: {tool} asks for every call; see `cameleer tool show {tool}`")
+                }),
             );
             let table = table.column_if("INTEGRATION", gathered.is_several).render();
             format!("{table}{}\nPending approvals: {}", switches.concat(), list.pending_approvals)

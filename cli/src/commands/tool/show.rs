@@ -23,7 +23,7 @@ impl Show {
         match self.target.holding(&self.name).await?.send(&Command::Show(self.name)).await? {
             Shown::Tool(detail) => output.report(&*detail, tool)?,
             Shown::Approval(row) => output.report(&*row, call)?,
-            Shown::Change(change) => output.report(&*change, withdrawn)?,
+            Shown::Change(change) => output.report(&*change, unaccepted)?,
         }
         Ok(Exit::Done)
     }
@@ -67,7 +67,7 @@ pub(super) fn difference(change: &Change) -> String {
     let [pinned, offered] = [&change.pinned, &change.offered].map(|definition| {
         let mut sorted = definition.clone();
         sorted.sort_all_objects();
-        text::pretty_json(&sorted) + "\n"
+        if sorted.is_null() { String::new() } else { text::pretty_json(&sorted) + "\n" }
     });
     similar::TextDiff::from_lines(&pinned, &offered)
         .unified_diff()
@@ -76,10 +76,15 @@ pub(super) fn difference(change: &Change) -> String {
         .to_string()
 }
 
-fn withdrawn(change: &Change) -> String {
+fn unaccepted(change: &Change) -> String {
+    let Change { name, hash, .. } = change;
+    let state = if change.pinned.is_null() {
+        "asks for every call, because its server has added it"
+    } else {
+        "is withdrawn, because its server has changed it"
+    };
     format!(
-        "Tool {0} is withdrawn, because its server has changed it.\n\n{1}\n`cameleer tool accept {0}` publishes it.",
-        change.name,
+        "Tool {name} {state}.\n\n{}\n`cameleer tool accept {name} --hash {hash:.16}` accepts it.",
         difference(change)
     )
 }
