@@ -59,6 +59,7 @@ pub(crate) struct AuditConfig {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Limits {
     pub(crate) calls_in_flight: usize,
+    pub(crate) bytes_in_flight: usize,
     pub(crate) waiting_per_principal: u64,
     pub(crate) waiting: u64,
     pub(crate) stored_calls: u64,
@@ -127,6 +128,7 @@ impl Config {
             },
             limits: Limits {
                 calls_in_flight: options.number("camel.ai.max-calls-in-flight").unwrap_or(1024),
+                bytes_in_flight: options.size("camel.ai.max-bytes-in-flight").unwrap_or(128 << 20),
                 waiting_per_principal: options.number("camel.ai.max-waiting-calls").unwrap_or(100),
                 waiting: options.number("camel.ai.max-waiting-calls-total").unwrap_or(100_000),
                 stored_calls: options.number("camel.ai.max-stored-calls").unwrap_or(10_000_000),

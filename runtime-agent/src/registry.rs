@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use cameleer_control_proto::audit::{Head, Record};
-use tokio::sync::{Notify, Semaphore, watch};
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
 
 use crate::audit_file::Mirror;
-use crate::envelope::{self, Cache};
+use crate::envelope::{self, Cache, Seats};
 use crate::import::Imports;
 use crate::running::InFlight;
 use crate::search::Index;
@@ -41,8 +41,7 @@ pub(crate) struct Inner {
     pub(crate) stats: Stats,
     /// The address of the page, once it is served.
     pub(crate) console_url: OnceLock<String>,
-    /// One for each call in flight.
-    pub(crate) seats: Semaphore,
+    pub(crate) seats: Seats,
     /// Everything that a stop waits for. It is closed once the stop has begun.
     pub(crate) tasks: TaskTracker,
     pub(crate) notice_due: Notify,
@@ -83,7 +82,7 @@ impl AiRegistry {
             store: Store::open(&config, Arc::clone(&switchboard), is_guest).await?,
             switchboard,
             cache: Cache::new(config.limits.cache_size),
-            seats: Semaphore::new(config.limits.calls_in_flight.min(Semaphore::MAX_PERMITS)),
+            seats: Seats::new(&config.limits),
             in_flight: InFlight::default(),
             stats: Stats::default(),
             console_url: OnceLock::new(),

@@ -25,6 +25,7 @@ pub use self::operator::{Operator, Tokens};
 pub(crate) use self::show::approval_row;
 pub(crate) use self::socket::ControlSocket;
 pub use self::stopped::Whereabouts;
+use crate::limits::JsonSize;
 use crate::{AiRegistry, Error, ErrorCode, ToolCall};
 
 /// Carries out operators' commands on one process.
@@ -117,6 +118,8 @@ impl Control {
 
     /// Reads a request from either carrier, and carries it out.
     async fn handle(&self, request: &[u8], operator: &Operator) -> Result<Value, Error> {
+        let too_many = |problem| Error::new(ErrorCode::BadRequest, format!("the request {problem}"));
+        self.registry.0.config.limits.json.check_size(JsonSize::of_text(request)).map_err(too_many)?;
         let request: Request<Value> = serde_json::from_slice(request).map_err(|error| {
             Error::new(
                 ErrorCode::BadRequest,

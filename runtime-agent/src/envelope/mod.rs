@@ -19,6 +19,7 @@ mod recall;
 mod redact;
 mod refusal;
 mod run;
+mod seats;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -27,7 +28,7 @@ mod work;
 use std::sync::Arc;
 
 use cameleer_control_proto::audit::Decision;
-use tokio::sync::{SemaphorePermit, oneshot};
+use tokio::sync::oneshot;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use self::answer::{Answer, Responder};
@@ -40,6 +41,9 @@ pub(crate) use self::notice::send_notices;
 pub use self::recall::Recalled;
 pub(crate) use self::redact::Redaction;
 use self::refusal::Refusal;
+use self::seats::Seat;
+pub(crate) use self::seats::Seats;
+use crate::limits::JsonSize;
 use crate::store::{Admitted, Claim, Earlier, Intent, Wish};
 use crate::switch::Switch;
 use crate::tool::Prepared;
@@ -68,11 +72,11 @@ async fn serve(
     _awaited_at_a_stop: TaskTrackerToken,
 ) {
     let mut responder = Responder::new(&registry, &call, reply);
-    let _seat = match take_seat(&registry, &call) {
+    let mut seat = match take_seat(&registry, &call) {
         Ok(seat) => seat,
         Err(refusal) => return Box::pin(responder.refuse(refusal)).await,
     };
-    match admit(&registry, call, &mut responder).await {
+    match admit(&registry, call, &mut responder, seat.as_mut()).await {
         Err(refusal) => Box::pin(responder.refuse(refusal)).await,
         Ok(Admission::Answered(answer)) => _ = responder.answer(*answer).await,
         Ok(Admission::Read(tool, intent, pass)) => {
@@ -95,6 +99,7 @@ async fn admit(
     registry: &AiRegistry,
     call: Box<ToolCall>,
     responder: &mut Responder,
+    seat: Option<&mut Seat>,
 ) -> Result<Admission, Refusal> {
     let tool = registry.tool(&call.tool).ok_or(Refusal::UnknownTool)?;
     if registry.0.store.is_stale() && registry.0.store.failure().is_none() {
@@ -111,6 +116,9 @@ async fn admit(
         (Arc::new(idempotency::intent(registry, &tool, caller, arguments, depth, reconnect_id)), approved_by)
     };
     responder.identify(&intent);
+    if let Some(seat) = seat {
+        registry.0.seats.weigh(seat, &intent.caller.principal, JsonSize::of_arguments(&intent.arguments))?;
+    }
 
     // Before anything that answers from a record: a stored result must not outlive permission.
     authorize::check_rule(&tool, &intent)?;
@@ -171,7 +179,7 @@ async fn claim(
 }
 
 /// The limits that a call meets before its tool is even looked up.
-fn take_seat<'a>(registry: &'a AiRegistry, call: &ToolCall) -> Result<SemaphorePermit<'a>, Refusal> {
+fn take_seat(registry: &AiRegistry, call: &ToolCall) -> Result<Option<Seat>, Refusal> {
     let (inner, caller) = (&registry.0, &call.caller);
     let full = |limit, of, property| Refusal::Full(crate::store::Full { limit: limit as u64, of, property });
     // A call made inside a running one is a part of letting that one finish.
@@ -195,9 +203,8 @@ fn take_seat<'a>(registry: &'a AiRegistry, call: &ToolCall) -> Result<SemaphoreP
             "camel.ai.max-call-depth",
         ));
     }
-    let busy =
-        || full(inner.config.limits.calls_in_flight, "calls in flight", "camel.ai.max-calls-in-flight");
-    inner.seats.try_acquire().map_err(|_| busy())
+    // A call inside another one sits in that one's seat: its outer call may have written already.
+    (call.depth == 0).then(|| inner.seats.take(call)).transpose()
 }
 
 /// A call may go on only if no switch holds it and what it does can be recorded.

@@ -7,11 +7,14 @@ use cameleer_control_proto::text;
 use tokio::sync::Semaphore;
 
 use super::approval::command;
-use crate::store::Parked;
+use crate::limits::JsonSize;
+use crate::store::{Lookup, Parked};
 use crate::{AiRegistry, CallContext, Delivery, StoreError, ToolError};
 
 /// How many notices are on their way at once, so that a dead endpoint cannot pile up tasks.
 const AT_ONCE: usize = 32;
+/// A notice with large arguments takes the place of several.
+const BYTES_IN_A_SLOT: u64 = 1 << 20;
 /// Half of the lease that the store gives a notice.
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// How often to look for retries, and for notices that other processes left.
@@ -23,8 +26,12 @@ pub(crate) async fn send_notices(registry: AiRegistry) {
     loop {
         // A store that fails says so in the log itself, and the notices stay due.
         let due = registry.0.store.take_notices(slots.available_permits() as u64).await.unwrap_or_default();
-        for parked in due {
-            let (registry, slot) = (registry.clone(), Arc::clone(&slots).acquire_owned().await);
+        for handle in due {
+            let Ok(Lookup::Waiting(parked)) = registry.0.store.look_up(&handle).await else { continue };
+            let weight = JsonSize::of_arguments(&parked.intent.arguments).weight();
+            let needed = (1 + weight / BYTES_IN_A_SLOT).min(AT_ONCE as u64);
+            let slot = Arc::clone(&slots).acquire_many_owned(needed as u32).await;
+            let registry = registry.clone();
             registry.clone().0.tasks.spawn(async move {
                 let _: Result<(), StoreError> = send(&registry, parked).await;
                 drop(slot);
@@ -43,8 +50,10 @@ impl AiRegistry {
 
     /// Sends the notices that are due, for a host that does not [serve](crate::Agent::serve).
     pub async fn deliver_notices(&self) {
-        for parked in self.0.store.take_notices(u32::MAX.into()).await.unwrap_or_default() {
-            let _ = send(self, parked).await;
+        for handle in self.0.store.take_notices(u32::MAX.into()).await.unwrap_or_default() {
+            if let Ok(Lookup::Waiting(parked)) = self.0.store.look_up(&handle).await {
+                let _ = send(self, parked).await;
+            }
         }
     }
 }

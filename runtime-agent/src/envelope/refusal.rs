@@ -30,6 +30,8 @@ pub(super) enum Refusal {
         fallback: Option<String>,
     },
     Full(Full),
+    /// What is left of the limit is kept for other principals.
+    ShareUsed(Full),
     Stopping,
     Store(StoreError),
 }
@@ -92,6 +94,13 @@ impl Refusal {
                 Decision::RateLimited,
                 format!(
                     "The limit of {limit} {of} is reached ({property}), so the call did not run. Try again later."
+                ),
+                Some(property.into()),
+            ),
+            Self::ShareUsed(Full { limit, of, property }) => (
+                Decision::RateLimited,
+                format!(
+                    "This caller has its whole share of the {limit} {of} ({property}), so the call did not run. Try again later."
                 ),
                 Some(property.into()),
             ),

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::Arguments;
+
 /// What one parsed value takes besides its text, with its allocation and the spare room in its array.
 const BYTES_FOR_A_VALUE: u64 = 128;
 
@@ -33,6 +35,13 @@ impl JsonSize {
         size
     }
 
+    /// Measures a call's arguments.
+    pub fn of_arguments(arguments: &Arguments) -> Self {
+        let mut size = Self::default();
+        size.add_fields(arguments);
+        size
+    }
+
     /// About how many bytes of memory one parsed copy takes.
     pub fn weight(self) -> u64 {
         self.bytes as u64 + self.values as u64 * BYTES_FOR_A_VALUE
@@ -45,13 +54,15 @@ impl JsonSize {
             Value::Number(number) => self.bytes += number.as_str().len(),
             Value::String(text) => self.bytes += text.len(),
             Value::Array(items) => items.iter().for_each(|item| self.add(item)),
-            Value::Object(fields) => {
-                for (name, field) in fields {
-                    self.values += 1;
-                    self.bytes += name.len();
-                    self.add(field);
-                }
-            }
+            Value::Object(fields) => self.add_fields(fields),
+        }
+    }
+
+    fn add_fields(&mut self, fields: &Arguments) {
+        for (name, field) in fields {
+            self.values += 1;
+            self.bytes += name.len();
+            self.add(field);
         }
     }
 }

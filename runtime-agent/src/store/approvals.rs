@@ -159,8 +159,8 @@ impl Store {
         self.writer.run(Need::Sync, deny).await
     }
 
-    /// Takes the notices that are due. No other process is given them for a while.
-    pub(crate) async fn take_notices(&self, most: u64) -> Result<Vec<Parked>> {
+    /// Takes the handles whose notices are due. No other process is given them for a while.
+    pub(crate) async fn take_notices(&self, most: u64) -> Result<Vec<String>> {
         if self.writer.run(Need::Read, |tx| tx.notices_due_by(tx.now, 1)).await?.is_empty() {
             return Ok(Vec::new());
         }
@@ -168,7 +168,7 @@ impl Store {
             let lease = |approval| {
                 let approval = Approval { notice_due: Some(tx.now + NOTICE_LEASE), ..approval };
                 tx.save_approval(&approval)?;
-                with_call(tx, approval)
+                Ok(approval.handle)
             };
             tx.notices_due_by(tx.now, most)?.into_iter().map(lease).collect()
         };

@@ -9,6 +9,7 @@ use super::connection::News;
 use super::model::{State, StoredCall, Verdict};
 use super::{Approval, Approved, Claim, Intent, Keys, Need, Result, Store, StoreError, Tx, Vote};
 use crate::ToolResult;
+use crate::limits::JsonSize;
 use crate::switch::{Subject, Switch};
 
 /// What to do with a call if it is not a repeat.
@@ -162,11 +163,13 @@ impl Store {
         intent: Arc<Intent>,
         wish: Wish,
     ) -> Result<Admitted> {
-        self.writer.run(Need::Sync, move |tx| admit(tx, &tool, &intent, &wish)).await
+        let bytes = JsonSize::of_arguments(&intent.arguments).bytes;
+        self.writer.run_large(Need::Sync, bytes, move |tx| admit(tx, &tool, &intent, &wish)).await
     }
 
     /// Ends a claim, if this process still owns it.
     pub(crate) async fn finish(&self, claim: Claim, ending: Arc<Ending>) -> Result<Finished> {
+        let bytes = ending.result.text.len();
         let finish = move |tx: &mut Tx<'_>| match tx.state(claim.id)? {
             Some(State::Running { owner, approved, .. })
                 if owner == tx.owner && handle_of(&approved) == handle_of(&claim.approved) =>
@@ -175,7 +178,7 @@ impl Store {
             }
             _ => Ok(Finished::Lost),
         };
-        self.writer.run(Need::Sync, finish).await
+        self.writer.run_large(Need::Sync, bytes, finish).await
     }
 
     /// Lets repeats find a running call whose caller has stopped waiting, and so cannot know its outcome.

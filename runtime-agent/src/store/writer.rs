@@ -20,6 +20,8 @@ const POLL: Duration = Duration::from_millis(100);
 const SYNC_WITHIN: Duration = Duration::from_millis(500);
 /// The most operations in a transaction, which bounds how long other processes wait for their turn.
 const BATCH: usize = 256;
+/// The most bytes of arguments and results in one, but for its last operation. A lease cannot be renewed meanwhile.
+const BATCH_BYTES: usize = 4 << 20;
 /// So many records at once are a sign of load.
 const MANY: usize = 4;
 /// So many records do not wait for more.
@@ -52,7 +54,8 @@ struct Desk {
 }
 
 enum Message {
-    Job(Box<dyn Job>),
+    /// With about how many bytes it writes.
+    Job(Box<dyn Job>, usize),
     Wake,
     Stop(oneshot::Sender<()>),
 }
@@ -90,9 +93,23 @@ impl Writer {
         T: Send + 'static,
         F: FnMut(&mut Tx<'_>) -> Result<T> + Send + 'static,
     {
+        self.run_large(need, 0, operation)
+    }
+
+    /// Like [`run`](Self::run), for an operation that writes about `bytes` of a caller's data.
+    pub(super) fn run_large<T, F>(
+        &self,
+        need: Need,
+        bytes: usize,
+        operation: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnMut(&mut Tx<'_>) -> Result<T> + Send + 'static,
+    {
         let (job, answer) = job(need, operation);
         // If the thread is gone the job is dropped, and `answer` says so.
-        let _ = self.queue.send(Message::Job(job));
+        let _ = self.queue.send(Message::Job(job, bytes));
         answer
     }
 
@@ -175,11 +192,18 @@ impl Desk {
             let (mut worker, mut jobs) = (lock(&self.worker), Vec::new());
             let Some(worker) = &mut *worker else { break };
 
+            let mut batch_bytes = 0;
             for message in first.into_iter().chain(inbox.try_iter()).take(BATCH) {
                 match message {
-                    Message::Job(job) => jobs.push(job),
+                    Message::Job(job, bytes) => {
+                        jobs.push(job);
+                        batch_bytes += bytes;
+                    }
                     Message::Wake => {}
                     Message::Stop(done) => closing.told = Some(done),
+                }
+                if batch_bytes > BATCH_BYTES {
+                    break;
                 }
             }
             jobs.append(&mut lock(&self.gathered));
