@@ -39,7 +39,8 @@ fn tool_names() -> impl Iterator<Item = String> {
 }
 
 fn waiting() -> Vec<CompletionCandidate> {
-    let calls = ask::<Approvals>(&Command::Approvals).into_iter().flat_map(|all| all.approvals);
+    let calls =
+        ask::<Approvals>(&Command::Approvals { after: None }).into_iter().flat_map(|all| all.approvals);
     calls.map(|call| CompletionCandidate::new(call.handle).help(Some(call.tool.into()))).collect()
 }
 

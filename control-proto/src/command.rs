@@ -28,8 +28,11 @@ pub enum Command {
     Disable(Switch),
     /// Lifts a switch: `SwitchResults`.
     Enable(Switch),
-    /// Lists the waiting calls: `Approvals`.
-    Approvals,
+    /// Lists some of the waiting calls: `Approvals`.
+    Approvals {
+        /// The `next` of the page before, or nothing for the start.
+        after: Option<String>,
+    },
     /// Runs a waiting call: `CallReply`.
     Approve(Decide),
     /// Rejects a waiting call: `CallReply`.
@@ -88,7 +91,7 @@ impl Command {
         matches!(
             self,
             Self::List
-                | Self::Approvals
+                | Self::Approvals { .. }
                 | Self::Show(_)
                 | Self::Search { .. }
                 | Self::Calls

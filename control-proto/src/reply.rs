@@ -218,6 +218,9 @@ pub enum SwitchResult {
 pub struct Approvals {
     /// Oldest first.
     pub approvals: Vec<ApprovalRow>,
+    /// The `after` of the next page, if there may be one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
 }
 
 /// A call that waits for a decision.
@@ -232,8 +235,11 @@ pub struct ApprovalRow {
     pub tool: String,
     /// Who asked.
     pub principal: String,
-    /// Exactly what would run.
+    /// Exactly what would run, unless they are cut.
     pub arguments: Map<String, Value>,
+    /// A list shows only a part of long arguments.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub arguments_cut: bool,
     /// Why it waits.
     pub reason: String,
     /// When it was parked.

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use axum::Router;
 use axum::body::{Body, Bytes};
-use axum::extract::{FromRequest, FromRequestParts, Path, Request, State};
+use axum::extract::{FromRequest, FromRequestParts, Path, RawQuery, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -70,8 +70,10 @@ async fn enable(
     Ok(document(status, &reply))
 }
 
-async fn approvals(door: Door) -> Result<Response, Failure> {
-    door.execute(Command::Approvals).await
+async fn approvals(door: Door, RawQuery(query): RawQuery) -> Result<Response, Failure> {
+    let query = query.unwrap_or_default();
+    let after = url::form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "after");
+    door.execute(Command::Approvals { after: after.map(|(_, after)| after.into()) }).await
 }
 
 async fn approve(

@@ -13,7 +13,7 @@ mod switches;
 use std::sync::Arc;
 
 use cameleer_control_proto::command::{Call, Request};
-use cameleer_control_proto::reply::{Approvals, CallReply, Calls, Compensation, Console, Hello};
+use cameleer_control_proto::reply::{CallReply, Calls, Compensation, Console, Hello};
 use cameleer_control_proto::{Command, PROTOCOL, VERSION, home, text};
 use serde::Serialize;
 use serde_json::Value;
@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::console::routes as console_routes;
 pub(crate) use self::monitor::routes as monitor_routes;
 pub use self::operator::{Operator, Tokens};
-pub(crate) use self::show::approval_row;
+pub(crate) use self::show::{approval_row, approvals};
 pub(crate) use self::socket::ControlSocket;
 pub use self::stopped::Whereabouts;
 use crate::limits::JsonSize;
@@ -74,7 +74,7 @@ impl Control {
         let store = &registry.0.store;
         Ok(match command {
             Command::List => json(show::list(registry).await?),
-            Command::Approvals => json(Approvals { approvals: registry.waiting_calls().await? }),
+            Command::Approvals { after } => json(approvals(registry, after.as_deref()).await?),
             Command::Show(name) => json(show::one(registry, &name, operator).await?),
             Command::Search { query, limit } => json(show::search(registry, &query, limit)),
             Command::Disable(switch) => json(registry.disable_as(switch, operator).await?),

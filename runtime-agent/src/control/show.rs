@@ -1,10 +1,12 @@
 //! The commands that only look: `list`, `search` and `show`.
 
-use cameleer_control_proto::reply::{ApprovalRow, Found, Shown, ToolDetail, ToolList, ToolRow, ToolStatus};
+use cameleer_control_proto::reply::{
+    ApprovalRow, Approvals, Found, Shown, ToolDetail, ToolList, ToolRow, ToolStatus,
+};
 
-use crate::store::{Lookup, Parked};
+use crate::store::{Approval, Lookup, Outline, Parked};
 use crate::switch::Switch;
-use crate::{AiRegistry, Error, Operator, Tool};
+use crate::{AiRegistry, Error, ErrorCode, Operator, Tool};
 
 pub(super) async fn list(registry: &AiRegistry) -> Result<ToolList, Error> {
     // This read also brings in the switches of other processes.
@@ -82,20 +84,44 @@ fn tool_row(registry: &AiRegistry, tool: &Tool) -> ToolRow {
     }
 }
 
+pub(crate) async fn approvals(registry: &AiRegistry, after: Option<&str>) -> Result<Approvals, Error> {
+    let read_cursor = |text: &str| {
+        let cursor = text.split_once('-').and_then(|(since, call)| since.parse().ok().zip(call.parse().ok()));
+        cursor.ok_or_else(|| Error::new(ErrorCode::BadRequest, "`after` is not the `next` of a page"))
+    };
+    let page = registry.0.store.waiting_page(after.map(read_cursor).transpose()?).await?;
+    Ok(Approvals {
+        approvals: page.calls.into_iter().map(|(approval, call)| row(registry, approval, call)).collect(),
+        next: page.next.map(|(since, call)| format!("{since}-{call}")),
+    })
+}
+
 pub(crate) fn approval_row(registry: &AiRegistry, Parked { approval, intent }: Parked) -> ApprovalRow {
+    let call = Outline {
+        arguments: intent.arguments.clone(),
+        is_cut: false,
+        call_id: intent.caller.call_id.clone(),
+        conversation: intent.caller.conversation_id().map(str::to_owned),
+        approvers: intent.terms.approvers,
+    };
+    row(registry, approval, call)
+}
+
+fn row(registry: &AiRegistry, approval: Approval, call: Outline) -> ApprovalRow {
     ApprovalRow {
         integration: registry.name().to_owned(),
+        approvers: registry.approvers(&approval.tool, call.approvers).unwrap_or(1),
         handle: approval.handle,
         tool: approval.tool,
         principal: approval.principal,
-        arguments: intent.arguments.clone(),
+        arguments: call.arguments,
+        arguments_cut: call.is_cut,
         reason: approval.reason,
         requested_at: approval.requested_at,
         expires_at: approval.expires_at,
-        call_id: intent.caller.call_id.clone(),
-        conversation_id: intent.caller.conversation_id().map(str::to_owned),
+        call_id: call.call_id,
+        conversation_id: call.conversation,
         outcome_unknown: approval.outcome_unknown,
-        approvers: registry.approvers(&intent).unwrap_or(1),
         approved_by: approval.votes.into_iter().filter_map(|vote| vote.operator).collect(),
         replica: approval.replica,
     }

@@ -119,8 +119,12 @@ impl AiRegistry {
                 operator,
             )
         };
-        let (answers, mut denied) =
-            (futures_util::future::join_all(calls.iter().map(deny)).await, Vec::new());
+        let mut answers = Vec::new();
+        // Each denial reads its call's arguments, so large ones go alone.
+        for some in calls.chunks(256).flat_map(|some| some.split_inclusive(|call| call.arguments_cut)) {
+            answers.extend(futures_util::future::join_all(some.iter().map(deny)).await);
+        }
+        let mut denied = Vec::new();
         for (call, answer) in calls.into_iter().zip(answers) {
             match answer {
                 Ok(_) => denied.push(call),
@@ -131,16 +135,15 @@ impl AiRegistry {
         Ok(Denials { denied, outcome_unknown })
     }
 
-    /// The calls that wait, oldest first.
+    /// The calls that wait, oldest first, with long arguments cut.
     pub async fn waiting_calls(&self) -> Result<Vec<ApprovalRow>, Error> {
-        Ok(self
-            .0
-            .store
-            .waiting(u64::MAX)
-            .await?
-            .into_iter()
-            .map(|parked| crate::control::approval_row(self, parked))
-            .collect())
+        let mut all = crate::control::approvals(self, None).await?;
+        while let Some(after) = all.next {
+            let page = crate::control::approvals(self, Some(&after)).await?;
+            all.approvals.extend(page.approvals);
+            all.next = page.next;
+        }
+        Ok(all.approvals)
     }
 
     /// The call that waits under exactly this handle.
@@ -168,8 +171,10 @@ impl AiRegistry {
             other => return Err(self.not_waiting(handle, other)),
         };
         let (tool, handle) = (self.tool(&intent.tool), approval.handle);
-        let (needed, subject) =
-            (self.approvers(&intent), tool.as_ref().map(|tool| Arc::clone(&tool.subject)));
+        let (needed, subject) = (
+            self.approvers(&intent.tool, intent.terms.approvers),
+            tool.as_ref().map(|tool| Arc::clone(&tool.subject)),
+        );
         let counts = needed.map_or(Ok(()), |_| self.check_approver(operator, &intent));
         let (decision, error) = match counts
             .and(self.check_again(tool.as_deref(), &intent, &approval.replica).await)
@@ -228,8 +233,8 @@ impl AiRegistry {
     }
 
     /// How many verified operators must agree: the stricter of what held when it was parked, and what holds now.
-    pub(crate) fn approvers(&self, intent: &Intent) -> Option<u32> {
-        intent.terms.approvers.max(self.tool(&intent.tool).and_then(|tool| tool.guards.approvers))
+    pub(crate) fn approvers(&self, tool: &str, when_parked: Option<u32>) -> Option<u32> {
+        when_parked.max(self.tool(tool).and_then(|tool| tool.guards.approvers))
     }
 
     /// Whether `operator` counts towards `approvers`.

@@ -52,18 +52,9 @@ impl Vote {
 }
 
 impl Store {
-    /// The calls that wait, oldest first.
-    pub(crate) async fn waiting(&self, most: u64) -> Result<Vec<Parked>> {
-        self.reader()
-            .run(Need::Read, move |tx| {
-                tx.waiting_approvals(most)?.into_iter().map(|it| with_call(tx, it)).collect()
-            })
-            .await
-    }
-
-    /// Like [`waiting`](Self::waiting), without the arguments.
+    /// Every request that waits, oldest first.
     pub(crate) async fn waiting_approvals(&self) -> Result<Vec<Approval>> {
-        self.reader().run(Need::Read, |tx| tx.waiting_approvals(u64::MAX)).await
+        self.reader().run(Need::Read, |tx| tx.waiting_approvals(None, u64::MAX)).await
     }
 
     pub(crate) async fn waiting_count(&self) -> Result<u64> {
@@ -196,7 +187,7 @@ fn look_up(tx: &Tx<'_>, prefix: &str) -> Result<Lookup> {
         return Ok(Lookup::Several(handles(found)));
     }
     Ok(match found.pop() {
-        None => Lookup::Missing(handles(tx.waiting_approvals(1000)?)),
+        None => Lookup::Missing(handles(tx.waiting_approvals(None, 1000)?)),
         Some(approval) if approval.verdict.is_some() => Lookup::Over(approval),
         Some(approval) if approval.expires_at <= tx.now => {
             Lookup::Over(Approval { verdict: Some(Verdict::Expired { at: approval.expires_at }), ..approval })

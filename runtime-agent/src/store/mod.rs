@@ -12,6 +12,7 @@ mod connection;
 mod conversations;
 mod database;
 mod keys;
+mod listing;
 mod location;
 mod lookup;
 mod model;
@@ -37,6 +38,7 @@ pub(crate) use self::approvals::{Lookup, Undecided};
 pub(crate) use self::claims::{Admitted, Earlier, Ending, Finished, Full, Wish};
 pub(crate) use self::conversations::Taken;
 use self::database::{Shared, Tx};
+pub(crate) use self::listing::Outline;
 pub(crate) use self::location::Location;
 pub(crate) use self::lookup::Wanted;
 pub(crate) use self::model::{

@@ -11,6 +11,7 @@ use serde_json::{from_str, to_string};
 
 use super::connection::{News, Param, Row};
 use super::conversations::Kept;
+use super::listing::Cursor;
 use super::lookup::BLOCK;
 use super::model::{Approval, Intent, State, StoredCall, Summary, UndoStep};
 use super::owners::Owner;
@@ -200,6 +201,12 @@ impl Tx<'_> {
         Ok(self.calls("SELECT id, state, data FROM calls WHERE id = ?1", params![id])?.pop())
     }
 
+    pub(super) fn call_text(&self, id: i64) -> Result<String> {
+        let texts =
+            self.rows("SELECT data FROM calls WHERE id = ?1", params![id], |row| Ok(row.text(0)?.into()));
+        texts?.pop().ok_or_else(|| StoreError::Damaged(format!("the call {id} is missing")))
+    }
+
     pub(super) fn state(&self, id: i64) -> Result<Option<State>> {
         Ok(self.documents("SELECT state FROM calls WHERE id = ?1", params![id])?.pop())
     }
@@ -308,9 +315,12 @@ impl Tx<'_> {
     }
 
     /// The oldest first.
-    pub(super) fn waiting_approvals(&self, most: u64) -> Result<Vec<Approval>> {
-        let sql = "SELECT data FROM approvals WHERE waiting_since IS NOT NULL AND +expires > ?1 ORDER BY waiting_since, call LIMIT ?2";
-        self.documents(sql, params![self.now, most])
+    pub(super) fn waiting_approvals(&self, after: Option<Cursor>, most: u64) -> Result<Vec<Approval>> {
+        let sql =
+            "SELECT data FROM approvals WHERE waiting_since IS NOT NULL AND (waiting_since, call) > (?1, ?2)
+            AND +expires > ?3 ORDER BY waiting_since, call LIMIT ?4";
+        let (since, call) = after.unwrap_or_default();
+        self.documents(sql, params![since, call, self.now, most])
     }
 
     pub(super) fn count_waiting_for(&self, principal: &str) -> Result<u64> {

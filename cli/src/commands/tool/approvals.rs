@@ -3,8 +3,10 @@ use std::time::Duration;
 use cameleer_control_proto::reply::{self, ApprovalRow};
 use cameleer_control_proto::{Command, text};
 use chrono::Utc;
+use futures_util::future::join_all;
 
 use super::Gathered;
+use crate::client::Integration;
 use crate::exit::{Exit, Result};
 use crate::output::{self, Output};
 use crate::table::{self, Table};
@@ -14,6 +16,8 @@ use crate::target::Target;
 const WIDEST: usize = 60;
 
 /// List the calls that wait for a decision, oldest first
+///
+/// Long arguments are cut, with --json too. `cameleer tool show HANDLE` prints them whole.
 #[derive(clap::Args)]
 #[command(
     after_long_help = "Examples:\n  cameleer tool approvals --watch\n  cameleer tool approvals orders --json | jq '.approvals[].arguments'"
@@ -32,7 +36,10 @@ impl Approvals {
             all.approvals.extend(more.approvals);
             all.approvals.sort_by_key(|it| it.requested_at);
         };
-        let ask = || Gathered::ask(&self.target, &Command::Approvals, merge);
+        let ask = async || {
+            let integrations = self.target.all().await?;
+            Gathered::merged(&integrations, join_all(integrations.iter().map(every_page)).await, merge)
+        };
         let first = ask().await?;
         if !self.watch {
             return first.report(output, |all| render(&all.approvals, first.is_several));
@@ -66,6 +73,18 @@ impl Approvals {
     }
 }
 
+async fn every_page(integration: &Integration) -> Result<reply::Approvals> {
+    let mut all = reply::Approvals::default();
+    loop {
+        let page: reply::Approvals = integration.send(&Command::Approvals { after: all.next }).await?;
+        all.approvals.extend(page.approvals);
+        all.next = page.next;
+        if all.next.is_none() {
+            return Ok(all);
+        }
+    }
+}
+
 /// Clears the screen, and keeps the oldest calls on it.
 fn on_screen(words: &str, height: usize, count: usize) -> String {
     let mut lines: Vec<_> = words.lines().map(String::from).collect();
@@ -93,6 +112,7 @@ fn render(approvals: &[ApprovalRow], is_several: bool) -> String {
         let [principal, reason, arguments] = whole.each_ref().map(|cell| text::cut(cell, WIDEST));
         is_cut |=
             [&principal, &reason, &arguments].into_iter().zip(&whole).any(|(shown, whole)| shown != whole);
+        is_cut |= it.arguments_cut;
         table.row(&[
             &it.integration,
             &it.handle,

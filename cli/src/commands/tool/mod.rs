@@ -94,8 +94,16 @@ impl<T: DeserializeOwned + Serialize + Default> Gathered<T> {
         command: &proto::Command,
         merge: impl Fn(&mut T, T),
     ) -> Result<Self> {
+        Self::merged(integrations, ask_all(integrations, command).await, merge)
+    }
+
+    fn merged(
+        integrations: &[Integration],
+        answers: Vec<Result<T>>,
+        merge: impl Fn(&mut T, T),
+    ) -> Result<Self> {
         let mut gathered = Self { all: T::default(), errors: Vec::new(), is_several: integrations.len() > 1 };
-        for (integration, answer) in integrations.iter().zip(ask_all(integrations, command).await) {
+        for (integration, answer) in integrations.iter().zip(answers) {
             match answer {
                 Ok(answer) => merge(&mut gathered.all, answer),
                 Err(error) if gathered.is_several => {
