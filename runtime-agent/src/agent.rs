@@ -50,6 +50,18 @@ pub enum StartError {
         /// What is wrong.
         source: StoreError,
     },
+    /// It has run with a store that is no longer there.
+    #[error(
+        "the store {location} is missing or empty. A new one would forget every switch, and repeat calls that have run: \
+         restore it from a backup, or remove {} to start afresh",
+        record.display()
+    )]
+    StoreLost {
+        /// Where the store was.
+        location: String,
+        /// The file that remembers it.
+        record: PathBuf,
+    },
     /// Its default name belongs to an integration from somewhere else.
     #[error(
         "the name `{name}` belongs to the integration in {}{}, whose switches and results this one would take over",
@@ -92,7 +104,13 @@ impl Agent {
     /// Opens the store, and takes over what dead processes left in it.
     pub async fn open(config: Config) -> Result<Self, StartError> {
         let location = config.store.to_string();
-        let failed = |source| StartError::Store { location: location.clone(), source };
+        let record = control::Whereabouts::record_of(&config);
+        let failed = |source| match source {
+            StoreError::Missing => {
+                StartError::StoreLost { location: location.clone(), record: record.clone() }
+            }
+            source => StartError::Store { location: location.clone(), source },
+        };
         let registry = AiRegistry::open(config, false).await.map_err(failed)?;
         let (store, config) = (&registry.0.store, &registry.0.config);
         if let Some(here) = &config.provenance

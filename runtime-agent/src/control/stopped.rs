@@ -30,7 +30,7 @@ impl Whereabouts {
             return Ok(());
         }
         let folder = records(&config.home, &config.name);
-        let path = folder.join(format!("{:.16}.json", digest::hash(&config.store.to_string().into())));
+        let path = Self::record_of(config);
         let (audit_file, draft) = (
             config.audit.file.as_ref().map(std::path::absolute).transpose()?,
             path.with_extension(digest::random_id(8)),
@@ -40,6 +40,15 @@ impl Whereabouts {
         serde_json::to_writer(&file, &Self { store: config.store.setting().into(), audit_file })?;
         file.sync_data()?;
         std::fs::rename(draft, path)
+    }
+
+    pub(crate) fn record_of(config: &Config) -> PathBuf {
+        let hash = digest::hash(&config.store.to_string().into());
+        records(&config.home, &config.name).join(format!("{hash:.16}.json"))
+    }
+
+    pub(crate) fn has_run_with(config: &Config) -> bool {
+        Self::record_of(config).exists()
     }
 
     /// The stores that `name` has run with from `home`, or else the one that `CAMEL_AI_STORE` chooses.

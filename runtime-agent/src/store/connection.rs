@@ -27,6 +27,11 @@ pub(super) trait Connection: Send {
 
     fn roll_back(&mut self);
 
+    /// Looks for damage that would otherwise show only when it is met.
+    fn check_integrity(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Does what is due between two transactions.
     fn tidy(&mut self) {}
 }

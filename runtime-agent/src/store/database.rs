@@ -1,7 +1,7 @@
 //! What a transaction is, on any database.
 
 use std::cell::RefCell;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
@@ -27,6 +27,8 @@ pub(super) struct Shared {
     pub(super) switchboard: Arc<Switchboard>,
     /// Why the last attempt to write failed, until one succeeds.
     pub(super) failure: ArcSwapOption<StoreError>,
+    /// Why the store is beyond use. That lasts as long as the process.
+    pub(super) lost: OnceLock<StoreError>,
     /// How long a lease lasts, where no lock tells that this process lives.
     pub(super) lease_time: Option<Duration>,
     pub(super) lease: ArcSwapOption<Lease>,
@@ -98,6 +100,9 @@ impl Database {
         is_patient: bool,
         body: impl FnOnce(&mut Tx<'_>) -> Result<()>,
     ) -> Result<Summary> {
+        if let Some(lost) = self.shared.lost.get().filter(|_| need != Need::Read) {
+            return Err(lost.clone());
+        }
         let started = Instant::now();
         let begun = self.connection.begin(need, is_patient).inspect_err(|_| self.connection.roll_back());
         // One that is not patient has merely missed its turn.

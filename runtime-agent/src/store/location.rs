@@ -1,14 +1,15 @@
 //! Where a store is. A record of that outlives the process, for commands on an integration that is stopped.
 
 use std::fmt;
+use std::io::ErrorKind::NotFound;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use cameleer_control_proto::home::Home;
 
-use super::Result;
 use super::connection::Connection;
 use super::sqlite::Sqlite;
+use super::{Result, StoreError};
 use crate::{Fault, Setting};
 
 #[derive(Clone)]
@@ -76,8 +77,10 @@ impl Location {
         Ok(match self {
             Self::Memory => Box::new(Sqlite::open(None)?),
             Self::File(path) => {
-                if !may_create {
-                    path.metadata()?;
+                let is_lost =
+                    path.metadata().map_or_else(|error| error.kind() == NotFound, |file| file.len() == 0);
+                if is_lost && !may_create {
+                    return Err(StoreError::Missing);
                 }
                 Box::new(Sqlite::open(Some(path))?)
             }

@@ -85,6 +85,12 @@ pub enum StoreError {
     /// What is stored makes no sense.
     #[error("the store is damaged: {0}")]
     Damaged(String),
+    /// The database's file is gone or corrupt. Nothing is written to it any more.
+    #[error("{0}; restore it from a backup")]
+    Lost(String),
+    /// There is no store where there has been one.
+    #[error("it is missing or empty")]
+    Missing,
     /// A later release has changed the schema.
     #[error("its schema has version {0}, from a newer release of Cameleer")]
     TooNew(u32),
@@ -133,12 +139,18 @@ impl Store {
             limits: config.limits,
             switchboard,
             failure: Default::default(),
+            lost: Default::default(),
             lease_time,
             lease: Default::default(),
             read_at: std::time::Instant::now().into(),
             news: Default::default(),
         });
-        let writer = Writer::start(&location, &shared, true, !is_guest).await?;
+        // A new store would have forgotten every key, and would pay again.
+        let may_create = !is_guest && !crate::Whereabouts::has_run_with(config);
+        let writer = Writer::start(&location, &shared, true, may_create).await?;
+        if !is_guest {
+            writer.run(Need::Read, |tx| tx.sql.check_integrity()).await?;
+        }
         let sign_on = move |tx: &mut Tx<'_>| {
             if !is_guest && lease_time.is_none() {
                 tx.save_owner(None)?;
@@ -224,7 +236,7 @@ impl Store {
 
     /// Why the last attempt to write failed, until one succeeds.
     pub(crate) fn failure(&self) -> Option<StoreError> {
-        self.shared.failure.load().as_deref().cloned()
+        self.shared.lost.get().or(self.shared.failure.load().as_deref()).cloned()
     }
 
     /// Ties the store to `here`, unless it is tied to somewhere else that still exists: then says where.

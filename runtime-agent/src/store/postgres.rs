@@ -222,9 +222,7 @@ impl Postgres {
         let mut session = Session::connect(&schema)?;
         match session.version(&schema.name)? as usize {
             version if version == MIGRATIONS.len() => {}
-            0 if !may_create => {
-                return Err(StoreError::Damaged(format!("there is no schema {}", schema.name)));
-            }
+            0 if !may_create => return Err(StoreError::Missing),
             _ => session.migrate(&schema.name)?,
         }
         Ok(Self { schema, session: Some(session).into() })

@@ -1,11 +1,12 @@
 //! The store on SQLite. Processes take turns by its write lock.
 
-use std::path::Path;
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use cameleer_control_proto::platform;
 use rusqlite::types::Assign;
-use rusqlite::{TransactionBehavior, params_from_iter};
+use rusqlite::{ErrorCode, TransactionBehavior, params_from_iter};
 
 use super::checkpoint::Checkpoints;
 use super::connection::{Begun, Connection, MIGRATIONS, News, Param, Row};
@@ -19,6 +20,8 @@ pub(super) struct Sqlite {
     syncs: bool,
     is_patient: bool,
     checkpoints: Option<Checkpoints>,
+    /// The file and its log as they were opened. SQLite would go on writing to them after they are deleted.
+    files: Vec<(PathBuf, Metadata)>,
     /// When the log is next emptied, and how many rows had been changed at the last time.
     emptying: (Instant, u64),
 }
@@ -35,13 +38,32 @@ impl Sqlite {
         connection
             .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
         migrate(&mut connection)?;
+        let files = path.into_iter().flat_map(|path| [path.to_owned(), path.with_extension("db-wal")]);
         Ok(Self {
+            files: files.filter_map(|file| file.metadata().ok().map(|opened| (file, opened))).collect(),
             connection,
             syncs: true,
             is_patient: true,
             checkpoints: path.map(|path| Checkpoints::of(path.into())),
             emptying: (Instant::now() + LOG_KEPT, 0),
         })
+    }
+
+    fn check_files(&self) -> Result<()> {
+        for (path, opened) in &self.files {
+            let is_there = match path.metadata() {
+                // Only the log is ever emptied.
+                Ok(now) => {
+                    platform::same_file(opened, &now)
+                        && (now.len() > 0 || path.extension() != Some("db".as_ref()))
+                }
+                Err(error) => error.kind() != std::io::ErrorKind::NotFound,
+            };
+            if !is_there {
+                return Err(StoreError::Lost(format!("{} was deleted, emptied or replaced", path.display())));
+            }
+        }
+        Ok(())
     }
 
     fn be_patient(&mut self, is_patient: bool) -> rusqlite::Result<()> {
@@ -55,6 +77,9 @@ impl Sqlite {
 
 impl Connection for Sqlite {
     fn begin(&mut self, need: Need, is_patient: bool) -> Result<Begun> {
+        if is_patient {
+            self.check_files()?;
+        }
         self.be_patient(is_patient)?;
         if need != Need::Read && self.syncs != (need == Need::Sync) {
             // In WAL mode a synced commit also syncs every commit before it, whichever process made it.
@@ -92,6 +117,21 @@ impl Connection for Sqlite {
         self.execute("COMMIT", &[])?;
         self.checkpoints.iter_mut().for_each(|it| it.keep_ahead(self.connection.total_changes()));
         Ok(())
+    }
+
+    fn check_integrity(&self) -> Result<()> {
+        /// Reading a larger store would hold up its start for seconds.
+        const LARGEST_CHECKED: u64 = 512 << 20;
+
+        if self.files.iter().any(|(_, file)| file.len() > LARGEST_CHECKED) {
+            return Ok(());
+        }
+        match self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
+            verdict if verdict == "ok" => Ok(()),
+            verdict => {
+                Err(StoreError::Lost(format!("the store is damaged ({})", verdict.replace('\n', " "))))
+            }
+        }
     }
 
     /// Empties the log, which still has what was removed from the store.
@@ -138,7 +178,12 @@ impl Row for rusqlite::Row<'_> {
 
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
-        Self::Unavailable(std::sync::Arc::new(error))
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+                Self::Lost(format!("the store is damaged ({error})"))
+            }
+            _ => Self::Unavailable(std::sync::Arc::new(error)),
+        }
     }
 }
 

@@ -297,7 +297,8 @@ impl Worker {
         let is_one_jobs_fault = matches!(committed, Err(StoreError::Damaged(_)));
         for mut job in jobs {
             if is_one_jobs_fault
-                || (matches!(committed, Err(StoreError::Unavailable(_))) && job.need() == Need::Read)
+                || (matches!(committed, Err(StoreError::Unavailable(_) | StoreError::Lost(_)))
+                    && job.need() == Need::Read)
             {
                 let alone = self.commit(job.need(), false, std::slice::from_mut(&mut job));
                 job.answer(alone);
@@ -316,6 +317,11 @@ impl Worker {
         });
 
         match &committed {
+            Err(error @ StoreError::Lost(_)) => {
+                if self.database.shared.lost.set(error.clone()).is_ok() {
+                    tracing::error!("calls are refused from now on: {error}");
+                }
+            }
             _ if !self.database.is_main => {}
             Ok(summary) => {
                 self.note(summary);
