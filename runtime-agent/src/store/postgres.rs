@@ -14,7 +14,7 @@ use futures_util::future::{MaybeDone, maybe_done};
 use futures_util::{FutureExt, StreamExt};
 use sha2::{Digest, Sha256};
 use tokio::runtime::Runtime;
-use tokio_postgres::error::Severity;
+use tokio_postgres::error::{Severity, SqlState};
 use tokio_postgres::types::{IsNull, ToSql, Type};
 use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage, Statement};
 use tokio_util::bytes::BytesMut;
@@ -231,7 +231,12 @@ impl Postgres {
     fn with<T>(&self, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
         let mut session = self.session.borrow_mut();
         let done = work(session.as_mut().ok_or_else(|| StoreError::Unreachable("connection closed".into()))?);
-        session.take_if(|_| matches!(done, Err(StoreError::Unreachable(_))));
+        // A session stays read-only after its server no longer is, and the address may lead to a new primary by then.
+        session.take_if(|_| match &done {
+            Err(StoreError::Unreachable(_)) => true,
+            Err(StoreError::Unavailable(cause)) => cause.is::<ReadOnly>(),
+            _ => false,
+        });
         done
     }
 }
@@ -338,9 +343,16 @@ impl Row for tokio_postgres::Row {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the database is read-only")]
+struct ReadOnly;
+
 impl From<tokio_postgres::Error> for StoreError {
     fn from(error: tokio_postgres::Error) -> Self {
         match (error.as_db_error(), std::error::Error::source(&error)) {
+            (Some(refusal), _) if *refusal.code() == SqlState::READ_ONLY_SQL_TRANSACTION => {
+                Self::Unavailable(Arc::new(ReadOnly))
+            }
             (Some(refusal), _) if refusal.parsed_severity() == Some(Severity::Error) => {
                 Self::Unavailable(Arc::new(std::io::Error::other(refusal.message())))
             }
