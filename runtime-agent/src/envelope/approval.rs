@@ -1,4 +1,5 @@
-//! Whether a call must wait for a person, and what its caller is told while it does.
+//! Whether a call must wait for a person, and what its caller is told while it does. A model reads that, so it never says
+//! how a call is decided.
 
 use std::sync::atomic::Ordering;
 
@@ -61,14 +62,7 @@ pub(super) fn waiting(
         ),
         (false, true) => format!("This call of {tool} is still waiting for approval (handle {handle})."),
     };
-    let how = match &intent.terms.approval_endpoint {
-        None if !approval.outcome_unknown => {
-            format!(" An operator approves it with: {}.", command(registry, "approve", handle))
-        }
-        _ => String::new(),
-    };
-    let text =
-        format!("{state}{how} Tell the user, and make the same call again later to learn the outcome.");
+    let text = format!("{state} Tell the user, and make the same call again later to learn the outcome.");
     ToolResult {
         handle: Some(handle.clone()),
         duplicate: is_repeat,
@@ -81,7 +75,10 @@ pub(super) fn waiting(
 
 pub(crate) fn denied(tool: &str, vote: &Vote, was_unknown: bool) -> ToolResult {
     let by = &vote.approver;
-    let reason = vote.reason.as_ref().map(|reason| format!(" Reason: {reason}")).unwrap_or_default();
+    let reason = match &vote.reason {
+        Some(reason) => format!(" Reason: {reason}"),
+        None => " Do not retry it, or try to reach the same end another way. Tell the user.".into(),
+    };
     let text = if was_unknown {
         format!(
             "This call of {tool} had an unknown outcome, and {by} settled it: it is not run again.{reason}"
@@ -90,11 +87,4 @@ pub(crate) fn denied(tool: &str, vote: &Vote, was_unknown: bool) -> ToolResult {
         format!("This call of {tool} was denied by {by} and did not run.{reason}")
     };
     ToolResult::new(Status::Denied, text)
-}
-
-/// A command that a shell takes as it stands. A name never holds a quote.
-pub(super) fn command(registry: &AiRegistry, verb: &str, handle: &str) -> String {
-    let name = registry.name();
-    let quote = if name.contains([' ', '(', ')']) { "'" } else { "" };
-    format!("`cameleer tool {verb} {handle} {quote}{name}{quote}`")
 }

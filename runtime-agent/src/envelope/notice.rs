@@ -6,7 +6,6 @@ use std::time::Duration;
 use cameleer_control_proto::text;
 use tokio::sync::Semaphore;
 
-use super::approval::command;
 use crate::limits::JsonSize;
 use crate::store::{Lookup, Parked};
 use crate::{AiRegistry, CallContext, Delivery, StoreError, ToolError};
@@ -98,4 +97,11 @@ async fn send(registry: &AiRegistry, Parked { approval, intent }: Parked) -> Res
         );
     }
     registry.0.store.notice_sent(handle.clone(), problem.is_none()).await
+}
+
+/// A command that a shell takes as it stands. A name never holds a quote.
+fn command(registry: &AiRegistry, verb: &str, handle: &str) -> String {
+    let name = registry.name();
+    let quote = if name.contains([' ', '(', ')']) { "'" } else { "" };
+    format!("`cameleer tool {verb} {handle} {quote}{name}{quote}`")
 }

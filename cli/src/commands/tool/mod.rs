@@ -134,8 +134,7 @@ fn report_call(reply: &CallReply, output: Output) -> Result {
             let names = reply.dropped_arguments.join(", ");
             output::warn(&format!("the tool does not have these arguments, so they were ignored: {names}"));
         }
-        if let Some(handle) = reply.handle.as_ref().filter(|_| !reply.text.contains("cameleer tool approve"))
-        {
+        if let Some(handle) = &reply.handle {
             output::note(&format!(
                 "`cameleer tool show {handle}` prints the call; `approve` and `deny` decide it"
             ));
