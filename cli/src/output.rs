@@ -58,8 +58,8 @@ pub(crate) fn complain(error: &Error) {
 /// The text of a call that failed, whose later lines are indented so that none can pose as ours.
 pub(crate) fn failure(text: &str) {
     let mut lines = text.lines();
-    remark("error", AnsiColor::Red.on_default().bold(), lines.next().unwrap_or_default());
-    lines.for_each(|line| _ = writeln!(io::stderr(), "  {}", text::visible(line)));
+    labelled("error", AnsiColor::Red.on_default().bold(), &text::readable(lines.next().unwrap_or_default()));
+    lines.for_each(|line| _ = writeln!(io::stderr(), "  {}", text::readable(line)));
 }
 
 pub(crate) fn warn(message: &str) {
@@ -71,6 +71,10 @@ pub(crate) fn note(message: &str) {
 }
 
 fn remark(label: &str, style: Style, message: &str) {
+    labelled(label, style, &text::visible(message));
+}
+
+fn labelled(label: &str, style: Style, escaped: &str) {
     // There is nowhere left to report a failure of stderr.
-    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", text::visible(message));
+    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {escaped}");
 }

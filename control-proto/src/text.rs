@@ -12,12 +12,26 @@ use serde::Serialize;
 
 /// `text` on one line, with everything that a terminal would hide or obey escaped.
 pub fn visible(text: &str) -> Cow<'_, str> {
-    escape(text, &[])
+    escape(text, |_| false)
 }
 
 /// Like [`visible`], but line breaks and tabs stay, for text that is printed on its own.
 pub fn visible_lines(text: &str) -> String {
-    escape(&text.replace("\r\n", "\n"), &['\n', '\t']).into_owned()
+    escape(&text.replace("\r\n", "\n"), |c| matches!(c, '\n' | '\t')).into_owned()
+}
+
+/// A tool's result, for a terminal or a pipe. Unlike [`visible_lines`], it keeps the joiners, marks and spaces that
+/// ordinary writing needs, and escapes only what a terminal obeys, or what reorders or hides text.
+pub fn readable(text: &str) -> String {
+    // The flags of England, Scotland and Wales are a black flag followed by tags.
+    let has_flags = text.contains('\u{1f3f4}');
+    let is_writing = |c: char| match c {
+        '\n' | '\t' => true,
+        '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => false,
+        '\u{e0000}'..='\u{e007f}' => has_flags,
+        _ => !c.is_control(),
+    };
+    escape(&text.replace("\r\n", "\n"), is_writing).into_owned()
 }
 
 /// Compact JSON that is safe to print, and parses back to the same value.
@@ -57,10 +71,10 @@ pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Opt
     scored.filter(|(score, _)| *score >= 0.55).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
 
-fn escape<'a>(text: &'a str, keep: &[char]) -> Cow<'a, str> {
+fn escape(text: &str, keeps: impl Fn(char) -> bool) -> Cow<'_, str> {
     // With no early exit, this is done many bytes at a time.
     let is_plain = text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
-    let hides = |c: char| is_hidden(c) && !keep.contains(&c);
+    let hides = |c: char| is_hidden(c) && !keeps(c);
     if is_plain || !text.chars().any(hides) {
         return text.into();
     }
@@ -106,6 +120,13 @@ mod tests {
     #[test]
     fn letters_of_any_script_stay() {
         assert_eq!(visible("Zoë 東京 שלום €5"), "Zoë 東京 שלום €5");
+    }
+
+    #[test]
+    fn a_result_keeps_what_writing_needs() {
+        let writing = "می\u{200c}خواهم 👩\u{200d}💻 ❤\u{fe0f} 5\u{a0}€ שלום\u{200f}\n";
+        assert_eq!(readable(writing), writing);
+        assert_eq!(readable("\x1b[2K\u{202e}\u{e0041}"), r"\u001b[2K\u202e\udb40\udc41");
     }
 
     #[test]

@@ -143,7 +143,7 @@ fn report_call(reply: &CallReply, output: Output) -> Result {
             output::failure(&reply.text);
             return String::new();
         }
-        text::visible_lines(reply.text.trim_end_matches('\n'))
+        text::readable(reply.text.trim_end_matches('\n'))
     })?;
     Ok(reply.status.into())
 }
