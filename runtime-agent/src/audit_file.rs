@@ -122,6 +122,11 @@ fn tail(mut file: &File) -> io::Result<(Head, u64)> {
     let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL)))?;
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
+    // Blank lines at the end are cut off with a torn one.
+    let content = bytes.trim_ascii_end().len();
+    bytes.truncate(
+        bytes[content..].iter().position(|byte| *byte == b'\n').map_or(content, |at| content + at + 1),
+    );
     let mut pieces = bytes.rsplit(|byte| *byte == b'\n');
     let torn = pieces.next().unwrap_or_default();
     let head = |line| serde_json::from_slice(line).map(|Record { seq, hash, .. }| Head { seq, hash });

@@ -12,7 +12,7 @@ const LONGEST_LINE: u64 = 1 << 20;
 /// Verifies a file of audit lines on its own. A tail that was cut off shows only against a [`Head`]:
 /// see [`Verifier::expecting`].
 pub fn verify_file(path: impl AsRef<Path>) -> io::Result<Verification> {
-    Verifier::default().read(File::open(path)?)
+    Verifier::default().read(File::open(path)?).map(Verification::requiring_records)
 }
 
 /// What a verification found.
@@ -24,6 +24,14 @@ pub struct Verification {
     pub head: Head,
     /// The first thing that is wrong.
     pub problem: Option<Problem>,
+}
+
+impl Verification {
+    /// Makes it a failure if there was nothing to verify, as when an export failed and left an empty file.
+    #[must_use]
+    pub fn requiring_records(self) -> Self {
+        Self { problem: self.problem.or((self.from == 0).then_some(Problem::Empty)), ..self }
+    }
 }
 
 /// What can be wrong with a chain.
@@ -53,6 +61,9 @@ pub enum Problem {
     /// The head names a record from before the chain's start.
     #[error("the head names record {0}, which was pruned: verify the archive joined to this chain")]
     HeadPruned(u64),
+    /// A file has no records.
+    #[error("the file has no records")]
+    Empty,
 }
 
 fn span(first: u64, last: u64) -> String {
@@ -75,6 +86,7 @@ impl Problem {
             Self::Headless(_) => "headless",
             Self::Diverged(_) => "diverged",
             Self::HeadPruned(_) => "head-pruned",
+            Self::Empty => "empty",
         }
     }
 }
@@ -103,7 +115,12 @@ impl Verifier {
         let mut source = BufReader::with_capacity(1 << 18, source);
         let mut line = Vec::new();
         while source.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
+            // Editors and shells add a byte order mark, and blank lines.
+            if line.starts_with("\u{feff}".as_bytes()) {
+                line.drain(..3);
+            }
             match line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")) {
+                _ if line.trim_ascii().is_empty() => {}
                 Some(whole) => self.push(whole),
                 None if is_torn(&line) && source.fill_buf()?.is_empty() => {
                     self.problem.get_or_insert(Problem::Torn);
@@ -216,6 +233,14 @@ mod tests {
         let (lines, heads) = chain(3);
         assert_eq!(verify(&lines), Verification { from: 1, head: heads[2].clone(), problem: None });
         assert_eq!(verify(&[]), Verification { from: 0, head: Head::default(), problem: None });
+    }
+
+    #[test]
+    fn blank_lines_are_no_damage_and_no_records() {
+        let (lines, _) = chain(2);
+        let saved = ["\u{feff}", &lines[0], "\r\n", &lines[1], "\n "].map(String::from);
+        assert_eq!(verify(&saved), verify(&lines));
+        assert_eq!(verify(&["\n".into()]).requiring_records().problem, Some(Problem::Empty));
     }
 
     #[test]

@@ -48,7 +48,8 @@ impl Verify {
         let Verification { from, head, problem } = match &self.file {
             Some(path) => std::fs::File::open(path)
                 .and_then(|file| verifier.read(super::progress(file.metadata()?.len()).wrap_read(file)))
-                .map_err(|error| exit::failed(format!("cannot read {}", path.display()), error))?,
+                .map_err(|error| exit::failed(format!("cannot read {}", path.display()), error))?
+                .requiring_records(),
             None => verifier.finish(),
         };
         let to = if from == 0 { 0 } else { head.seq };
