@@ -126,6 +126,9 @@ pub struct Switch {
     /// Why, for the next operator.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// For `enable`: lift only the switch with these words that was set at this time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<DateTime<Utc>>,
     /// Milliseconds until the switch lifts by itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub for_ms: Option<u64>,

@@ -181,6 +181,9 @@ impl fmt::Display for SwitchRow {
 pub struct SwitchResults {
     /// One entry for each tool, or for each failure.
     pub results: Vec<SwitchResult>,
+    /// The switches that `enable` lifted, unless that was just the one that it named.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lifted: Vec<SwitchRow>,
 }
 
 /// What a switch did to one tool.

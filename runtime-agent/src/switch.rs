@@ -86,17 +86,6 @@ impl Switch {
         self.until.is_some_and(|until| until <= now)
     }
 
-    /// Whether `enable` with these words lifts it: `enable '*'` lifts `refund`, but not the reverse.
-    pub(crate) fn is_lifted_by(&self, words: &Selector, principal: Option<&str>) -> bool {
-        let (ours, tool) = (&self.tools, &words.tool);
-        let is_within = ours.tool == *tool
-            || (matches(tool, &ours.tool) && !(tool.contains('?') && is_pattern(&ours.tool)));
-        self.principal.as_deref() == principal
-            && is_within
-            && (words.tag.is_none() || words.tag == ours.tag)
-            && (ours.writes || !words.writes)
-    }
-
     /// The switch in words, to follow "disabled by".
     pub(crate) fn describe(&self) -> String {
         let principal =
@@ -109,6 +98,32 @@ impl Switch {
         let Self { tools: Selector { tool, tag, writes }, principal, reason, operator, since, until, .. } =
             self.clone();
         SwitchRow { tool, tag, writes, principal, operator, reason, since, until }
+    }
+}
+
+/// The words of an `enable`.
+#[derive(Debug, Clone)]
+pub(crate) struct Lift {
+    pub(crate) tools: Selector,
+    pub(crate) principal: Option<String>,
+    /// Names one switch, by when it was set.
+    pub(crate) since: Option<DateTime<Utc>>,
+}
+
+impl Lift {
+    /// `enable '*'` lifts `refund`, but not the reverse.
+    pub(crate) fn lifts(&self, switch: &Switch) -> bool {
+        if switch.principal != self.principal {
+            return false;
+        }
+        if let Some(since) = self.since {
+            return switch.since == since && switch.tools == self.tools;
+        }
+        let (words, theirs) = (&self.tools, &switch.tools);
+        let is_within = theirs.tool == words.tool
+            || (matches(&words.tool, &theirs.tool)
+                && !(words.tool.contains('?') && is_pattern(&theirs.tool)));
+        is_within && (words.tag.is_none() || words.tag == theirs.tag) && (theirs.writes || !words.writes)
     }
 }
 

@@ -10,7 +10,7 @@ use cameleer_control_proto::{command, text};
 use super::words;
 use crate::envelope::Patience;
 use crate::store::Wanted;
-use crate::switch::{Selector, Subject, Switch};
+use crate::switch::{Lift, Selector, Subject, Switch};
 use crate::{AiRegistry, Error, ErrorCode, Operator, StoreError};
 
 /// How long `--cancel` waits for the calls to end. Other processes act within a quarter of it.
@@ -120,7 +120,7 @@ impl AiRegistry {
         };
         let tools: BTreeSet<_> =
             names.iter().chain(before.iter().chain(&running).map(|call| &call.tool)).collect();
-        Ok(SwitchResults { results: tools.into_iter().map(result).collect() })
+        Ok(SwitchResults { results: tools.into_iter().map(result).collect(), lifted: Vec::new() })
     }
 
     /// Whether the chain has a call of `principal`. In doubt it has.
@@ -155,11 +155,13 @@ impl AiRegistry {
             }
             chosen => chosen?,
         };
-        let unheld = principal
-            .as_ref()
-            .filter(|_| board.find(|switch| switch.is_lifted_by(&tools, principal.as_deref())).is_empty());
+        let lift = Lift { tools: tools.clone(), principal: principal.clone(), since: asked.since };
+        let mut lifted = self.0.store.enable(lift, operator.to_string()).await?;
+        let unheld = principal.as_ref().filter(|_| lifted.is_empty());
+        if matches!(&lifted[..], [only] if only.tools == tools) {
+            lifted.clear();
+        }
         let unheld = unheld.map(|principal| format!("no such switch was set for `{principal}`, so nothing changed: `cameleer tool list` shows them"));
-        self.0.store.enable(tools.clone(), principal.clone(), operator.to_string()).await?;
         tracing::info!(tool = tools.to_string(), "enabled by {}", text::visible(&operator.to_string()));
 
         let (integration, now) = (|| self.name().to_owned(), self.0.config.clock.now());
@@ -193,7 +195,7 @@ impl AiRegistry {
                 }
             }
         });
-        Ok(SwitchResults { results: results.collect() })
+        Ok(SwitchResults { results: results.collect(), lifted: lifted.iter().map(Switch::row).collect() })
     }
 
     /// The tools that `selector` picks here, or else among those that the integration last published anywhere.

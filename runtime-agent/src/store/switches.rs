@@ -6,7 +6,7 @@ use cameleer_control_proto::audit::{Decision, Entry};
 use chrono::SecondsFormat;
 
 use super::{Intent, Need, Result, Store, Tx};
-use crate::switch::{Selector, Subject, Switch};
+use crate::switch::{Lift, Subject, Switch};
 
 impl Store {
     /// Stores a switch, in place of any for the same tools and principal that would not outlast it.
@@ -39,31 +39,24 @@ impl Store {
         self.writer.run(Need::Sync, disable).await
     }
 
-    /// Lifts the switches that these words name. Like every operator's action it is recorded, also if none does.
-    pub(crate) async fn enable(
-        &self,
-        tools: Selector,
-        principal: Option<String>,
-        operator: String,
-    ) -> Result<()> {
+    /// Lifts the switches that `lift` names, and returns them. Like every operator's action it is recorded, also if none does.
+    pub(crate) async fn enable(&self, lift: Lift, operator: String) -> Result<Vec<Switch>> {
         let enable = move |tx: &mut Tx<'_>| {
-            let mut switches = Vec::clone(&tx.switches);
-            switches.retain(|switch| !switch.is_lifted_by(&tools, principal.as_deref()));
-            let note = joined([
-                tools.narrowing(),
-                (switches.len() == tx.switches.len()).then(|| "no stored switch was lifted".into()),
-            ]);
-            tx.set_switches(switches)?;
-            let (tool, principal, operator) =
-                (Some(tools.tool.clone()), principal.clone(), Some(operator.clone()));
+            let (lifted, left): (Vec<_>, Vec<_>) =
+                tx.switches.iter().cloned().partition(|switch| lift.lifts(switch));
+            tx.set_switches(left)?;
+            let others = lifted.iter().filter(|switch| switch.tools != lift.tools);
+            let others = others.map(|switch| Some(format!("lifted `{}`", switch.tools)));
+            let nothing = lifted.is_empty().then(|| "no stored switch was lifted".into());
             tx.append(&Entry {
-                tool,
-                principal,
-                operator,
-                note,
+                tool: Some(lift.tools.tool.clone()),
+                principal: lift.principal.clone(),
+                operator: Some(operator.clone()),
+                note: joined([lift.tools.narrowing(), nothing].into_iter().chain(others.take(20))),
                 decision: Decision::ToolEnabled,
                 ..Entry::default()
-            })
+            })?;
+            Ok(lifted)
         };
         self.writer.run(Need::Sync, enable).await
     }

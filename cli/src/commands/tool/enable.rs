@@ -6,7 +6,7 @@ use crate::output::Output;
 
 /// Switch tools on again
 ///
-/// It lifts every switch that its words cover. Switches stack: if another one still holds a tool off, this fails and
+/// It lifts every switch that its words cover, and lists them. Switches stack: if another one still holds a tool off, this fails and
 /// names it.
 #[derive(clap::Args)]
 #[command(

@@ -1,7 +1,7 @@
 //! What `disable` and `enable` share: how tools are chosen, and how each target is told and reported.
 
 use cameleer_control_proto::command::Switch;
-use cameleer_control_proto::reply::{SwitchResult, SwitchResults};
+use cameleer_control_proto::reply::{SwitchResult, SwitchResults, SwitchRow};
 use cameleer_control_proto::{Command, Error, ErrorCode, text};
 use futures_util::future::join_all;
 use serde::Serialize;
@@ -34,6 +34,8 @@ pub(super) struct Selection {
 #[derive(Serialize)]
 struct Report<'a> {
     results: &'a [SwitchResult],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    lifted: &'a [SwitchRow],
     /// Where the whole command failed, the document is an error too.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a Error>,
@@ -46,16 +48,21 @@ impl Selection {
             target.target = tool.take();
         }
         let command = command(Switch { tag, writes, principal, ..Switch::tool(tool.unwrap_or("*".into())) });
-        let (integrations, mut results) = (target.chosen_or_stopped().await?, Vec::new());
-        for (integration, answer) in
-            integrations.iter().zip(join_all(integrations.iter().map(|it| tell(it, &command))).await)
-        {
-            results.extend(answer.map_or_else(
-                |error| vec![SwitchResult::Failed { integration: integration.name().into(), error }],
-                |it| it.results,
-            ));
+        let integrations = target.chosen_or_stopped().await?;
+        let answers = join_all(integrations.iter().map(|it| tell(it, &command))).await;
+        let mut all = SwitchResults::default();
+        for (integration, answer) in integrations.iter().zip(answers) {
+            match answer {
+                Ok(more) => {
+                    all.results.extend(more.results);
+                    all.lifted.extend(more.lifted);
+                }
+                Err(error) => {
+                    all.results.push(SwitchResult::Failed { integration: integration.name().into(), error })
+                }
+            }
         }
-        report(&results, integrations.len() > 1, output)
+        report(&all, integrations.len() > 1, output)
     }
 }
 
@@ -86,12 +93,15 @@ async fn tell(integration: &Integration, command: &Command) -> Result<SwitchResu
     }
 }
 
-fn report(results: &[SwitchResult], is_several: bool, output: Output) -> Result {
+fn report(SwitchResults { results, lifted }: &SwitchResults, is_several: bool, output: Output) -> Result {
     let errors: Vec<_> = results
         .iter()
         .filter_map(|it| if let SwitchResult::Failed { error, .. } = it { Some(error) } else { None })
         .collect();
     let (mut lines, mut warnings) = (Vec::new(), Vec::new());
+    lines.extend(
+        lifted.iter().map(|switch| format!("lifted the switch {}", text::visible(&switch.to_string()))),
+    );
     for result in results {
         let SwitchResult::Done { integration, tool, status, running, cancelled, warning } = result else {
             continue;
@@ -106,10 +116,10 @@ fn report(results: &[SwitchResult], is_several: bool, output: Output) -> Result 
         warnings
             .extend(remarks.into_iter().flatten().filter(|it| !warnings.contains(it)).collect::<Vec<_>>());
     }
-    output
-        .report(&Report { results, error: errors.first().copied().filter(|_| results.len() == 1) }, |_| {
-            lines.join("\n")
-        })?;
+    output.report(
+        &Report { results, lifted, error: errors.first().copied().filter(|_| results.len() == 1) },
+        |_| lines.join("\n"),
+    )?;
     warnings.iter().for_each(|warning| output::warn(warning));
     errors.iter().filter(|_| !output.json).for_each(|error| output::complain(error));
     Ok(errors.into_iter().map(Exit::from).max().unwrap_or(Exit::Done))

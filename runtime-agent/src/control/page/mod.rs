@@ -109,8 +109,8 @@ enum Verb {
 }
 
 fn switch(row: &SwitchRow) -> Value {
-    let SwitchRow { tool, tag, writes, principal, .. } = row;
-    json!({"text": text::visible(&row.to_string()), "lift": {"tool": tool, "tag": tag, "writes": writes, "principal": principal}})
+    let SwitchRow { tool, tag, writes, principal, since, .. } = row;
+    json!({"text": text::visible(&row.to_string()), "lift": {"tool": tool, "tag": tag, "writes": writes, "principal": principal, "since": since}})
 }
 
 fn record(Record { seq, time, entry, .. }: Record) -> Value {
