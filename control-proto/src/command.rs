@@ -83,6 +83,11 @@ pub enum Command {
     Console,
     /// Asks the process to finish its running calls and exit: `null`.
     Stop,
+    /// Records that the operator has killed a process: `null`.
+    Killed {
+        /// Its process id.
+        pid: u32,
+    },
 }
 
 impl Command {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use cameleer_control_proto::audit::{Head, Record};
+use cameleer_control_proto::audit::{Decision, Entry, Head, Record};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
@@ -112,8 +112,24 @@ impl AiRegistry {
         if !self.0.config.unpinned {
             host.pins.admit(&tools)?;
         }
+        tools.iter().for_each(|tool| self.record_changed_guards(tool));
         self.replace_in(&mut host, source, tools.into_iter().map(Arc::new));
         Ok(())
+    }
+
+    /// Records how `tool` is guarded otherwise than the tool that it replaces.
+    fn record_changed_guards(&self, tool: &Tool) {
+        let Some(changes) = self.tool(tool.name()).and_then(|before| tool.guard_changes(&before)) else {
+            return;
+        };
+        let entry = Entry {
+            tool: Some(tool.name().into()),
+            decision: Decision::GuardsChanged,
+            note: Some(changes),
+            ..Entry::default()
+        };
+        // It is queued before any call under the new guards. If it fails, so do those.
+        drop(self.0.store.record(entry));
     }
 
     /// Replaces the tools of `source`, but for those whose names are taken.

@@ -91,6 +91,13 @@ impl Stop {
             sleep(pause).await;
             pause = (pause * 2).min(Duration::from_millis(100));
         }
+        if self.force && !hello.store.starts_with("memory") {
+            let recorded =
+                async { process.store().await?.send::<()>(&Command::Killed { pid: hello.pid }).await };
+            if let Err(error) = recorded.await {
+                output::warn(&format!("the kill of pid {} is not in the audit chain: {error}", hello.pid));
+            }
+        }
         // Listing clears away what a killed process has left.
         home.map(|home| home.instances());
         Ok(())

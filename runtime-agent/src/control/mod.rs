@@ -12,6 +12,7 @@ mod switches;
 
 use std::sync::Arc;
 
+use cameleer_control_proto::audit::{Decision, Entry};
 use cameleer_control_proto::command::{Call, Request};
 use cameleer_control_proto::reply::{CallReply, Calls, Compensation, Console, Hello};
 use cameleer_control_proto::{Command, PROTOCOL, VERSION, home, text};
@@ -107,9 +108,23 @@ impl Control {
                     |error| Error::new(ErrorCode::Failed, format!("cannot read {}: {error}", path.display()));
                 json(home::read_log(path, from).map_err(unreadable)?)
             }
-            Command::Console => json(self.console()?),
+            Command::Console => {
+                let console = self.console()?;
+                if console.token.is_some() {
+                    self.record(Decision::TokenShown, operator, None).await?;
+                }
+                json(console)
+            }
+            Command::Killed { pid } => {
+                json(self.record(Decision::Stopped, operator, Some(format!("pid {pid} was killed"))).await?)
+            }
             Command::Stop => {
                 tracing::info!("{} asked for a stop", text::visible(&operator.to_string()));
+                // A store that cannot be written is no reason to keep running.
+                let note = format!("pid {}", self.hello.pid);
+                if let Err(error) = self.record(Decision::Stopped, operator, Some(note)).await {
+                    tracing::warn!("the stop was not recorded: {error}");
+                }
                 self.stop.cancel();
                 Value::Null
             }
@@ -169,6 +184,16 @@ impl Control {
             return Err(Error::new(ErrorCode::UnknownConversation, message));
         }
         Ok(Compensation { steps })
+    }
+
+    async fn record(
+        &self,
+        decision: Decision,
+        operator: &Operator,
+        note: Option<String>,
+    ) -> Result<(), Error> {
+        let entry = Entry { decision, operator: Some(operator.to_string()), note, ..Entry::default() };
+        Ok(self.registry.0.store.record(entry).await?)
     }
 
     fn console(&self) -> Result<Console, Error> {

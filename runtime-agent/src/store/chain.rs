@@ -22,6 +22,11 @@ impl Store {
         }
     }
 
+    /// Commits and syncs a record, whether or not anyone waits for that.
+    pub(crate) fn record(&self, entry: Entry) -> impl Future<Output = Result<()>> + use<> {
+        self.writer.run(Need::Sync, move |tx| tx.append(&entry))
+    }
+
     /// Syncs the chain, and names its last record.
     pub(crate) async fn head(&self) -> Result<Head> {
         let read = |tx: &mut Tx<'_>| Ok((tx.summary.synced, tx.summary.head.clone()));

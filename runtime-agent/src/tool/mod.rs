@@ -9,10 +9,12 @@ mod parameters;
 mod pin;
 mod schema;
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
+use cameleer_control_proto::text;
 
 pub(crate) use self::arguments::Prepared;
 pub use self::arguments::is_reserved_name;
@@ -110,6 +112,22 @@ impl Tool {
     pub fn admits_roles(&self, roles: &[String]) -> bool {
         let mut held = self.guards.allowed_roles.iter().map(|role| roles.contains(role));
         held.len() == 0 || if self.guards.all_roles_required { held.all(|it| it) } else { held.any(|it| it) }
+    }
+
+    /// How its guards differ from those of `before`, in words.
+    pub(crate) fn guard_changes(&self, before: &Self) -> Option<String> {
+        let [before, now] = [before, self].map(|tool| {
+            let mut guards = tool.guards.describe();
+            guards.insert("readOnlyHint".into(), tool.is_read_only().to_string().into());
+            guards
+        });
+        let names: BTreeSet<_> = before.keys().chain(now.keys()).collect();
+        let change = |name: &String| {
+            let [was, is] =
+                [&before, &now].map(|it| it.get(name).and_then(|value| value.as_str()).unwrap_or("unset"));
+            (was != is).then(|| format!("{name} was {}, and is {}", text::cut(was, 200), text::cut(is, 200)))
+        };
+        names.into_iter().filter_map(change).reduce(|first, next| format!("{first}; {next}"))
     }
 
     /// Its `approvalEndpoint` and `compensation`, for the host to check that it can send there.
