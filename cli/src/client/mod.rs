@@ -118,7 +118,12 @@ impl Integration {
         let reply = match &self.carrier {
             Carrier::Store(control) => {
                 return serde_json::from_value(
-                    Box::pin(control.clone()?.execute(command.clone(), &Operator::this_process())).await?,
+                    Box::pin(control.clone()?.execute_for(
+                        std::process::id(),
+                        command.clone(),
+                        &Operator::this_process(),
+                    ))
+                    .await?,
                 )
                 .map_err(unreadable);
             }

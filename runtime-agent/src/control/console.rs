@@ -99,7 +99,7 @@ async fn hello(door: Door) -> Response {
 /// Answers as the socket does: empty lines while it works, and then the reply.
 async fn command(door: Door, request: Request) -> Result<Response, Failure> {
     let request = body(request, &door.control).await?;
-    let work = tokio::spawn(async move { door.control.handle(&request, &door.operator).await });
+    let work = tokio::spawn(async move { door.control.handle(&request, &door.operator, None).await });
     let lines = futures_util::stream::unfold(Some(work), async |work| {
         let mut work = work?;
         Some(match tokio::time::timeout(HEARTBEAT, &mut work).await {

@@ -1,6 +1,7 @@
 //! The one door for operators. The socket and the dev console only carry a command here, so they cannot differ.
 
 mod audit;
+mod coding_agents;
 mod console;
 mod monitor;
 mod operator;
@@ -131,8 +132,14 @@ impl Control {
         })
     }
 
-    /// Reads a request from either carrier, and carries it out.
-    async fn handle(&self, request: &[u8], operator: &Operator) -> Result<Value, Error> {
+    /// Like [`execute`](Self::execute), for a command that the process `pid` of this machine gives.
+    pub async fn execute_for(&self, pid: u32, command: Command, operator: &Operator) -> Result<Value, Error> {
+        coding_agents::check(&self.registry, &command, pid).await?;
+        self.execute(command, operator).await
+    }
+
+    /// Reads a request from either carrier, and carries it out. Only the socket knows its sender's `pid`.
+    async fn handle(&self, request: &[u8], operator: &Operator, pid: Option<u32>) -> Result<Value, Error> {
         let too_many = |problem| Error::new(ErrorCode::BadRequest, format!("the request {problem}"));
         self.registry.0.config.limits.json.check_size(JsonSize::of_text(request)).map_err(too_many)?;
         let request: Request<Value> = serde_json::from_slice(request).map_err(|error| {
@@ -152,7 +159,10 @@ impl Control {
         let command = serde_json::from_value(request.command).map_err(|error| {
             mismatch(format!("does not know this command: {}", text::cut(&error.to_string(), 100)))
         })?;
-        self.execute(command, operator).await
+        match pid {
+            Some(pid) => self.execute_for(pid, command, operator).await,
+            None => self.execute(command, operator).await,
+        }
     }
 
     async fn call(&self, call: Call, operator: &Operator) -> Result<CallReply, Error> {

@@ -89,8 +89,9 @@ async fn converse(
     let reply = match request {
         Ok(request) => {
             let (control, operator) = (control.clone(), Operator::Unix(platform::user_name(uid)));
+            let pid = peer.pid().and_then(|pid| pid.try_into().ok());
             // On its own task, so that a command is carried out whole even if its sender hangs up.
-            let mut work = tokio::spawn(async move { control.handle(&request, &operator).await });
+            let mut work = tokio::spawn(async move { control.handle(&request, &operator, pid).await });
             loop {
                 match timeout(HEARTBEAT, &mut work).await {
                     Ok(done) => break done?,

@@ -42,15 +42,10 @@ pub(super) fn parked(registry: &AiRegistry, intent: &Intent, approval: &Approval
     let principal = text::visible(&approval.principal);
     tracing::info!(tool = approval.tool, handle = approval.handle, %principal, "a call waits: {}", text::visible(&approval.reason));
     registry.0.notice_due.notify_one();
-    Answer::already_recorded(waiting(registry, intent, approval, false))
+    Answer::already_recorded(waiting(intent, approval, false))
 }
 
-pub(super) fn waiting(
-    registry: &AiRegistry,
-    intent: &Intent,
-    approval: &Approval,
-    is_repeat: bool,
-) -> ToolResult {
+pub(super) fn waiting(intent: &Intent, approval: &Approval, is_repeat: bool) -> ToolResult {
     let Approval { tool, handle, .. } = approval;
     let state = match (approval.outcome_unknown, is_repeat) {
         (true, _) => format!(

@@ -145,7 +145,7 @@ pub(super) fn repeat(registry: &AiRegistry, intent: &Intent, earlier: Earlier) -
             Entry { note: Some("the first call is still running".into()), ..record(Decision::Allowed) },
         ),
         Earlier::Parked(approval) => (
-            approval::waiting(registry, intent, &approval, true),
+            approval::waiting(intent, &approval, true),
             Entry { handle: Some(approval.handle), ..record(Decision::ApprovalRequired) },
         ),
         Earlier::Denied { handle, vote, was_unknown } => (

@@ -8,6 +8,7 @@ mod approvals;
 mod chain;
 mod checkpoint;
 mod claims;
+mod coding_agents;
 mod connection;
 mod conversations;
 mod database;
@@ -36,6 +37,7 @@ use chrono::{DateTime, Utc};
 
 pub(crate) use self::approvals::{Lookup, Undecided};
 pub(crate) use self::claims::{Admitted, Earlier, Ending, Finished, Full, Wish};
+pub(crate) use self::coding_agents::CodingAgent;
 pub(crate) use self::conversations::Taken;
 use self::database::{Shared, Tx};
 pub(crate) use self::listing::Outline;

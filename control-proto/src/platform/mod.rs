@@ -1,5 +1,7 @@
 //! Everything that is particular to Unix: file modes, socket addresses, users and signals.
 
+mod lineage;
+
 use std::fs::{DirBuilder, File, Metadata, OpenOptions};
 use std::io;
 use std::os::fd::AsRawFd;
@@ -10,6 +12,8 @@ use std::process::Stdio;
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
+
+pub use self::lineage::ProcessId;
 
 /// Creates `path` and its missing parents, for their owner alone.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
