@@ -255,3 +255,33 @@ fn a_timed_switch_does_not_shorten_another() {
     until("the timed one is lifted", || world.decisions().contains(&"tool-enabled".into()));
     assert_eq!(world.json("tool list")["tools"][0]["switches"][0]["reason"], "lasting");
 }
+
+#[test]
+fn enable_lists_what_it_lifts_and_the_pages_button_lifts_one_switch() {
+    let (world, app) =
+        World::running(&orders(&Backend::new(), ""), "--console --prop camel.server.dev-console-tokens=a=t");
+    let post = |path: &str| crate::harness::http().post(format!("{}/q/dev/{path}", app.url)).bearer_auth("t");
+    world.ok("tool disable refund");
+    world.ok("tool disable '*'");
+    let overview = crate::harness::http().get(format!("{}/q/dev/page/overview", app.url)).bearer_auth("t");
+    let overview: serde_json::Value = overview.send().unwrap().json().unwrap();
+    post("tools/*/enable").json(&overview["tools"][0]["switches"][0]["lift"]).send().unwrap();
+    let tools = world.json("tool list")["tools"].take();
+    assert_eq!([&tools[0]["status"], &tools[1]["status"]], ["enabled", "disabled"]);
+    says(world.ok("tool enable '*'"), "lifted the switch refund, by unix:");
+}
+
+#[test]
+fn a_shown_token_a_changed_guard_a_stop_and_a_kill_are_recorded() {
+    let backend = Backend::new();
+    let (world, _) = World::running(&orders(&backend, ""), "--console --dev");
+    world.ok("console");
+    world.write("app.camel.yaml", orders(&backend, "approval: never"));
+    crate::harness::until("the reload is recorded", || world.records().len() == 2);
+    world.ok("stop");
+    world.start("app.camel.yaml");
+    world.ok("stop --force");
+    world.start("app.camel.yaml");
+    assert_eq!(world.decisions(), ["token-shown", "guards-changed", "stopped", "stopped"]);
+    says(world.records()[1]["note"].clone(), "approval was always, and is never");
+}
