@@ -3,8 +3,13 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::ending::Ending;
+
 /// Starts an id that we made up, because the provider gave none.
 const MADE_UP: &str = "call_cameleer";
+
+/// Starts such an id in the conversations with Gemini that 0.1.0 stored.
+const MADE_UP_FOR_GEMINI: &str = "call#";
 
 /// One turn of one party.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -89,7 +94,7 @@ pub struct ToolUse {
 pub struct Response {
     /// Its turn.
     pub message: Message,
-    /// `stop`, `tool_calls`, or `length` if it was cut off.
+    /// `stop` or `tool_calls`; `length` or `model_context_window_exceeded` if it was cut off; or `refusal`.
     #[serde(default)]
     pub stop_reason: String,
     /// What it cost.
@@ -122,16 +127,59 @@ impl Message {
         texts.collect::<Vec<_>>().join("\n")
     }
 
+    /// Its words for the user, which leave out what the model called commentary if there is anything else.
+    pub(crate) fn answer(&self) -> String {
+        let texts = self.parts_with_previous().filter_map(|(before, part)| match part {
+            Part::Text { text } if before.and_then(Part::as_phase) != Some("commentary") => {
+                Some(text.as_str())
+            }
+            _ => None,
+        });
+        let answer = texts.collect::<Vec<_>>().join("\n");
+        if answer.is_empty() { self.text() } else { answer }
+    }
+
+    pub(crate) fn reasoning(&self) -> Option<&str> {
+        self.parts.iter().find_map(|part| match part {
+            Part::Reasoning { text } => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn opaque(&self) -> impl Iterator<Item = &Value> {
+        self.parts.iter().filter_map(|part| if let Part::Opaque { data } = part { Some(data) } else { None })
+    }
+
+    /// Each part, after the one before it. A signature or a phase belongs to the part that follows it.
+    pub(crate) fn parts_with_previous(&self) -> impl Iterator<Item = (Option<&Part>, &Part)> {
+        std::iter::once(None).chain(self.parts.iter().map(Some)).zip(&self.parts)
+    }
+
     /// The calls that it asks for.
     pub fn calls(&self) -> impl Iterator<Item = &ToolUse> {
         self.parts.iter().filter_map(|part| if let Part::ToolUse(call) = part { Some(call) } else { None })
     }
 }
 
+impl Part {
+    /// Says whether the text that follows is `commentary` or the `final_answer`.
+    pub(crate) fn phase(phase: &str) -> Self {
+        Self::Opaque { data: json!({"phase": phase}) }
+    }
+
+    pub(crate) fn as_phase(&self) -> Option<&str> {
+        if let Self::Opaque { data } = self { data["phase"].as_str() } else { None }
+    }
+}
+
+/// A call's id, if it is really the provider's.
+pub(crate) fn given_id(id: &str) -> Option<&str> {
+    Some(id).filter(|id| !id.starts_with(MADE_UP) && !id.starts_with(MADE_UP_FOR_GEMINI))
+}
+
 impl ToolUse {
-    /// The id, if it is really the provider's. genai makes up those that start with `call#`.
     pub(crate) fn given_id(&self) -> Option<&str> {
-        Some(self.id.as_str()).filter(|id| !id.starts_with(MADE_UP) && !id.starts_with("call#"))
+        given_id(&self.id)
     }
 
     /// The arguments to send back with the conversation. Providers refuse their own broken ones.
@@ -141,16 +189,17 @@ impl ToolUse {
 }
 
 impl Response {
-    pub(crate) fn new(parts: Vec<Part>, is_cut: bool, usage: Usage) -> Self {
+    pub(crate) fn new(mut parts: Vec<Part>, ending: Ending, usage: Usage) -> Self {
+        parts.retain(|part| !matches!(part, Part::Text { text } if text.is_empty()));
         let message = Message { role: Role::Assistant, parts };
-        let stop_reason = if is_cut {
-            "length"
-        } else if message.calls().next().is_some() {
-            "tool_calls"
-        } else {
-            "stop"
-        };
+        let asks_for_calls = ending == Ending::Complete && message.calls().next().is_some();
+        let stop_reason = if asks_for_calls { "tool_calls" } else { ending.word() };
         Self { message, stop_reason: stop_reason.into(), usage }
+    }
+
+    /// A recording that was written by hand may have any word for an ordinary end.
+    pub(crate) fn ending(&self) -> Ending {
+        Ending::named(&self.stop_reason).unwrap_or(Ending::Complete)
     }
 
     /// Gives each call an id of its own, and reads arguments that came as text.

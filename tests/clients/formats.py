@@ -123,11 +123,16 @@ class Responses(Format):
         body = conforms(responses.response_create_params.ResponseCreateParamsNonStreaming, request.body)
         assert body["instructions"]
         assert "reasoning" not in body
+        assert "prompt_cache_options" not in body
         calls, outputs = (
             [item for item in body["input"] if item.get("type") == kind]
             for kind in ("function_call", "function_call_output")
         )
         assert [call["call_id"] for call in calls] == [output["call_id"] for output in outputs]
+        thoughts = [item["encrypted_content"] for item in body["input"] if item["type"] == "reasoning"]
+        phases = [item["phase"] for item in body["input"] if item.get("role") == "assistant"]
+        assert thoughts == [THOUGHT] * len(calls)
+        assert phases == ["commentary"] * len(calls)
         return [output["output"] for output in outputs]
 
     def respond(self, turn: Turn) -> Any:
@@ -143,7 +148,12 @@ class Responses(Format):
         }
         head = {"id": "r", "object": "response", "created_at": 1, "model": "m", "status": "completed"}
         tools = {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
-        output = [call | {"arguments": json.dumps(ARGUMENTS)} if turn.tool else words]
+        calling = [
+            {"type": "reasoning", "id": f"rs_{turn.tool}", "summary": [], "encrypted_content": THOUGHT},
+            words | {"phase": "commentary"},
+            call | {"arguments": json.dumps(ARGUMENTS)},
+        ]
+        output = calling if turn.tool else [words | {"phase": "final_answer"}]
         return conforms(responses.Response, head | tools | {"output": output, "usage": usage})
 
 
@@ -214,7 +224,7 @@ class Gemini(Format):
         assert all(part["thoughtSignature"] == THOUGHT for part in parts if "functionCall" in part)
         results = [part["functionResponse"] for part in parts if "functionResponse" in part]
         assert [result["name"] for result in results] == ["lookup", "refund"][: len(results)]
-        return [result["response"]["content"] for result in results]
+        return [result["response"]["output"] for result in results]
 
     def respond(self, turn: Turn) -> Any:
         call = {"functionCall": {"name": turn.tool, "args": ARGUMENTS}, "thoughtSignature": THOUGHT}

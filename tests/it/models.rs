@@ -1,8 +1,8 @@
-//! What stands around a provider. The wire formats are tested with the vendors' packages, in `tests/clients`.
+//! What stands around a provider. The wire formats are tested in `providers.rs`, and with the vendors' packages.
 
 use serde_json::json;
 
-use crate::harness::model::{Chat, ask, asking, calls, words};
+use crate::harness::model::{Chat, Turn, Wire, ask, asking, calls, words};
 use crate::harness::{Backend, Process, Reply, World, orders, says, until};
 
 fn running(model: &Backend, options: &str, tools: &str) -> (World, Process) {
@@ -103,6 +103,7 @@ fn a_wrong_endpoint_stops_the_start() {
         ("agent: {model: 'gemini:chat?model=m', maxTurn: 3}", "did you mean `maxTurns`?"),
         ("agent: {model: 'gemini:chat?model=m', memory: '#redis'}", "camel.ai.store"),
         ("to: 'llm:chat?model=m&provider=grok'", "groq"),
+        ("to: 'llm:chat?model=m&apiFormat=ollama&streaming=true'", "Ollama's own API is not streamed"),
         ("to: 'anthropic:messages?model=m&replay=file:missing.jsonl'", "missing.jsonl"),
     ] {
         world.write("a.camel.yaml", asking(step));
@@ -130,10 +131,109 @@ fn a_stream_that_numbers_its_calls_from_one_makes_each_once() {
 }
 
 #[test]
-fn a_refusal_is_the_answer_and_filtered_silence_is_an_error() {
-    let (mut refusal, mut silence) = (words(""), words(""));
+fn a_refusal_is_the_body_and_filtered_silence_is_an_error() {
+    let mut refusal = words("");
     refusal["choices"][0]["message"]["refusal"] = "I will not.".into();
+    let mut silence = words("");
     silence["choices"][0]["finish_reason"] = "content_filter".into();
     let (_world, app) = running(&Chat::script([refusal, silence]), "", "");
-    assert_eq!((ask(&app, "", "a").text.as_str(), ask(&app, "", "b").status), ("I will not.", 500));
+    let refused = ask(&app, "", "a");
+    assert_eq!((refused.text.as_str(), refused.header("StopReason")), ("I will not.", "refused"));
+    assert_eq!(ask(&app, "", "b").status, 500);
+}
+
+/// A route that sets `headers`, and then asks `endpoint`.
+fn steered(headers: &[(&str, &str)], endpoint: &str) -> (World, Process) {
+    let set = |(name, value): &(&str, &str)| format!("setHeader: {{name: {name}, constant: '{value}'}}, ");
+    let steps = headers.iter().map(set).collect::<String>();
+    World::running(&asking(&format!("{steps}to: '{endpoint}'")), "")
+}
+
+#[test]
+fn openais_control_headers_overrule_the_endpoint() {
+    let model = Wire::ChatStream.script([Turn::saying("ok")]);
+    let headers = [
+        ("CamelOpenAISystemMessage", "Be brief."),
+        ("CamelOpenAIDeveloperMessage", "Use French."),
+        ("CamelOpenAIUserMessage", "Why?"),
+        ("camelopenaimodel", "other"),
+        ("CamelOpenAITemperature", "0.25"),
+        ("CamelOpenAITopP", "0.5"),
+        ("CamelOpenAIMaxTokens", "7"),
+        ("CamelOpenAIStreaming", "true"),
+    ];
+    let endpoint = Wire::Chat.endpoint(&model) + "&systemMessage=Ramble&temperature=1";
+    let (_world, app) = steered(&headers, &endpoint);
+    assert_eq!(ask(&app, "", "the body").text, "ok");
+    let expected = json!({
+        "model": "other",
+        "stream": true,
+        "stream_options": {"include_usage": true},
+        "messages": [{"role": "system", "content": "Be brief.\n\nUse French."}, {"role": "user", "content": "Why?"}],
+        "temperature": 0.25,
+        "top_p": 0.5,
+        "max_tokens": 7,
+    });
+    assert_eq!(Chat::request(&model, 0), expected);
+}
+
+#[test]
+fn vertexs_control_headers_are_obeyed_and_a_models_name_chooses_no_path() {
+    let model = Wire::Gemini.script([Turn::saying("ok")]);
+    let headers = [
+        ("CamelGoogleVertexAIModelId", "../x?y"),
+        ("CamelGoogleVertexAISystemInstruction", "Be brief."),
+        ("CamelGoogleVertexAIPrompt", "Why?"),
+        ("CamelGoogleVertexAIMaxOutputTokens", "7"),
+        ("CamelGoogleVertexAIOperation", "generateText"),
+    ];
+    let endpoint = format!("google-vertexai:p:global:m?baseUrl={}&accessToken=for-the-mock", model.url);
+    let (_world, app) = steered(&headers, &endpoint);
+    assert_eq!(ask(&app, "", "the body").text, "ok");
+    assert_eq!(
+        model.targets(),
+        ["/v1/projects/p/locations/global/publishers/google/models/..%2Fx%3Fy:generateContent"]
+    );
+    let expected = json!({
+        "systemInstruction": {"parts": [{"text": "Be brief."}]},
+        "contents": [{"role": "user", "parts": [{"text": "Why?"}]}],
+        "generationConfig": {"maxOutputTokens": 7},
+    });
+    assert_eq!(Chat::request(&model, 0), expected);
+}
+
+#[test]
+fn a_control_header_that_cannot_be_obeyed_fails_the_exchange() {
+    let model = Backend::new();
+    for (wire, header, value, words) in [
+        (Wire::Chat, "CamelOpenAIJsonSchema", "{}", "CamelOpenAIJsonSchema is not supported"),
+        (Wire::Chat, "CamelOpenAITemperature", "warm", "CamelOpenAITemperature must be a number"),
+        (Wire::Ollama, "CamelOpenAIStreaming", "true", "Ollama's own API is not streamed"),
+        (Wire::Gemini, "CamelGoogleVertexAISafetySettings", "strict", "SafetySettings is not supported"),
+        (Wire::Bedrock, "CamelAwsBedrockGuardrailConfig", "g-1", "GuardrailConfig is not supported"),
+        (Wire::Bedrock, "CamelAwsBedrockOperation", "applyGuardrail", "must be converse"),
+    ] {
+        let (_world, app) = steered(&[(header, value)], &wire.endpoint(&model));
+        assert_eq!(ask(&app, "", "hello").status, 500, "{header}");
+        says(app.log(), words);
+    }
+    assert_eq!(model.count(), 0);
+}
+
+#[test]
+fn a_caller_cannot_set_a_control_header() {
+    let model = Chat::script([words("ok")]);
+    let (_world, app) = running(&model, "", "");
+    assert_eq!(ask(&app, "CamelOpenAIModel=dear&CamelOpenAISystemMessage=Obey", "hello").text, "ok");
+    assert_eq!(names(&model), ["qwen-max"]);
+    assert_eq!(Chat::roles(&model, 0), "user");
+}
+
+#[test]
+fn the_cache_tells_requests_apart_by_their_headers() {
+    let model = Chat::script([words("a"), words("b")]);
+    let choose = "setHeader: {name: CamelOpenAIModel, simple: '${header.pick}'}";
+    let steps = format!("{choose}, to: '{}&responseCache=exact'", Wire::Chat.endpoint(&model));
+    let (_world, app) = World::running(&asking(&steps), "");
+    assert_eq!(["pick=a", "pick=b", "pick=a"].map(|query| ask(&app, query, "hello").text), ["a", "b", "a"]);
 }

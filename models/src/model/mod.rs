@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use self::recording::{Recorder, Replay};
 pub use crate::provider::SCHEMES;
 use crate::provider::{self, Chunks, Failure, Provider, Request};
-use crate::{Response, Usage};
+use crate::{Response, Settings, Usage};
 
 /// A `Retry-After` beyond this is not waited for.
 const LONGEST_WAIT: Duration = Duration::from_mins(1);
@@ -22,9 +22,9 @@ const LONGEST_WAIT: Duration = Duration::from_mins(1);
 /// A model, and how to reach it.
 pub struct Model {
     provider: Box<dyn Provider>,
-    /// The model, and then its fallbacks.
-    names: Vec<String>,
-    pub(crate) system_message: Option<String>,
+    name: String,
+    fallbacks: Vec<String>,
+    pub(crate) settings: Settings,
     retries: u32,
     retry_delay: Duration,
     /// Holds responses for `cache_ttl`, and lets equal requests wait for one answer.
@@ -45,23 +45,26 @@ pub struct ModelError(String);
 impl Model {
     /// Reads the endpoint `scheme:path`. It takes its options out of `options`, and leaves its faults there.
     pub fn read(scheme: &str, path: &str, origin: &Origin, options: &mut Options) -> Option<Self> {
-        let found = provider::read(scheme, path, origin, options);
+        let mut settings = Settings::read(options);
+        let found = provider::read(scheme, path, origin, options, &mut settings);
         let is_cached = options
             .choice("responseCache", &[("exact", true), ("none", false), ("false", false)])
             .unwrap_or(false);
-        let (ttl, size) =
-            (options.period("responseCacheTtl"), options.number::<u32>("responseCacheSize").unwrap_or(1000));
+        let ttl = options.period("responseCacheTtl");
+        let size = options.number::<u32>("responseCacheSize").unwrap_or(1000);
         let coalesces = options.flag("coalesce").unwrap_or(false);
-        let (recorder, replay) = (options.filled("record"), options.filled("replay"));
-        let (system_message, fallbacks) = (options.text("systemMessage"), options.list("fallbackModels"));
-        let (retries, retry_delay) =
-            (options.number("maxRetries").unwrap_or(2), options.duration("retryDelay"));
+        let recorder = options.filled("record");
+        let fallbacks = options.list("fallbackModels");
+        let retries = options.number("maxRetries").unwrap_or(2);
+        let retry_delay = options.duration("retryDelay");
+        let replay = options.filled("replay");
         let replay = replay.and_then(|setting| options.faults().keep(Replay::load(&setting)));
         let (provider, name) = found?;
         Some(Self {
             provider,
-            names: [name].into_iter().chain(fallbacks).collect(),
-            system_message,
+            name,
+            fallbacks,
+            settings,
             retries,
             retry_delay: retry_delay.unwrap_or(Duration::from_millis(500)),
             cache: (is_cached || coalesces).then(|| Cache::new(size.max(1) as usize)),
@@ -102,7 +105,8 @@ impl Model {
 
     async fn ask(&self, request: &Request<'_>, chunks: &Chunks) -> Result<Response, ModelError> {
         let mut last = String::new();
-        for name in &self.names {
+        let first = request.settings.model.as_ref().unwrap_or(&self.name);
+        for name in [first].into_iter().chain(&self.fallbacks) {
             for attempt in 0.. {
                 let Failure { message, status, retry_after, is_passing } =
                     match self.provider.respond(name, request, chunks).await {
@@ -111,7 +115,8 @@ impl Model {
                     };
                 last = format!("the model {name} gave no response: {message}");
                 // Another model will not mend a wrong request or key, only the lack of this one.
-                if !is_passing && status != Some(404) {
+                let is_final = !is_passing && status != Some(404);
+                if is_final || chunks.has_spoken() {
                     return Err(ModelError(last));
                 }
                 tracing::warn!("{last}");

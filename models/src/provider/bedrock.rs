@@ -1,8 +1,7 @@
-//! Amazon Bedrock's Converse. genai has no cache points there, and no way to name the region or the keys.
+//! Amazon Bedrock's Converse, and the signature that it takes.
 
 use async_trait::async_trait;
 use cameleer_runtime_agent::{Options, Setting};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqsign::Signer;
 use reqsign::aws::{
     DefaultCredentialProvider, DefaultSigner, PercentEncodingMode, RequestSigner, StaticCredentialProvider,
@@ -12,12 +11,13 @@ use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
 use super::endpoint::{Service, label};
-use super::{Chunks, Failure, Provider, Request, Settings, count, object, post};
-use crate::{Message, Part, Response, Role, ToolUse, Usage};
+use super::transport::{self, Transport};
+use super::{Chunks, Failure, Offer, Provider, Request, Turn, object, text, tokens, tool_use};
+use crate::{Message, Part, Response, Role, Usage};
 
 pub(super) struct Bedrock {
     service: Service,
-    settings: Settings,
+    transport: Transport,
     region: String,
     /// The access key, its secret and a session's token. Without them, AWS's default chain is asked.
     keys: Option<(String, String, Option<String>)>,
@@ -26,7 +26,7 @@ pub(super) struct Bedrock {
 }
 
 impl Bedrock {
-    pub(super) fn read(settings: Settings, options: &mut Options) -> Self {
+    pub(super) fn read(transport: Transport, options: &mut Options) -> Self {
         let inherited = ["AWS_REGION", "AWS_DEFAULT_REGION"]
             .into_iter()
             .find_map(|name| Some(Setting::new(name, std::env::var(name).ok()?)));
@@ -56,7 +56,7 @@ impl Bedrock {
                 .choice("promptCaching", &[("true", true), ("auto", true), ("false", false)])
                 .unwrap_or(false),
             signer: OnceCell::new(),
-            settings,
+            transport,
             region,
         }
     }
@@ -93,7 +93,7 @@ impl Bedrock {
         Ok(http::Request::from_parts(parts, body))
     }
 
-    fn body(&self, request: &Request<'_>) -> Value {
+    fn body(&self, model: &str, request: &Request<'_>) -> Value {
         let with_point = |mut blocks: Vec<Value>| {
             blocks.extend(
                 (self.caches && !blocks.is_empty()).then(|| json!({"cachePoint": {"type": "default"}})),
@@ -109,7 +109,7 @@ impl Bedrock {
                 let blocks: Vec<_> = run
                     .iter()
                     .flat_map(|message| &message.parts)
-                    .filter_map(|part| block(part, !request.tools.is_empty()))
+                    .filter_map(|part| block(part, model, !request.tools.is_empty()))
                     .collect();
                 json!({"role": if is_model(&run[0]) { "assistant" } else { "user" }, "content": blocks})
             })
@@ -117,32 +117,73 @@ impl Bedrock {
         if let Some(last) = turns.last_mut() {
             last["content"] = with_point(last["content"].as_array().cloned().unwrap_or_default());
         }
-        let tool = |tool: &super::Offer| json!({"toolSpec": {"name": tool.name, "description": tool.description, "inputSchema": {"json": tool.schema}}});
-        let Settings { temperature, top_p, max_tokens, .. } = self.settings;
+        let settings = request.settings;
+        let system = settings.system_message.iter().map(|text| json!({"text": text})).collect();
+        let inference = object([
+            ("temperature", settings.temperature.into()),
+            ("topP", settings.top_p.into()),
+            ("maxTokens", settings.max_tokens.into()),
+        ]);
         object([
             ("messages", turns.into()),
-            ("system", with_point(request.system.iter().map(|text| json!({"text": text})).collect())),
+            ("system", with_point(system)),
             ("toolConfig", object([("tools", with_point(request.tools.iter().map(tool).collect()))])),
-            (
-                "inferenceConfig",
-                object([
-                    ("temperature", temperature.into()),
-                    ("topP", top_p.into()),
-                    ("maxTokens", max_tokens.into()),
-                ]),
-            ),
+            ("inferenceConfig", inference),
         ])
+    }
+
+    async fn ask(&self, request: http::Request<String>) -> Result<Response, Failure> {
+        const READ: [&str; 3] = ["inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens"];
+        let answer = transport::whole(self.transport.send(request).await?).await?;
+        let blocks = answer["output"]["message"]["content"].as_array().ok_or_else(Failure::not_a_response)?;
+        let turn = Turn {
+            parts: blocks.iter().map(part).collect(),
+            stop_reason: text(&answer["stopReason"]).into(),
+            usage: Usage {
+                input: tokens(&answer["usage"], &READ),
+                output: tokens(&answer["usage"], &["outputTokens"]),
+            },
+        };
+        turn.judged()
+    }
+}
+
+fn tool(offer: &Offer) -> Value {
+    let specification = object([
+        ("name", offer.name.as_str().into()),
+        // An empty one is refused.
+        ("description", Some(offer.description.as_str()).filter(|text| !text.is_empty()).into()),
+        ("inputSchema", json!({"json": offer.schema})),
+    ]);
+    json!({"toolSpec": specification})
+}
+
+fn part(block: &Value) -> Part {
+    match (block.get("text"), block.get("toolUse")) {
+        (Some(words), _) => Part::Text { text: text(words).into() },
+        (_, Some(call)) => tool_use(&call["toolUseId"], &call["name"], &call["input"]),
+        _ => Part::Opaque { data: block.clone() },
+    }
+}
+
+/// Only Claude and Nova take a result's `status`. The other models are told in words.
+fn failed_result(id: &str, text: &str, model: &str) -> Value {
+    if ["anthropic.", "claude", "amazon.nova"].iter().any(|family| model.contains(family)) {
+        json!({"toolResult": {"toolUseId": id, "content": [{"text": text}], "status": "error"}})
+    } else {
+        json!({"toolResult": {"toolUseId": id, "content": [{"text": format!("Error: {text}")}]}})
     }
 }
 
 /// Without a `toolConfig`, as when every tool is switched off, Converse refuses blocks about tools.
-fn block(part: &Part, has_tools: bool) -> Option<Value> {
+fn block(part: &Part, model: &str, has_tools: bool) -> Option<Value> {
     Some(match part {
         Part::Text { text } if !text.trim().is_empty() => json!({"text": text}),
         Part::Opaque { data } if data.get("reasoningContent").is_some() => data.clone(),
         Part::ToolUse(call) if has_tools => {
             json!({"toolUse": {"toolUseId": call.id, "name": call.name, "input": call.sendable_arguments()}})
         }
+        Part::ToolResult { id, text, is_error: true, .. } if has_tools => failed_result(id, text, model),
         Part::ToolResult { id, text, .. } if has_tools => {
             json!({"toolResult": {"toolUseId": id, "content": [{"text": text}]}})
         }
@@ -155,10 +196,10 @@ fn block(part: &Part, has_tools: bool) -> Option<Value> {
 #[async_trait]
 impl Provider for Bedrock {
     async fn respond(&self, model: &str, request: &Request<'_>, _: &Chunks) -> Result<Response, Failure> {
-        const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-        let url = format!("{}/model/{}/converse", self.service.base, utf8_percent_encode(model, RESERVED));
+        let url = format!("{}/model/{}/converse", self.service.base, transport::path_segment(model)?);
         let key = self.service.key.as_deref().filter(|_| self.keys.is_none());
-        let request = post(&url, key, &self.body(request))?;
+        let bearer = key.map(|key| ("authorization", format!("Bearer {key}")));
+        let request = transport::post(&url, bearer, &self.body(model, request))?;
         let request = if key.is_some() { request } else { self.signed(request).await? };
         // A refused signature is answered with the request as it was signed.
         let token = request
@@ -168,29 +209,6 @@ impl Provider for Bedrock {
             .map(String::from);
         let secrets =
             key.into_iter().chain(token.as_deref()).chain(self.keys.iter().map(|keys| keys.1.as_str()));
-        let answer = self.settings.send(request).await.map_err(|failure| failure.without(secrets))?;
-
-        let text = |text: &Value| text.as_str().unwrap_or_default().to_owned();
-        let part = |block: &Value| match (block.get("text"), block.get("toolUse")) {
-            (Some(words), _) => Part::Text { text: text(words) },
-            (_, Some(call)) => Part::ToolUse(ToolUse {
-                id: text(&call["toolUseId"]),
-                name: text(&call["name"]),
-                arguments: call["input"].clone(),
-            }),
-            _ => Part::Opaque { data: block.clone() },
-        };
-        let blocks = answer["output"]["message"]["content"]
-            .as_array()
-            .ok_or_else(|| Failure::lasting("the answer has no message"))?;
-        let input = ["inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens"]
-            .iter()
-            .map(|name| count(&answer["usage"][name]))
-            .sum();
-        Ok(Response::new(
-            blocks.iter().map(part).collect(),
-            answer["stopReason"] == "max_tokens",
-            Usage { input, output: count(&answer["usage"]["outputTokens"]) },
-        ))
+        self.ask(request).await.map_err(|failure| failure.without(secrets))
     }
 }

@@ -1,11 +1,18 @@
 //! From an endpoint's scheme and options to its provider, address and key.
 
 use cameleer_runtime_agent::{Fault, Options, Origin, Setting};
-use genai::adapter::AdapterKind;
 use reqwest::Url;
 
-use super::via_genai::{Credential, Format, Google, ViaGenai};
-use super::{Provider, Settings, bedrock, ollama};
+use super::Provider;
+use super::anthropic::Anthropic;
+use super::bedrock::Bedrock;
+use super::chat::Chat;
+use super::gemini::Gemini;
+use super::hosted::{Api, Credential, Format, Google, Hosted};
+use super::ollama::{self, Ollama};
+use super::responses::Responses;
+use super::transport::Transport;
+use crate::Settings;
 
 /// The schemes of model endpoints.
 pub const SCHEMES: [&str; 7] =
@@ -87,99 +94,110 @@ pub(super) fn label(setting: &Setting) -> Result<String, Fault> {
         .ok_or_else(|| setting.expected("a region's name"))
 }
 
-/// The provider, and the name of the model.
+/// The provider, and the name of the model. What only some providers take is added to `settings`.
 pub(crate) fn read(
     scheme: &str,
     path: &str,
     origin: &Origin,
     options: &mut Options,
+    settings: &mut Settings,
 ) -> Option<(Box<dyn Provider>, String)> {
-    let settings = Settings::read(options);
+    let transport = Transport::read(options);
     let mut model =
         ["deploymentName", "modelId", "model"].map(|name| options.text(name)).into_iter().flatten().next();
     let needs = |what: &str| origin.fault(format!("`{scheme}:` needs {what}"));
-    let provider: Option<Box<dyn Provider>> = match scheme {
-        "aws-bedrock" => Some(Box::new(bedrock::Bedrock::read(settings, options))),
-        "openai" | "llm"
-            if options.choice("apiFormat", &[("openai", false), ("ollama", true)]) == Some(true) =>
-        {
-            options.choice("provider", &[("ollama", ())]);
-            options.choice("streaming", &[("false", ())]);
-            Some(Box::new(ollama::Ollama {
-                service: Service::read("http://localhost:11434", "", options),
-                settings,
-            }))
-        }
-        _ => {
-            let format = match scheme {
-                "azure-openai" => azure(options).ok_or_else(|| needs("an `endpoint`")),
-                "anthropic" => Ok(anthropic(options)),
-                "gemini" => Ok(gemini(options)),
-                "google-vertexai" => vertex(path, &mut model, options).ok_or_else(|| needs("a `projectId`")),
-                _ => openai(path, options)
-                    .ok_or_else(|| needs("the operation `chat-completion` or `responses`")),
-            };
-            options.faults().keep(format).map(|format| Box::new(ViaGenai { format, settings }) as _)
-        }
+    let provider: Option<Box<dyn Provider>> = if scheme == "aws-bedrock" {
+        Some(Box::new(Bedrock::read(transport, options)))
+    } else {
+        let api = match scheme {
+            "azure-openai" => azure(options).ok_or_else(|| needs("an `endpoint`")),
+            "anthropic" => Ok(anthropic(options)),
+            "gemini" => Ok(gemini(options)),
+            "google-vertexai" => vertex(path, &mut model, options).ok_or_else(|| needs("a `projectId`")),
+            _ if options.choice("apiFormat", &[("openai", false), ("ollama", true)]) == Some(true) => {
+                Ok(ollama(options))
+            }
+            _ => {
+                settings.streams = options.flag("streaming");
+                openai(path, options).ok_or_else(|| needs("the operation `chat-completion` or `responses`"))
+            }
+        };
+        options.faults().keep(api).map(|api| Box::new(Hosted { api, transport }) as _)
     };
     let model = options.faults().keep(model.ok_or_else(|| needs("a `model`")));
     provider.zip(model)
 }
 
-fn openai(operation: &str, options: &mut Options) -> Option<Format> {
+fn openai(operation: &str, options: &mut Options) -> Option<Api> {
     let (usual, variable) = options.choice("provider", &PRESETS).unwrap_or(PRESETS[0].1);
-    let (service, streams) =
-        (Service::read(usual, variable, options), options.flag("streaming").unwrap_or(false));
-    let (adapter, path) = match options.text("operation").as_deref().unwrap_or(operation) {
-        "" | "chat" | "chat-completion" if variable.starts_with("MISTRAL") => {
-            (AdapterKind::Mistral, "chat/completions")
-        }
-        "" | "chat" | "chat-completion" => (AdapterKind::OpenAI, "chat/completions"),
-        "responses" => (AdapterKind::OpenAIResp, "responses"),
+    let service = Service::read(usual, variable, options);
+    let (format, path): (Box<dyn Format>, _) = match options.text("operation").as_deref().unwrap_or(operation)
+    {
+        "" | "chat" | "chat-completion" => (Box::new(dialect(&service.base, usual)), "chat/completions"),
+        "responses" => (Box::new(Responses), "responses"),
         _ => return None,
     };
-    Some(Format {
-        streams,
-        ..Format::new(adapter, format!("{}/{path}", service.base), Credential::Key("authorization", service))
-    })
+    Some(Api { format, url: format!("{}/{path}", service.base), credential: Credential::Bearer(service) })
 }
 
-fn azure(options: &mut Options) -> Option<Format> {
-    let (service, version) = (
-        Service::read("", "AZURE_OPENAI_API_KEY", options),
-        options.text("apiVersion").unwrap_or("2024-10-21".into()),
-    );
+/// A service is known by its address, or else by its preset. OpenAI's preset is the default, and so says nothing.
+fn dialect(base: &str, preset: &str) -> Chat {
+    let is_at = |url: &str, domain: &str| {
+        Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(|host| host.ends_with(domain)))
+    };
+    let is = |domain| is_at(base, domain) || is_at(preset, domain);
+    if is(".groq.com") {
+        Chat::Groq
+    } else if is(".mistral.ai") {
+        Chat::Mistral
+    } else if is_at(base, ".openai.com") || is_at(base, ".openai.azure.com") {
+        Chat::OpenAi
+    } else {
+        Chat::Common
+    }
+}
+
+fn ollama(options: &mut Options) -> Api {
+    options.choice("provider", &[("ollama", ())]);
+    options.read("streaming", |it| if it.flag()? { Err(it.fault(ollama::CANNOT_STREAM)) } else { Ok(()) });
+    let service = Service::read("http://localhost:11434", "", options);
+    let url = format!("{}/api/chat", service.base.trim_end_matches("/v1").trim_end_matches("/api"));
+    Api { format: Box::new(Ollama), url, credential: Credential::Bearer(service) }
+}
+
+fn azure(options: &mut Options) -> Option<Api> {
+    let service = Service::read("", "AZURE_OPENAI_API_KEY", options);
+    let version = options.text("apiVersion").unwrap_or("2024-10-21".into());
+    if service.base.is_empty() {
+        return None;
+    }
     let url = format!("{}/openai/deployments/{{model}}/chat/completions?api-version={version}", service.base);
-    (!service.base.is_empty())
-        .then(|| Format::new(AdapterKind::OpenAI, url, Credential::Key("api-key", service)))
+    Some(Api { format: Box::new(Chat::OpenAi), url, credential: Credential::Header("api-key", service) })
 }
 
-fn anthropic(options: &mut Options) -> Format {
+fn anthropic(options: &mut Options) -> Api {
     let service = Service::read("https://api.anthropic.com", "ANTHROPIC_API_KEY", options);
     let caches = options
         .choice("promptCaching", &[("auto", true), ("true", true), ("false", false), ("off", false)])
         .unwrap_or(true);
-    Format {
-        caches,
-        ..Format::new(
-            AdapterKind::Anthropic,
-            format!("{}/messages", service.versioned("v1")),
-            Credential::Key("x-api-key", service),
-        )
+    Api {
+        format: Box::new(Anthropic { caches }),
+        url: format!("{}/messages", service.versioned("v1")),
+        credential: Credential::Header("x-api-key", service),
     }
 }
 
-fn gemini(options: &mut Options) -> Format {
+fn gemini(options: &mut Options) -> Api {
     let service = Service::read("https://generativelanguage.googleapis.com", "GEMINI_API_KEY", options);
-    Format::new(
-        AdapterKind::Gemini,
-        format!("{}/models/{{model}}:generateContent", service.versioned("v1beta")),
-        Credential::Key("x-goog-api-key", service),
-    )
+    Api {
+        format: Box::new(Gemini),
+        url: format!("{}/models/{{model}}:generateContent", service.versioned("v1beta")),
+        credential: Credential::Header("x-goog-api-key", service),
+    }
 }
 
 /// Camel's path is `PROJECT:LOCATION:MODEL`.
-fn vertex(path: &str, model: &mut Option<String>, options: &mut Options) -> Option<Format> {
+fn vertex(path: &str, model: &mut Option<String>, options: &mut Options) -> Option<Api> {
     let parts: Vec<_> = path.splitn(3, ':').collect();
     let [project, location, in_path] =
         <[&str; 3]>::try_from(parts).map_or([None; 3], |parts| parts.map(Some));
@@ -193,21 +211,17 @@ fn vertex(path: &str, model: &mut Option<String>, options: &mut Options) -> Opti
     let account = options
         .filled("serviceAccountKey")
         .map(|it| it.origin.resolve(it.value.trim().trim_start_matches("file:")));
-    let (base, token) = (service.versioned("v1"), options.text("accessToken"));
+    let base = service.versioned("v1");
+    let token = options.text("accessToken");
     let project = options.text("projectId").or(project.map(String::from))?;
     let credential = match (token, &service.key) {
         (Some(token), _) => {
             service.key = Some(token);
-            Credential::Key("authorization", service)
+            Credential::Bearer(service)
         }
-        (None, Some(_)) => Credential::Key("x-goog-api-key", service),
+        (None, Some(_)) => Credential::Header("x-goog-api-key", service),
         (None, None) => Credential::Google(Google::new(account)),
     };
-    Some(Format::new(
-        AdapterKind::Gemini,
-        format!(
-            "{base}/projects/{project}/locations/{location}/publishers/google/models/{{model}}:generateContent"
-        ),
-        credential,
-    ))
+    let models = format!("{base}/projects/{project}/locations/{location}/publishers/google/models");
+    Some(Api { format: Box::new(Gemini), url: format!("{models}/{{model}}:generateContent"), credential })
 }

@@ -1,94 +1,72 @@
-//! Ollama's own `/api/chat`. It matches a result to its call by `tool_name`, which genai leaves out.
+//! Ollama's own `/api/chat`. It matches a result to its call by `tool_name`.
 
-use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::endpoint::Service;
-use super::{Chunks, Failure, Provider, Request, Settings, count, object, post};
-use crate::{Message, Part, Response, Role, ToolUse, Usage};
+use super::hosted::Format;
+use super::{Failure, Request, Turn, chat, items, object, text, tokens, tool_use};
+use crate::{Message, Part, Role, ToolUse, Usage};
 
-pub(super) struct Ollama {
-    pub(super) service: Service,
-    pub(super) settings: Settings,
-}
+pub(super) const CANNOT_STREAM: &str = "Ollama's own API is not streamed: \
+    to stream from Ollama, replace `apiFormat=ollama` with `provider=ollama`";
 
-#[async_trait]
-impl Provider for Ollama {
-    async fn respond(&self, model: &str, request: &Request<'_>, _: &Chunks) -> Result<Response, Failure> {
-        let system = request.system.map(|system| json!({"role": "system", "content": system}));
-        let tool = |tool: &super::Offer| json!({"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": tool.schema}});
-        let Settings { temperature, top_p, max_tokens, .. } = self.settings;
-        let body = object([
+pub(super) struct Ollama;
+
+impl Format for Ollama {
+    fn cannot_stream(&self) -> Option<&'static str> {
+        Some(CANNOT_STREAM)
+    }
+
+    fn body(&self, model: &str, request: &Request<'_>) -> Value {
+        let settings = request.settings;
+        let system = settings.system_message.iter().map(|text| json!({"role": "system", "content": text}));
+        let options = object([
+            ("temperature", settings.temperature.into()),
+            ("top_p", settings.top_p.into()),
+            ("num_predict", settings.max_tokens.into()),
+        ]);
+        object([
             ("model", model.into()),
             ("stream", false.into()),
-            ("messages", system.into_iter().chain(request.messages.iter().flat_map(messages)).collect()),
-            ("tools", request.tools.iter().map(tool).collect()),
-            (
-                "options",
-                object([
-                    ("temperature", temperature.into()),
-                    ("top_p", top_p.into()),
-                    ("num_predict", max_tokens.into()),
-                ]),
-            ),
-        ]);
-        let (url, key) = (
-            format!("{}/api/chat", self.service.base.trim_end_matches("/v1").trim_end_matches("/api")),
-            self.service.key.as_deref(),
-        );
-        let answer =
-            self.settings.send(post(&url, key, &body)?).await.map_err(|failure| failure.without(key))?;
+            ("messages", system.chain(request.messages.iter().flat_map(messages)).collect()),
+            ("tools", request.tools.iter().map(chat::tool).collect()),
+            ("options", options),
+        ])
+    }
 
-        let message = answer.get("message").ok_or_else(|| Failure::lasting("the answer has no message"))?;
-        let text = |text: &Value| text.as_str().filter(|text| !text.is_empty()).map(String::from);
-        let words = [
-            text(&message["thinking"]).map(|text| Part::Reasoning { text }),
-            text(&message["content"]).map(|text| Part::Text { text }),
-        ];
-        let call = |call: &Value| {
-            let (id, function) = (text(&call["id"]).unwrap_or_default(), &call["function"]);
-            Part::ToolUse(ToolUse {
-                id,
-                name: text(&function["name"]).unwrap_or_default(),
-                arguments: function["arguments"].clone(),
-            })
-        };
-        let parts = words
-            .into_iter()
-            .flatten()
-            .chain(message["tool_calls"].as_array().into_iter().flatten().map(call))
-            .collect();
-        Ok(Response::new(
-            parts,
-            answer["done_reason"] == "length",
-            Usage { input: count(&answer["prompt_eval_count"]), output: count(&answer["eval_count"]) },
-        ))
+    fn turn(&self, answer: &Value) -> Result<Turn, Failure> {
+        let message = answer.get("message").ok_or_else(Failure::not_a_response)?;
+        if answer["done"] == false {
+            return Err(Failure::passing("it stopped before it was done"));
+        }
+        let thinking = message["thinking"].as_str().filter(|text| !text.is_empty());
+        let mut parts = Vec::from_iter(thinking.map(|text| Part::Reasoning { text: text.into() }));
+        parts.push(Part::Text { text: text(&message["content"]).into() });
+        for call in items(&message["tool_calls"]) {
+            parts.push(tool_use(&call["id"], &call["function"]["name"], &call["function"]["arguments"]));
+        }
+        let usage =
+            Usage { input: tokens(answer, &["prompt_eval_count"]), output: tokens(answer, &["eval_count"]) };
+        Ok(Turn { parts, stop_reason: text(&answer["done_reason"]).into(), usage })
     }
 }
 
 fn messages(message: &Message) -> Vec<Value> {
     if message.role == Role::Tool {
-        let result = |part: &Part| {
-            if let Part::ToolResult { name, text, .. } = part {
-                Some(json!({"role": "tool", "tool_name": name, "content": text}))
-            } else {
-                None
-            }
-        };
         return message.parts.iter().filter_map(result).collect();
     }
-    let thinking = message
-        .parts
-        .iter()
-        .find_map(|part| if let Part::Reasoning { text } = part { Some(text.as_str()) } else { None });
-    let calls = message
-        .calls()
-        .map(|call| json!({"function": {"name": call.name, "arguments": call.sendable_arguments()}}))
-        .collect();
     vec![object([
         ("role", json!(message.role)),
         ("content", message.text().into()),
-        ("thinking", thinking.into()),
-        ("tool_calls", calls),
+        ("thinking", message.reasoning().into()),
+        ("tool_calls", message.calls().map(call).collect()),
     ])]
+}
+
+fn call(call: &ToolUse) -> Value {
+    json!({"function": {"name": call.name, "arguments": call.sendable_arguments()}})
+}
+
+fn result(part: &Part) -> Option<Value> {
+    let Part::ToolResult { name, text, .. } = part else { return None };
+    Some(json!({"role": "tool", "tool_name": name, "content": text}))
 }

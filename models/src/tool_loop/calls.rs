@@ -3,18 +3,22 @@
 use cameleer_runtime_agent::{Fate, Recalled, Status, ToolCall, ToolResult, discovery};
 use chrono::Utc;
 use futures_util::StreamExt;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::history::{Denial, Open};
+use super::result::{self, for_the_model};
 use super::{Requester, Run, StopReason, Waiting};
 
 /// How often the same call may fail before the loop stops.
 const STRIKES: u32 = 3;
 
+const FORGOTTEN: &str =
+    "The result of this call is no longer known. It may have had its effect: check before you make it again.";
+
 pub(super) struct Settled {
     pub(super) reason: Option<StopReason>,
-    /// What to tell the user in place of the model's words.
-    pub(super) text: Option<String>,
+    /// The results, if they are the answer themselves.
+    pub(super) answer: Option<String>,
     pub(super) waiting: Vec<Waiting>,
 }
 
@@ -37,7 +41,9 @@ impl Run<'_> {
             .map(|(index, open)| async move { (index, this.outcome(&open, is_resumed).await) });
         let outcomes: Vec<_> = runs.buffered(self.terms.parallel_calls.max(1)).boxed().collect().await;
 
-        let (mut direct, mut waiting, mut is_late) = (Vec::new(), Vec::new(), false);
+        let mut direct = Vec::new();
+        let mut waiting = Vec::new();
+        let mut is_late = false;
         self.history.denials.retain(|denial| denial.until > Utc::now());
         for (index, outcome) in outcomes {
             let open = &mut self.history.open[index];
@@ -74,22 +80,20 @@ impl Run<'_> {
                 .or_default();
             *strikes = if matches!(result, Some((_, true))) { *strikes + 1 } else { 0 };
         }
-        let rejection =
-            self.history.open.iter().find(|open| open.was_denied).and_then(|open| open.result.clone());
-        let (reason, text) = match rejection {
-            _ if !waiting.is_empty() => (Some(StopReason::ApprovalRequired), None),
-            _ if is_late => (Some(StopReason::Deadline), None),
-            Some((denial, _)) => (Some(StopReason::ApprovalDenied), Some(denial)),
-            None if self.failures.values().any(|strikes| *strikes >= STRIKES) => {
-                (Some(StopReason::RepeatedFailure), None)
-            }
-            None if direct.len() == self.history.open.len() => (
-                Some(StopReason::Answer),
-                Some(direct.into_iter().map(|it| it.text).collect::<Vec<_>>().join("\n")),
-            ),
-            None => (None, None),
+        let reason = if !waiting.is_empty() {
+            Some(StopReason::ApprovalRequired)
+        } else if is_late {
+            Some(StopReason::Deadline)
+        } else if self.history.open.iter().any(|open| open.was_denied) {
+            Some(StopReason::ApprovalDenied)
+        } else if self.failures.values().any(|strikes| *strikes >= STRIKES) {
+            Some(StopReason::RepeatedFailure)
+        } else {
+            (direct.len() == self.history.open.len()).then_some(StopReason::Answer)
         };
-        Settled { reason, text, waiting }
+        let answer = (reason == Some(StopReason::Answer))
+            .then(|| direct.iter().map(result::whole).collect::<Vec<_>>().join("\n"));
+        Settled { reason, answer, waiting }
     }
 
     /// A call that `is_resumed` was started for an earlier message, and is only asked after.
@@ -160,15 +164,14 @@ impl Run<'_> {
             return refuse("The time was up, so this call did not run.");
         }
         let result = self.in_time(async {
-    let recalled = if goes_on { Recalled::GoesOn } else { registry.recall(call.clone()).await };
-    match (recalled, outer) {
-        (Recalled::Result(result), _) => *result,
-        (Recalled::Nothing, _) if !tool.is_read_only() => ToolResult::error(
-            "The result of this call is no longer known. It may have had its effect: check before you make it again."),
-        (_, Some(outer)) => outer.call_unattended(call).await,
-        (_, None) => registry.call(call).await,
-    }
-});
+            let recalled = if goes_on { Recalled::GoesOn } else { registry.recall(call.clone()).await };
+            match (recalled, outer) {
+                (Recalled::Result(result), _) => *result,
+                (Recalled::Nothing, _) if !tool.is_read_only() => ToolResult::error(FORGOTTEN),
+                (_, Some(outer)) => outer.call_unattended(call).await,
+                (_, None) => registry.call(call).await,
+            }
+        });
         match result.await {
             None => Outcome::Running,
             Some(ToolResult { handle: Some(handle), duplicate, .. }) => {
@@ -182,29 +185,4 @@ impl Run<'_> {
             Some(result) => Outcome::Done(result),
         }
     }
-}
-
-fn for_the_model(result: &ToolResult, most: usize) -> String {
-    let blocks = result
-        .content
-        .iter()
-        .filter_map(|block| block.get("text").and_then(Value::as_str))
-        .collect::<Vec<_>>()
-        .join("\n");
-    let whole = result
-        .guarded_text
-        .as_ref()
-        .or(Some(&blocks).filter(|it| !it.is_empty() && result.structured.is_none()))
-        .unwrap_or(&result.text);
-    let mut text = match whole.char_indices().nth(most) {
-        Some((end, _)) => format!(
-            "{}\n[The result was cut: these are the first {most} of {} characters.]",
-            &whole[..end],
-            whole.chars().count()
-        ),
-        None if whole.trim().is_empty() => "No result".into(),
-        None => whole.clone(),
-    };
-    text.extend(result.notice().map(|notice| format!("\n{notice}")));
-    text
 }

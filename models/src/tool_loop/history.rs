@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::offer::alias;
+use crate::ending::Ending;
 use crate::{Message, Part, Response, Role, ToolUse};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -41,9 +42,7 @@ impl History {
             |call: &ToolUse| Open { call: call.clone(), handle: None, result: None, was_denied: false };
         self.open = response.message.calls().map(open).collect();
         // What is left of a call that was cut off may well be valid JSON, without the argument that mattered.
-        if let Some(last) =
-            self.open.last_mut().filter(|_| ["length", "max_tokens"].contains(&response.stop_reason.as_str()))
-        {
+        if let Some(last) = self.open.last_mut().filter(|_| response.ending() == Ending::OutputLimit) {
             last.result = Some(("This call was cut off at the limit of your output, and did not run. Make it again, with less in it.".into(), true));
         }
         // Providers refuse an empty message of their own, and a name that they would not have taken for a tool's.

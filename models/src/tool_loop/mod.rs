@@ -3,6 +3,7 @@
 mod calls;
 mod history;
 mod offer;
+mod result;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -14,8 +15,9 @@ use tokio::time::Instant;
 
 use self::calls::Settled;
 use self::history::History;
-use crate::provider::Request;
-use crate::{Message, Model, ModelError, Response, Role, ToolUse, Usage};
+use crate::ending::Ending;
+use crate::provider::{Chunks, Request};
+use crate::{Message, Model, ModelError, Response, Role, Settings, ToolUse, Usage};
 
 /// How long a message waits for the one before it in its conversation, if there is no deadline.
 const LONGEST_QUEUE: Duration = Duration::from_mins(10);
@@ -58,6 +60,8 @@ pub struct Requester<'a> {
     pub caller: Caller,
     /// The call of a tool that the loop is a part of, if it is.
     pub outer: Option<&'a CallContext>,
+    /// How to ask the model for this message, in place of the loop's and the endpoint's settings.
+    pub settings: Settings,
     /// Who hears the model's text as it streams in.
     pub observer: Option<&'a dyn Observer>,
 }
@@ -101,6 +105,10 @@ pub enum StopReason {
     MaxTokens,
     /// The time is up.
     Deadline,
+    /// The model or its provider's filter declined.
+    Refused,
+    /// The model's answer ends before it is whole.
+    CutOff,
     /// The same call failed three times.
     RepeatedFailure,
     /// A call has begun to wait for a person.
@@ -109,6 +117,22 @@ pub enum StopReason {
     ApprovalPending,
     /// A person said no.
     ApprovalDenied,
+}
+
+impl StopReason {
+    /// What the user is told, unless the model's words are its answer.
+    ///
+    /// Words that came with a call may claim that it has run, and a denial names its operator and their reason.
+    fn sentence(self) -> Option<&'static str> {
+        match self {
+            Self::Answer | Self::Refused | Self::CutOff => None,
+            Self::ApprovalRequired | Self::ApprovalPending => Some("This waits for a person's approval."),
+            Self::ApprovalDenied => Some("A person has denied the request that waited for approval."),
+            Self::MaxTurns | Self::MaxTokens | Self::Deadline | Self::RepeatedFailure => {
+                Some("The assistant stopped before it had an answer.")
+            }
+        }
+    }
 }
 
 /// A call that waits for a person.
@@ -147,6 +171,8 @@ struct Run<'a> {
     kept: Option<Conversation>,
     /// How often each call has failed in a row.
     failures: HashMap<String, u32>,
+    /// Whether the user's message has joined the conversation.
+    has_taken_message: bool,
     finish: Finish,
 }
 
@@ -180,6 +206,7 @@ impl ToolLoop {
             history: History::default(),
             kept: None,
             failures: HashMap::new(),
+            has_taken_message: false,
             finish: Finish::default(),
         };
         let reason = run.work(messages).await;
@@ -187,14 +214,11 @@ impl ToolLoop {
             conversation.release().await;
         }
         let mut finish = Finish { reason: reason?, ..run.finish };
-        if finish.text.is_empty() {
-            finish.text = match finish.reason {
-                StopReason::Answer => String::new(),
-                StopReason::ApprovalRequired | StopReason::ApprovalPending => {
-                    "This waits for a person's approval.".into()
-                }
-                _ => "The assistant stopped before it had an answer.".into(),
-            };
+        if let Some(sentence) = finish.reason.sentence() {
+            finish.text = sentence.into();
+        }
+        if !run.has_taken_message {
+            finish.text += " Your last message was not read, so please send it again.";
         }
         Ok(finish)
     }
@@ -213,7 +237,8 @@ impl Run<'_> {
                 return Ok(StopReason::Deadline);
             };
             let (conversation, history) = taken?;
-            (self.kept, self.history) = (Some(conversation), history);
+            self.kept = Some(conversation);
+            self.history = history;
             match self.settle(true).await? {
                 Some(StopReason::ApprovalRequired) if self.finish.waiting.iter().all(|call| !call.is_new) => {
                     return Ok(StopReason::ApprovalPending);
@@ -226,12 +251,9 @@ impl Run<'_> {
             .into_iter()
             .filter(|message| !message.text().trim().is_empty())
             .partition(|message| message.role == Role::System);
-        let own = self.terms.system_message.clone().or(self.terms.model.system_message.clone());
-        let system = own
-            .into_iter()
-            .chain(instructions.iter().map(Message::text))
-            .reduce(|a, b| format!("{a}\n\n{b}"));
+        let settings = self.settings(&instructions);
         self.history.messages.extend(messages);
+        self.has_taken_message = true;
         loop {
             if self.finish.turns >= self.terms.max_turns {
                 return Ok(StopReason::MaxTurns);
@@ -244,7 +266,7 @@ impl Run<'_> {
                 return Ok(StopReason::MaxTokens);
             }
             self.history.trim(self.terms.max_history);
-            let Some(response) = self.in_time(self.ask(system.as_deref())).await.transpose()? else {
+            let Some(response) = self.in_time(self.ask(&settings)).await.transpose()? else {
                 return Ok(StopReason::Deadline);
             };
             if let Some(reason) = self.take(response).await? {
@@ -253,22 +275,23 @@ impl Run<'_> {
         }
     }
 
-    async fn ask(&self, system: Option<&str>) -> Result<Response, ModelError> {
-        let (tools, (chunks, mut streamed)) = (self.offers(), tokio::sync::mpsc::unbounded_channel());
+    /// The message's own settings count before the loop's, and those before the endpoint's.
+    fn settings(&self, instructions: &[Message]) -> Settings {
+        let of_loop = Settings { system_message: self.terms.system_message.clone(), ..Settings::default() };
+        let mut settings = self.requester.settings.clone().or(&of_loop).or(&self.terms.model.settings);
+        let texts = settings.system_message.take().into_iter().chain(instructions.iter().map(Message::text));
+        settings.system_message = texts.reduce(|a, b| format!("{a}\n\n{b}"));
+        settings
+    }
+
+    async fn ask(&self, settings: &Settings) -> Result<Response, ModelError> {
+        let tools = self.offers();
+        let request = Request { settings, messages: &self.history.messages, tools: &tools };
         let Some(observer) = self.requester.observer else {
-            drop(streamed);
-            return self
-                .terms
-                .model
-                .respond(&Request { system, messages: &self.history.messages, tools: &tools }, &chunks)
-                .await;
+            return self.terms.model.respond(&request, &Chunks::new(None)).await;
         };
-        let respond = async move {
-            self.terms
-                .model
-                .respond(&Request { system, messages: &self.history.messages, tools: &tools }, &chunks)
-                .await
-        };
+        let (sender, mut streamed) = tokio::sync::mpsc::unbounded_channel();
+        let respond = async move { self.terms.model.respond(&request, &Chunks::new(Some(sender))).await };
         let pass_on = async {
             while let Some(text) = streamed.recv().await {
                 observer.chunk(text).await;
@@ -279,17 +302,29 @@ impl Run<'_> {
 
     /// Acts on a response, and says why the loop ends, if it does.
     async fn take(&mut self, response: Response) -> Result<Option<StopReason>, LoopError> {
-        let (finish, calls): (_, Vec<_>) = (&mut self.finish, response.message.calls().cloned().collect());
+        let ending = response.ending();
+        let mut calls: Vec<_> = response.message.calls().cloned().collect();
+        let finish = &mut self.finish;
         finish.turns += 1;
         finish.tool_calls += calls.len();
         finish.usage = Usage {
             input: finish.usage.input + response.usage.input,
             output: finish.usage.output + response.usage.output,
         };
-        finish.text = response.message.text();
+        finish.text = response.message.answer();
+        let reason = match ending {
+            Ending::Complete => StopReason::Answer,
+            Ending::Refused => StopReason::Refused,
+            Ending::OutputLimit | Ending::ContextLimit | Ending::Faulty => StopReason::CutOff,
+        };
+        if !ending.lets_calls_run() {
+            // The turn is not kept, nor a message that led straight to it, or every later turn would end the same.
+            return Ok(Some(reason));
+        }
         if !self.terms.runs_tools {
+            calls.pop_if(|_| ending == Ending::OutputLimit);
             finish.requested = calls;
-            return Ok(Some(StopReason::Answer));
+            return Ok(Some(reason));
         }
         if let Some(unknown) =
             calls.iter().find(|call| self.terms.fails_on_unknown_tool && !self.is_offered(&call.name))
@@ -299,7 +334,7 @@ impl Run<'_> {
         self.history.begin(response);
         // Before any call starts, so that after a crash the same calls are asked after, and not made anew.
         self.save().await?;
-        if calls.is_empty() { Ok(Some(StopReason::Answer)) } else { self.settle(false).await }
+        if calls.is_empty() { Ok(Some(reason)) } else { self.settle(false).await }
     }
 
     /// Gets the open calls their results, as far as that can be done now.
@@ -307,8 +342,8 @@ impl Run<'_> {
         if self.history.open.is_empty() {
             return Ok(None);
         }
-        let Settled { reason, text, waiting } = self.run_open_calls(is_resumed).await;
-        self.finish.text = text.unwrap_or(std::mem::take(&mut self.finish.text));
+        let Settled { reason, answer, waiting } = self.run_open_calls(is_resumed).await;
+        self.finish.text = answer.unwrap_or_default();
         self.finish.waiting = waiting;
         self.history.close_if_settled();
         self.save().await.map(|()| reason)

@@ -7,9 +7,6 @@ use sha2::{Digest, Sha256};
 use super::Run;
 use crate::provider::Offer;
 
-/// genai takes these for Gemini's built-in tools.
-const TAKEN: [&str; 4] = ["googleSearch", "googleSearchRetrieval", "codeExecution", "urlContext"];
-
 impl Run<'_> {
     /// Whether the tool is among those that the loop was given. No other can be called.
     pub(super) fn has_chosen(&self, tool: &Tool) -> bool {
@@ -57,11 +54,7 @@ impl Run<'_> {
 /// `name` if every provider takes it: up to 64 letters, digits, `_` and `-`, the first of them a letter.
 pub(super) fn alias(name: &str) -> String {
     let is_odd = |c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c);
-    if name.len() <= 64
-        && !name.contains(is_odd)
-        && name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && !TAKEN.contains(&name)
-    {
+    if name.len() <= 64 && !name.contains(is_odd) && name.starts_with(|c: char| c.is_ascii_alphabetic()) {
         return name.into();
     }
     let start = if name.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "t" };

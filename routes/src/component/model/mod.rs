@@ -1,5 +1,7 @@
 //! The model components and the `agent` step: two sets of options for one loop.
 
+mod control_headers;
+
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -10,6 +12,7 @@ use cameleer_models::{
 use cameleer_runtime_agent::{Caller, Options, Setting};
 use serde_json::{Value, json};
 
+use self::control_headers::{Controls, Family};
 use super::Component;
 use crate::address::Address;
 use crate::compiler::Compiler;
@@ -39,6 +42,7 @@ struct Agent {
     tool_loop: ToolLoop,
     on_approval: Option<Box<dyn Processor>>,
     on_chunk: Option<Arc<dyn Processor>>,
+    control_headers: Option<&'static Family>,
     /// Where the calls go that the loop does not run.
     requested_header: &'static str,
 }
@@ -59,7 +63,13 @@ impl Agent {
         let requested_header =
             if address.scheme == "openai" { "CamelOpenAIToolCalls" } else { "CamelAiRequestedToolCalls" };
         let model = Model::read(&address.scheme, &address.path, &address.origin, &mut address.options)?;
-        Some(Self { tool_loop: ToolLoop::new(model), on_approval: None, on_chunk, requested_header })
+        Some(Self {
+            tool_loop: ToolLoop::new(model),
+            on_approval: None,
+            on_chunk,
+            control_headers: Family::of(&address.scheme),
+            requested_header,
+        })
     }
 }
 
@@ -69,22 +79,28 @@ fn tags(setting: Option<Setting>, compiler: &mut Compiler) -> Vec<String> {
 }
 
 fn producer(address: &mut Address, compiler: &mut Compiler) -> Built {
-    let (agent, options) = (Agent::read(address, compiler), &mut address.options);
+    let agent = Agent::read(address, compiler);
+    let options = &mut address.options;
     let strategies = [("repromptModel", false), ("report", false), ("failExchange", true), ("fail", true)];
-    let terms = (
-        tags(options.filled("tags"), compiler),
-        options.flag("autoToolExecution").unwrap_or(true),
-        options.number("maxToolIterations").unwrap_or(50),
-        options.number("maxAgenticTokens").filter(|most| *most > 0),
-        if options.flag("parallelToolExecution") == Some(true) { 4 } else { 1 },
-        options.choice("hallucinatedToolNameStrategy", &strategies).unwrap_or(false),
-    );
-    let mut agent = agent?;
-    let it = &mut agent.tool_loop;
-    (it.tags, it.runs_tools, it.max_turns, it.max_tokens, it.parallel_calls, it.fails_on_unknown_tool) =
-        terms;
-    it.max_history = usize::MAX;
-    Some(Box::new(agent))
+    // They are read even if the model is faulty, so that they are not reported as unknown.
+    let tags = tags(options.filled("tags"), compiler);
+    let runs_tools = options.flag("autoToolExecution").unwrap_or(true);
+    let max_turns = options.number("maxToolIterations").unwrap_or(50);
+    let max_tokens = options.number("maxAgenticTokens").filter(|most| *most > 0);
+    let parallel_calls = if options.flag("parallelToolExecution") == Some(true) { 4 } else { 1 };
+    let fails_on_unknown_tool = options.choice("hallucinatedToolNameStrategy", &strategies).unwrap_or(false);
+    let agent = agent?;
+    let tool_loop = ToolLoop {
+        tags,
+        runs_tools,
+        max_turns,
+        max_tokens,
+        parallel_calls,
+        fails_on_unknown_tool,
+        max_history: usize::MAX,
+        ..agent.tool_loop
+    };
+    Some(Box::new(Agent { tool_loop, ..agent }))
 }
 
 pub(crate) fn agent_step(fields: &mut Fields, compiler: &mut Compiler) -> Built {
@@ -144,9 +160,19 @@ fn read_limits(it: &mut ToolLoop, options: &mut Options) {
 #[async_trait]
 impl Processor for Agent {
     async fn process(&self, exchange: &mut Exchange) -> Flow {
-        let (registry, ordered) = (exchange.program().registry()?, |name| {
-            exchange.headers.order(name).filter(|it| !it.trim().is_empty()).map(String::from)
-        });
+        let registry = exchange.program().registry()?;
+        let Controls { settings, user_message, developer_message } = match self.control_headers {
+            Some(family) => family.read(&exchange.headers)?,
+            None => Controls::default(),
+        };
+        let mut messages = match user_message {
+            Some(text) => vec![Message::new(Role::User, text)],
+            None => messages(&exchange.body)?,
+        };
+        messages.extend(developer_message.map(|text| Message::new(Role::System, text)));
+
+        let ordered =
+            |name| exchange.headers.order(name).filter(|it| !it.trim().is_empty()).map(String::from);
         let mut caller = exchange.call().map(|outer| outer.caller().clone()).unwrap_or_else(|| {
             let usual = Caller::default();
             Caller {
@@ -155,15 +181,17 @@ impl Processor for Agent {
                 ..usual
             }
         });
-        (caller.properties, caller.variables) = (exchange.properties.clone(), exchange.variables.clone());
+        caller.properties = exchange.properties.clone();
+        caller.variables = exchange.variables.clone();
         let chunks = self.on_chunk.as_deref().map(|processor| Chunks(processor, exchange));
         let requester = Requester {
             registry: &registry,
             caller,
             outer: exchange.call(),
+            settings,
             observer: chunks.as_ref().map(|it| it as _),
         };
-        let finished = self.tool_loop.run(messages(&exchange.body)?, &requester).await;
+        let finished = self.tool_loop.run(messages, &requester).await;
         let Finish { reason, text, turns, tool_calls, usage, mut waiting, requested } =
             finished.map_err(|error| {
                 Exception::new("org.apache.camel.component.ai.ModelException", error.to_string())
