@@ -109,7 +109,9 @@ fn a_paused_conversation_resumes_after_a_crash() {
     let first = ask(&app, "case=1", "refund A");
     let handle = world.waiting()[0]["handle"].as_str().unwrap().to_owned();
     assert_eq!((first.header("StopReason"), first.header("Handle")), ("approval-required", &*handle));
-    assert_eq!(ask(&app, "case=1", "well?").header("StopReason"), "approval-pending");
+    let pending = ask(&app, "case=1", "well?");
+    assert_eq!(pending.header("StopReason"), "approval-pending");
+    says(pending.text, "Your last message was not read");
     assert_eq!(hook.targets(), [format!("/refund/A/{handle}?by=")]);
 
     world.kill(&app);
@@ -129,7 +131,9 @@ fn a_denial_stops_the_loop_and_the_model_learns_of_it() {
     let (world, app) =
         World::running(&routes(&model, "tools: '*', memory: memory", &orders(&backend, "")), "");
     world.ok(&format!("tool deny {} --reason fraud", ask(&app, "case=1", "refund A").header("Handle")));
-    assert_eq!(ask(&app, "case=1", "well?").header("StopReason"), "approval-denied");
+    let denied = ask(&app, "case=1", "well?");
+    assert_eq!(denied.header("StopReason"), "approval-denied");
+    assert!(!denied.text.contains("fraud"), "the operator's reason is not for the user");
     assert_eq!(ask(&app, "case=1", "why?").text, "no luck");
     says(Chat::results(&model, 1).concat(), "Reason: fraud");
     assert_eq!(backend.count(), 0);
@@ -251,4 +255,92 @@ fn a_denial_is_reported_once_all_is_decided_and_stands_under_a_new_id() {
     assert_eq!(ask(&app, "case=1", "well?").header("StopReason"), "approval-denied");
     assert_eq!((ask(&app, "case=1", "why?").text.as_str(), world.waiting().len()), ("ok", 0));
     says(Chat::results(&model, 2).remove(2), "was denied");
+}
+
+#[test]
+fn the_user_is_not_given_words_that_came_with_a_call_that_waits() {
+    let mut boast = calls(&[("a", "refund", r#"{"id": "A"}"#)]);
+    boast["choices"][0]["message"]["content"] = "I have refunded it.".into();
+    let model = Chat::script([boast]);
+    let (_world, app) = World::running(&routes(&model, "tools: '*'", &orders(&Backend::new(), "")), "");
+    assert_eq!(ask(&app, "", "refund A").text, "This waits for a person's approval.");
+}
+
+#[test]
+fn a_model_never_reads_how_to_decide_its_call() {
+    let backend = Backend::new();
+    let model = Chat::script([calls(&[("a", "outer", "{}")]), words("paid")]);
+    let inner = r#"setBody: {constant: '{"id": "A"}'}, to: 'ai-tool:refund'"#;
+    let tools = orders(&backend, "") + &tool("outer", "approval: never", inner);
+    let (world, app) = World::running(&routes(&model, "tools: '*', memory: memory", &tools), "");
+    let first = ask(&app, "case=1", "refund A");
+    let handle = first.header("Handle");
+    let pending = ask(&app, "case=1", "well?");
+    world.ok(&format!("tool approve {handle}"));
+    assert_eq!(ask(&app, "case=1", "and now?").text, "paid");
+
+    // An agent's answer is what another model reads, if the agent is inside a tool.
+    let sent = model.requests().into_iter().map(|request| request.body);
+    for text in sent.chain([first.text.clone(), pending.text]) {
+        assert!(!text.contains(handle) && !text.contains("tool approve"), "{text}");
+    }
+    assert_eq!(backend.count(), 1);
+}
+
+#[test]
+fn an_embedded_resource_reaches_the_model() {
+    let server = Backend::answering(|request, _| {
+        let message: Value = serde_json::from_str(&request.body).unwrap_or_default();
+        let result = match message["method"].as_str() {
+            Some("initialize") => json!({
+                "protocolVersion": "2025-06-18",
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "files", "version": "1"},
+            }),
+            Some("tools/list") => json!({
+                "tools": [{"name": "read", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": true}}],
+            }),
+            Some("tools/call") => json!({"content": [
+                {"type": "text", "text": "Downloaded."},
+                {"type": "resource", "resource": {"uri": "repo://README", "text": "Camels spit."}},
+            ]}),
+            Some("notifications/initialized") => return Reply::With(202, "", String::new()),
+            Some(_) => {
+                let error = json!({"code": -32601, "message": "no such method"});
+                return Reply::json(&json!({"jsonrpc": "2.0", "id": message["id"], "error": error}));
+            }
+            None => return Reply::status(405),
+        };
+        Reply::json(&json!({"jsonrpc": "2.0", "id": message["id"], "result": result}))
+    });
+    let model = Chat::script([calls(&[("a", "files_read", "{}")]), words("ok")]);
+    let import = format!("--prop camel.ai.mcp.files.url={}", server.url);
+    let (_world, app) = World::running(&routes(&model, "tools: '*'", ""), &import);
+    assert_eq!(ask(&app, "", "hello").text, "ok");
+    assert_eq!(Chat::results(&model, 1), ["Downloaded.\n[Resource repo://README]\nCamels spit."]);
+}
+
+#[test]
+fn a_call_is_known_by_its_numbers_and_not_by_their_spelling() {
+    let backend = Backend::new();
+    let pay = |amount: &str| calls(&[("call_0", "refund", &format!(r#"{{"id": "A", "amount": {amount}}}"#))]);
+    let model = Chat::script([pay("1e2"), pay("100.0"), pay("101"), words("ok")]);
+    let tools = orders(&backend, "approval: never, parameter.amount: number");
+    let (_world, app) = World::running(&routes(&model, "tools: '*'", &tools), "");
+    assert_eq!(ask(&app, "case=1", "pay").text, "ok");
+    says(Chat::results(&model, 2).remove(1), "did not run again");
+    assert_eq!(backend.count(), 2);
+}
+
+#[test]
+fn a_call_that_was_cut_off_is_not_handed_back() {
+    let mut cut = calls(&[("a", "whole", "{}"), ("b", "halved", "{}")]);
+    cut["choices"][0]["finish_reason"] = "length".into();
+    let model = Chat::script([cut]);
+    let endpoint = format!("openai:chat-completion?model=m&autoToolExecution=false&baseUrl={}", model.url);
+    let steps = format!("to: '{endpoint}', setBody: {{header: CamelOpenAIToolCalls}}");
+    let (_world, app) = World::running(&asking(&steps), "");
+    let answer = ask(&app, "", "hello");
+    assert_eq!(answer.header("StopReason"), "cut-off");
+    assert!(answer.text.contains("whole") && !answer.text.contains("halved"), "{}", answer.text);
 }
