@@ -68,7 +68,7 @@ impl Run {
     async fn serve(&self, is_detached: bool) -> Result {
         let log = logging::start();
         let seen = reload::Seen::now(&self.sources);
-        let Plan { mut config, mcp, gateway, routes, property_files } = self.plan()?;
+        let Plan { mut config, mcp, gateway, routes, property_files, read_once } = self.plan()?;
         config.unpinned = self.dev;
         config.log = Some(log.open(config.home.log(config.name()))?);
         property_files.iter().for_each(|file| tracing::info!("read {}", file.display()));
@@ -99,7 +99,7 @@ impl Run {
         tokio::select! {
             Some(_) = OptionFuture::from(stdio) => {}
             () = serving.stop_requested() => {}
-            () = reload::watch(self, seen, &mut routes), if self.dev => {}
+            () = reload::watch(self, seen, &read_once, &mut routes), if self.dev => {}
         }
         serving.stop_after(routes.stop()).await;
         gateway.stop().await;

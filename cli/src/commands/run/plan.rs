@@ -1,11 +1,12 @@
 //! Reads files, variables and flags into everything that a start needs, without starting anything.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use cameleer_control_proto::home::Home;
 use cameleer_mcp::{GatewayConfig, McpConfig};
 use cameleer_routes::{CamelContext, Compiled, Properties, SimpleRules};
-use cameleer_runtime_agent::{Config, Faults, Options, Origin, Provenance, Setting, check_tools};
+use cameleer_runtime_agent::{Config, Faults, Options, Origin, Provenance, Setting, check_tools, squash};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -16,7 +17,7 @@ pub(crate) struct Sources {
     files: Vec<PathBuf>,
     /// Import the tools of the servers in a desktop client's or an editor's MCP configuration
     #[arg(long, value_name = "MCP.JSON")]
-    import: Option<PathBuf>,
+    pub(super) import: Option<PathBuf>,
     /// Set a property, over every file and variable
     #[arg(long = "prop", value_name = "KEY=VALUE", value_parser = pair)]
     pairs: Vec<Setting>,
@@ -34,6 +35,25 @@ pub(crate) struct Plan {
     pub(crate) gateway: GatewayConfig,
     pub(crate) routes: Compiled,
     pub(crate) property_files: Vec<PathBuf>,
+    pub(crate) read_once: ReadOnce,
+}
+
+/// What only a start applies, by a name for the log. A reload leaves it as it is.
+#[derive(Default)]
+pub(crate) struct ReadOnce(BTreeMap<String, (String, Vec<u8>)>);
+
+impl ReadOnce {
+    fn add(&mut self, name: &str, value: impl Into<Vec<u8>>) {
+        self.0.insert(squash(name), (name.to_owned(), value.into()));
+    }
+
+    /// The names of what is new, gone or different in `later`. The values may be secrets.
+    pub(super) fn changed_in<'a>(&'a self, later: &'a Self) -> Vec<&'a str> {
+        let value = |of: &'a Self, key: &String| of.0.get(key).map(|(_, value)| value);
+        let all: BTreeMap<_, _> = self.0.iter().chain(&later.0).collect();
+        let changed = all.into_iter().filter(|(key, _)| value(self, key) != value(later, key));
+        changed.map(|(_, (name, _))| name.as_str()).collect()
+    }
 }
 
 fn pair(text: &str) -> Result<Setting, String> {
@@ -115,15 +135,20 @@ impl Plan {
         let properties = sources.read_properties(&property_files, flags, &mut faults);
         // Without a file's properties, every placeholder would be a fault of its own.
         let mut faults = faults.or(Faults::default())?;
-        let mut options: Options = properties
-            .under(&["camel.ai.", "camel.server.", "camel.control."], &mut faults)
-            .into_iter()
-            .collect();
-        CamelContext::PROPERTIES.into_iter().for_each(|name| _ = options.take(name));
+        let mut settings = properties.under(&["camel.ai.", "camel.server.", "camel.control."], &mut faults);
+        settings.retain(|it| !CamelContext::PROPERTIES.iter().any(|name| squash(name) == squash(&it.key)));
+        let mut read_once = ReadOnce::default();
+        settings.iter().for_each(|setting| read_once.add(&setting.key, setting.value.as_str()));
+        if let Some(file) = &sources.import {
+            read_once.add(&file.to_string_lossy(), std::fs::read(file).unwrap_or_default());
+        }
+        let mut options: Options = settings.into_iter().collect();
+        CamelContext::PROPERTIES.into_iter().for_each(|name| options.know(name));
         // Camel needs this to open its listener. Ours opens when something is served.
         options.flag("camel.server.enabled");
 
         let configured = faults.keep(properties.get("camel.main.name")).flatten().map(|it| it.value);
+        configured.iter().for_each(|name| read_once.add("camel.main.name", name.as_str()));
         let file_name = first.file_name().unwrap_or_default().to_string_lossy();
         let default = configured
             .as_deref()
@@ -159,6 +184,7 @@ impl Plan {
             mcp,
             gateway,
             property_files,
+            read_once,
         })
     }
 }

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use cameleer_routes::Routes;
 
+use super::plan::ReadOnce;
 use super::{Run, Sources};
-use crate::exit;
+use crate::exit::{self, Result};
 
 const POLL: Duration = Duration::from_millis(200);
 
-/// The contents of the route and property files, and of the files that those name.
+/// The contents of the route, property and imported files, and of the files that those name.
 #[derive(PartialEq)]
 pub(super) struct Seen(Vec<Option<Vec<u8>>>);
 
@@ -22,6 +23,7 @@ impl Seen {
             own.iter()
                 .cloned()
                 .chain(own.iter().flat_map(|file| named_in(file)))
+                .chain(sources.import.clone())
                 .map(|file| std::fs::read(file).ok())
                 .collect(),
         )
@@ -39,7 +41,7 @@ fn named_in(file: &Path) -> Vec<PathBuf> {
 }
 
 /// Never returns.
-pub(super) async fn watch(run: &Run, mut loaded: Seen, routes: &mut Routes) {
+pub(super) async fn watch(run: &Run, mut loaded: Seen, at_start: &ReadOnce, routes: &mut Routes) {
     let mut before = None;
     loop {
         tokio::time::sleep(POLL).await;
@@ -50,12 +52,19 @@ pub(super) async fn watch(run: &Run, mut loaded: Seen, routes: &mut Routes) {
             continue;
         }
         loaded = now;
-        match async { routes.reload(run.plan()?.routes).await.map_err(exit::invalid) }.await {
-            Ok(()) => tracing::info!("reloaded the routes"),
-            Err(error) => {
-                error.message.lines().for_each(|fault| tracing::error!("{fault}"));
-                tracing::warn!("the old routes keep running");
-            }
+        if let Err(error) = reload(run, at_start, routes).await {
+            error.message.lines().for_each(|fault| tracing::error!("{fault}"));
+            tracing::warn!("the old routes keep running");
         }
     }
+}
+
+async fn reload(run: &Run, at_start: &ReadOnce, routes: &mut Routes) -> Result<()> {
+    let plan = run.plan()?;
+    routes.reload(plan.routes).await.map_err(exit::invalid)?;
+    for name in at_start.changed_in(&plan.read_once) {
+        tracing::warn!("the change of `{name}` is not applied: it needs a restart");
+    }
+    tracing::info!("reloaded the routes");
+    Ok(())
 }
