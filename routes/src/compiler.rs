@@ -8,12 +8,12 @@ use cameleer_runtime_agent::{Fault, Faults, Origin, Setting, Tool};
 
 use crate::address::{self, Address};
 use crate::component::{Page, Timer};
+use crate::exception;
 use crate::pipeline::{Processor, Route};
 use crate::program::Program;
 use crate::simple::has_function;
 use crate::step::Handlers;
 use crate::tree::{Entry, Kind};
-use crate::{exception, value};
 
 pub(crate) struct Compiler {
     pub(crate) program: Arc<Program>,
@@ -109,7 +109,7 @@ impl Compiler {
             }
             Kind::List(items) => items
                 .iter()
-                .map(|item| value::text(&item.to_value()).into_owned())
+                .map(|item| item.text().map_or_else(|| item.to_value().to_string(), str::to_owned))
                 .collect::<Vec<_>>()
                 .join(","),
             Kind::Text(text, _) => address::raw(&text).map(str::to_owned).unwrap_or(text),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use cameleer_runtime_agent::{Origin, ToolError};
+use cameleer_runtime_agent::{Effect, Evidence, Origin, ToolError};
 use serde_json::{Map, Value};
 
 /// A failure that `doCatch` and `onException` can handle.
@@ -17,6 +17,8 @@ struct Inner {
     details: Map<String, Value>,
     /// The step that it came from.
     origin: Origin,
+    /// What that step had done when it failed.
+    effect: Effect,
 }
 
 /// Each class that we throw or know, by its simple name, and its superclass.
@@ -55,6 +57,7 @@ impl Exception {
             message: message.into(),
             details: Map::new(),
             origin: Origin::Code,
+            effect: Effect::None,
         }))
     }
 
@@ -67,6 +70,17 @@ impl Exception {
     pub(crate) fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.0.details.insert(name.into(), value.into());
         self
+    }
+
+    /// Notes what its step saw of a write before it failed.
+    pub(crate) fn after(mut self, evidence: Evidence) -> Self {
+        self.0.effect = self.0.effect.max(evidence.effect());
+        self
+    }
+
+    /// Whether its step plainly had no effect, so that it can be run again.
+    pub(crate) fn had_no_effect(&self) -> bool {
+        self.0.effect == Effect::None
     }
 
     pub(crate) fn at(mut self, origin: &Origin) -> Self {

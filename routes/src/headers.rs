@@ -2,14 +2,21 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use axum::http::{HeaderMap, HeaderValue};
 use cameleer_runtime_agent::is_reserved_name;
 use serde_json::{Map, Value};
 
+use crate::exits::{EXIT_VALUE, Exits};
+
 /// The headers of an [`Exchange`](crate::Exchange).
 #[derive(Debug, Clone, Default)]
-pub struct Headers(Vec<Header>);
+pub struct Headers {
+    list: Vec<Header>,
+    /// The programs that failed, and whether a step has since read `CamelExecExitValue`.
+    pub(crate) exits: Exits,
+}
 
 #[derive(Debug, Clone)]
 struct Header {
@@ -18,6 +25,8 @@ struct Header {
     key: Option<String>,
     value: Value,
     source: Source,
+    /// The server that the first request took it to.
+    sent_to: Option<Arc<str>>,
 }
 
 /// Only what a step set is obeyed or sent on. Everything else can be read, and is data.
@@ -36,6 +45,9 @@ pub(crate) enum Source {
 impl Headers {
     /// The value of the header `name`.
     pub fn get(&self, name: &str) -> Option<&Value> {
+        if name.eq_ignore_ascii_case(EXIT_VALUE) {
+            self.exits.notice();
+        }
         self.find(name).map(|header| &header.value)
     }
 
@@ -46,12 +58,12 @@ impl Headers {
 
     /// Removes a header.
     pub fn remove(&mut self, name: &str) -> Option<Value> {
-        self.position(name).map(|at| self.0.remove(at).value)
+        self.position(name).map(|at| self.list.remove(at).value)
     }
 
     /// Every header, in the order in which they were first set.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
-        self.0.iter().map(|header| (&*header.name, &header.value))
+        self.list.iter().map(|header| (&*header.name, &header.value))
     }
 
     /// Sets a header that steps can read, and that nothing obeys or sends on.
@@ -64,24 +76,24 @@ impl Headers {
     }
 
     pub(crate) fn with_capacity(capacity: usize) -> Self {
-        Self(Vec::with_capacity(capacity))
+        Self { list: Vec::with_capacity(capacity), exits: Exits::default() }
     }
 
     /// Takes in pairs from outside, which can pose neither as a `Camel*` header nor as one that the route has.
     pub(crate) fn receive(&mut self, pairs: impl Iterator<Item = (String, Value)>, source: Source) {
         let (lower, mut places) = (|header: &Header| header.key().to_ascii_lowercase(), None);
         for (name, value) in pairs.filter(|(name, _)| !is_reserved_name(name)) {
-            let (header, end) = (Header::new(name.into(), value, source), self.0.len());
+            let (header, end) = (Header::new(name.into(), value, source), self.list.len());
             // Their sender chooses how many there are, so only a few are searched one by one.
             let place = if end < 32 {
                 self.position(&header.name).unwrap_or(end)
             } else {
                 let places: &mut HashMap<_, _> =
-                    places.get_or_insert_with(|| self.0.iter().map(lower).zip(0..).collect());
+                    places.get_or_insert_with(|| self.list.iter().map(lower).zip(0..).collect());
                 *places.entry(lower(&header)).or_insert(end)
             };
-            match self.0.get_mut(place) {
-                None => self.0.push(header),
+            match self.list.get_mut(place) {
+                None => self.list.push(header),
                 Some(held) if held.source == Source::Response => *held = header,
                 Some(_) => {}
             }
@@ -95,19 +107,19 @@ impl Headers {
 
     fn insert(&mut self, name: Cow<'static, str>, value: Value, source: Source) {
         let header = Header::new(name, value, source);
-        match self.0.iter_mut().find(|held| held.key().eq_ignore_ascii_case(header.key())) {
+        match self.list.iter_mut().find(|held| held.key().eq_ignore_ascii_case(header.key())) {
             Some(held) => *held = header,
-            None => self.0.push(header),
+            None => self.list.push(header),
         }
     }
 
     fn position(&self, name: &str) -> Option<usize> {
         let key = key(name);
-        self.0.iter().position(|header| header.key().eq_ignore_ascii_case(key.as_deref().unwrap_or(name)))
+        self.list.iter().position(|header| header.key().eq_ignore_ascii_case(key.as_deref().unwrap_or(name)))
     }
 
     fn find(&self, name: &str) -> Option<&Header> {
-        self.position(name).map(|at| &self.0[at])
+        self.position(name).map(|at| &self.list[at])
     }
 
     /// The header `name`, if one of `sources` set it to something.
@@ -134,18 +146,29 @@ impl Headers {
                 && !is_reserved_name(&header.name)
                 && !FRAMING.iter().any(|name| name.eq_ignore_ascii_case(header.key()))
         };
-        self.0.iter().filter(goes).map(|header| (&*header.name, &header.value))
+        self.list.iter().filter(goes).map(|header| (&*header.name, &header.value))
     }
 
-    pub(crate) fn mark_sent(&mut self) {
-        self.0
-            .iter_mut()
-            .filter(|header| header.source == Source::Step)
-            .for_each(|header| header.source = Source::Sent);
+    /// Notes that what steps have set was meant for a request. It takes that to `server`, unless it skips headers.
+    pub(crate) fn mark_sent(&mut self, server: Option<&str>) {
+        for header in
+            self.list.iter_mut().filter(|header| matches!(header.source, Source::Step | Source::Sent))
+        {
+            header.source = Source::Sent;
+            if header.sent_to.is_none() {
+                header.sent_to = server.map(Arc::from);
+            }
+        }
+    }
+
+    /// Whether `name` is a secret that was set for another server than this one.
+    pub(crate) fn is_secret_from(&self, name: &str, server: &str) -> bool {
+        let meant_for = self.find(name).and_then(|header| header.sent_to.as_deref());
+        meant_for.is_some_and(|meant| meant != server) && is_secret_name(name)
     }
 
     pub(crate) fn retain(&mut self, keep: impl Fn(&str) -> bool) {
-        self.0.retain(|header| keep(&header.name));
+        self.list.retain(|header| keep(&header.name));
     }
 
     pub(crate) fn to_map(&self) -> Map<String, Value> {
@@ -155,12 +178,20 @@ impl Headers {
 
 impl Header {
     fn new(name: Cow<'static, str>, value: Value, source: Source) -> Self {
-        Self { key: key(&name), name, value, source }
+        Self { key: key(&name), name, value, source, sent_to: None }
     }
 
     fn key(&self) -> &str {
         self.key.as_deref().unwrap_or(&self.name)
     }
+}
+
+/// Whether a header of this name is likely to hold a secret.
+pub(crate) fn is_secret_name(name: &str) -> bool {
+    const WORDS: [&str; 8] =
+        ["authorization", "cookie", "token", "secret", "password", "key", "credential", "signature"];
+    let name = name.to_lowercase();
+    WORDS.iter().any(|word| name.contains(word)) && !name.contains("idempotency")
 }
 
 /// What stands for `name` when names are compared without regard to ASCII's case, if not the name itself.

@@ -1,11 +1,15 @@
 //! JSONPath (RFC 9535), answering as Camel's Jayway does where route files depend on that.
 
+mod stand_ins;
+
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
+use self::stand_ins::StandIns;
 use crate::simple::Template;
 use crate::{Exception, Exchange, value};
 
@@ -62,19 +66,10 @@ impl Query {
                 Err(Exception::new("com.jayway.jsonpath.PathNotFoundException", why))
             }
         };
-        let Some(tree) = value::tree(&input) else {
+        let Some(tree) = value::measured_tree(&input, exchange)? else {
             return not_found("jsonpath is given something that is no JSON object or array");
         };
-        let filled;
-        let stages = match &self.compiled {
-            Some(stages) => stages,
-            None => {
-                filled = compile(&self.path.render(exchange)?)
-                    .map_err(|_| Exception::illegal("a value does not fit its place in the JSONPath"))?;
-                &filled
-            }
-        };
-        let mut found = find(stages, &tree);
+        let mut found = self.search(&tree, exchange)?;
         let value = match &found[..] {
             [] if self.is_definite => return not_found(&format!("nothing is at {}", self.path.sample())),
             [one] if self.is_definite || self.unpacks || (self.counts && one.is_array()) => found.remove(0),
@@ -89,6 +84,22 @@ impl Query {
             value if self.as_text => value::text(&value).into(),
             value => value,
         })
+    }
+
+    fn search(&self, tree: &Value, exchange: &Exchange) -> Result<Vec<Value>, Exception> {
+        let compile = |path: &str| {
+            compile(path).map_err(|_| Exception::illegal("a value does not fit its place in the JSONPath"))
+        };
+        let path = self.path.render(exchange)?;
+        if let Some(stand_ins) = StandIns::needed_for(&path, tree)? {
+            let found = find(&compile(&stand_ins.in_path(&path))?, &stand_ins.in_tree(tree));
+            return Ok(stand_ins.restore(found));
+        }
+        let stages = match &self.compiled {
+            Some(stages) => Cow::Borrowed(stages),
+            None => Cow::Owned(compile(&path)?),
+        };
+        Ok(find(&stages, tree))
     }
 }
 

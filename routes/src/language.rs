@@ -6,11 +6,12 @@ use serde_json::Value;
 
 use crate::compiler::Compiler;
 use crate::fields::Fields;
+use crate::headers::Source;
 use crate::jsonpath::Query;
 use crate::simple::{Predicate, Template};
 use crate::tree::Entry;
 use crate::value::{self, Type};
-use crate::{Exception, Exchange};
+use crate::{Exception, Exchange, command_line};
 
 const LANGUAGES: [&str; 7] =
     ["simple", "constant", "header", "exchangeProperty", "variable", "jsonpath", "tokenize"];
@@ -38,6 +39,8 @@ pub(crate) struct Expression {
 enum Language {
     Constant(Value),
     Simple(Template),
+    /// The second is for when a step has said that the body is a form.
+    TextOrForm(Template, Template),
     /// A list of one value for each word.
     Words(Vec<Template>),
     Predicate(Predicate),
@@ -53,6 +56,8 @@ pub(crate) enum Purpose {
     Url,
     UrlPath,
     UrlQuery,
+    /// A body of which no step beside it says what it is.
+    Body,
     /// A body that is sent as a form, if it looks like one.
     Form,
     Statement,
@@ -140,9 +145,9 @@ impl Expression {
         let value = match &self.language {
             Language::Constant(value) => value.clone(),
             Language::Simple(template) => template.evaluate(exchange)?,
-            Language::Words(words) => {
-                words.iter().map(|word| word.render(exchange)).collect::<Result<_, _>>()?
-            }
+            Language::TextOrForm(_, form) if is_sent_as_form(exchange) => form.evaluate(exchange)?,
+            Language::TextOrForm(text, _) => text.evaluate(exchange)?,
+            Language::Words(words) => command_line::render(words, words.len(), exchange)?.into(),
             Language::Predicate(predicate) => predicate.test(exchange)?.into(),
             Language::JsonPath(query) => query.run(exchange)?,
             Language::Tokenize(input, token) => {
@@ -152,7 +157,7 @@ impl Expression {
         if let Value::String(text) = &value {
             exchange.program().check_size("the value of an expression", text.len())?;
         }
-        self.result.convert(value)
+        self.result.convert(value, exchange)
     }
 
     pub(crate) fn holds(&self, exchange: &Exchange) -> Result<bool, Exception> {
@@ -171,7 +176,11 @@ fn simple(source: &str, purpose: Purpose) -> Result<Language, String> {
     Ok(Language::Simple(match purpose {
         Purpose::Condition => return Predicate::parse(source).map(Language::Predicate),
         Purpose::Form if is_form(&template()?) => template()?.in_query()?,
-        Purpose::Value | Purpose::Form => Template::expression(source)?,
+        Purpose::Body if is_form(&template()?) => match template()?.in_query() {
+            Ok(form) => return Ok(Language::TextOrForm(Template::expression(source)?, form)),
+            Err(_) => Template::expression(source)?,
+        },
+        Purpose::Value | Purpose::Body | Purpose::Form => Template::expression(source)?,
         Purpose::UrlPath => template()?.in_url()?,
         // A lone function is how an author asks for a whole address, query, statement or list from a value.
         _ if template()?.is_lone() || (purpose == Purpose::Arguments && !template()?.has_holes()) => {
@@ -186,6 +195,11 @@ fn simple(source: &str, purpose: Purpose) -> Result<Language, String> {
 
 fn is_form(template: &Template) -> bool {
     template.prefix().split_once('=').is_some_and(|(name, _)| !name.contains([' ', '{', '<', '"']))
+}
+
+fn is_sent_as_form(exchange: &Exchange) -> bool {
+    let kind = exchange.headers.set_by("Content-Type", &[Source::Step]);
+    kind.is_some_and(|kind| value::text(kind).starts_with("application/x-www-form-urlencoded"))
 }
 
 fn reference(store: &str, name: &str) -> Result<Template, String> {

@@ -25,12 +25,16 @@
 //! ```
 
 mod address;
+mod command_line;
 mod compiler;
 mod component;
 mod context;
+mod control_headers;
+mod descriptors;
 mod dsl;
 mod exception;
 mod exchange;
+mod exits;
 mod fields;
 mod headers;
 mod jsonpath;
@@ -56,3 +60,4 @@ pub use headers::Headers;
 pub use properties::Properties;
 pub use running::Routes;
 pub use simple::SimpleRules;
+pub use value::is_same_value;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::{Map, Value};
 
-use crate::{Arguments, CallContext, Caller, ToolCall, ToolError};
+use crate::{Arguments, CallContext, Caller, Definition, ToolCall, ToolError};
 
 /// Turns the text of `approval` and `authorize` into rules.
 pub trait RuleCompiler {
@@ -17,6 +17,9 @@ pub trait RuleCompiler {
 pub trait Rule: Send + Sync {
     /// Whether the call matches, or why that cannot be decided.
     fn matches(&self, tool: &str, arguments: &Arguments, caller: &Caller) -> Result<bool, String>;
+
+    /// Says which name in the rule no call of `tool` could have. A rule with such a name would guard nothing.
+    fn check_names(&self, tool: &Definition) -> Result<(), String>;
 }
 
 /// Decides in code who may call a tool. A tool names one with `authorizationPolicy`.

@@ -41,12 +41,12 @@ fn other_programs_get_none_of_our_secrets() {
     let mut world = World::on_sqlite();
     let secrets = ["CAMELEER_TOKEN", "CAMEL_X", "PGPASSWORD"].map(|name| (name, "hunter2"));
     world.variables.extend(
-        secrets.into_iter().chain([("OTHER", "kept")]).map(|(name, value)| (name.into(), value.into())),
+        secrets.into_iter().chain([("OTHER", "named")]).map(|(name, value)| (name.into(), value.into())),
     );
-    world.write("app.yaml", tool("t", "", r#"to: "exec:env""#));
+    world.write("app.yaml", tool("t", "", r#"to: "exec:env?env.My_Name={{env:OTHER}}""#));
     world.start("app.yaml");
     let variables = world.text("t", json!({}));
-    assert!(variables.contains("OTHER=kept") && !variables.contains("hunter2"), "{variables}");
+    assert!(variables.contains("My_Name=named") && !variables.contains("hunter2"), "{variables}");
 }
 
 #[test]
@@ -89,4 +89,19 @@ fn dev_mode_reloads_lets_calls_finish_and_keeps_good_routes() {
     until("the fault is logged", || app.log().contains("old routes keep running"));
     says(app.log(), "app.camel.yaml:4");
     assert_eq!(world.text("t", json!({})), "new");
+}
+
+#[test]
+fn dev_mode_names_the_properties_that_it_does_not_apply() {
+    let world = World::new();
+    world.write("app.yaml", tool("t", "readOnlyHint: true", r#"setBody: {constant: "{{word}}"}"#));
+    world.write("application.properties", "word=old\ncamel.ai.max-call-depth=5\n");
+    let app = world.start("app.yaml --dev");
+    let changed =
+        "word=new\ncamel.ai.maxCallDepth=5\ncamel.ai.max-route-depth=9\ncamel.ai.disabled-tools=t\n";
+    world.write("application.properties", changed);
+    until("the routes are reloaded", || app.log().contains("reloaded"));
+    assert_eq!(world.text("t", json!({})), "new");
+    says(app.log(), "the change of `camel.ai.disabled-tools` is not applied");
+    assert_eq!(app.log().matches("is not applied").count(), 1);
 }

@@ -91,7 +91,7 @@ fn exceptions_are_caught_and_redelivered_as_in_camel() {
     exception: [org.apache.camel.http.base.HttpOperationFailedException]
     redeliveryPolicy: {maximumRedeliveries: 2, redeliveryDelay: 1}
 - onException: {exception: [java.lang.IllegalStateException], continued: {constant: true}}
-- from: {uri: "ai-tool:flaky", steps: [to: "{{url}}/once", to: "{{url}}/flaky"]}
+- from: {uri: "ai-tool:flaky", steps: [to: "{{url}}/once", to: "{{url}}/flaky?refusalStatusCodeRange=503"]}
 - from: {uri: "ai-tool:throws", steps: [throwException: {message: boom}, setBody: {constant: never}]}
 - from: {uri: "ai-tool:goes-on", steps: [throwException: {exceptionType: java.lang.IllegalStateException}, setBody: {constant: on}]}
 - from:
@@ -142,11 +142,33 @@ fn a_program_runs_beside_its_route_file_and_is_ended_at_its_timeout() {
     let world = World::new();
     world.write("tools/notes.txt", "beside");
     let routes = tool("cat", "", r#"setBody: {constant: "stdin,"}, to: "exec:cat?args=- notes.txt""#)
-        + &tool("fails", "", r#"to: "exec:cat?args=missing&exitValues=0""#)
+        + &tool("fails", "readOnlyHint: true", r#"to: "exec:cat?args=missing&exitValues=0""#)
         + &tool("hangs", "", r#"to: "exec:sleep?args=600&timeout=50""#);
     world.write("tools/app.yaml", routes);
     world.start("tools/app.yaml");
     assert_eq!(world.text("cat", json!({})), "stdin,beside");
     says(world.call("fails", json!({}))["text"].clone(), "`cat` exited with 1");
     world.park("hangs", json!({}));
+}
+
+#[test]
+fn json_text_is_measured_before_it_is_parsed() {
+    let steps = [
+        "unmarshal: {json: {}}",
+        "convertBodyTo: List",
+        "setBody: {jsonpath: '$[0]'}",
+        "setBody: {simple: '${body[0]}'}",
+        "split: {simple: '${body}', steps: [stop]}",
+    ];
+    let route = |(index, step)| {
+        let steps = format!("setBody: {{header: v}}, {step}, setBody: {{constant: parsed}}");
+        tool(&format!("t{index}"), "parameter.v: string, readOnlyHint: true", &steps)
+    };
+    let routes: String = steps.into_iter().enumerate().map(route).collect();
+    let (world, _) = World::running(&routes, "--prop camel.ai.max-json-values=100");
+    let list = |length| json!({"v": json!(vec![0; length]).to_string()});
+    for name in (0..steps.len()).map(|index| format!("t{index}")) {
+        assert_eq!(world.text(&name, list(99)), "parsed");
+        says(world.call(&name, list(100))["text"].clone(), "camel.ai.max-json-values");
+    }
 }

@@ -121,3 +121,84 @@ fn never_in_a_script() {
     let (world, _) = World::running(&tool("t", OPTIONS, steps), "");
     crate::harness::says(world.call("t", json!({"v": "a; echo b"}))["text"].clone(), "as code");
 }
+
+/// Hands `check` many numbers as JSON spells them, most with more digits than a float keeps.
+fn for_any_number(check: impl Fn(&str)) {
+    ["89014103211118510720", "1.000000000000000001", "0.00000001"].into_iter().for_each(&check);
+    let config =
+        Config { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let test = |number: String| {
+        check(&number);
+        Ok(())
+    };
+    TestRunner::new(config)
+        .run(&r"-?([1-9][0-9]{0,30}|(0|[1-9][0-9]{0,20})\.[0-9]{0,25}[1-9])", test)
+        .unwrap();
+}
+
+fn text_of(url: &str, name: &str, arguments: &str) -> String {
+    let result = Mcp::at(url).call(name, serde_json::from_str(arguments).unwrap());
+    result["content"][0]["text"].as_str().unwrap().to_owned()
+}
+
+const NUMBER: &str = "parameter.n: number, parameter.m: number, readOnlyHint: true";
+
+#[test]
+fn a_number_keeps_its_digits_through_every_step() {
+    let backend = Backend::new();
+    let steps = r#"setBody: {simple: '{"n": ${header.n}}'}, unmarshal: {json: {}}, marshal: {json: {}}, convertBodyTo: Map,
+      setHeader: {name: Content-Type, constant: application/x-www-form-urlencoded},
+      setVariable: {name: n, jsonpath: $.n}, toD: "{{url}}/${body[n]}?n=${variable.n}&httpMethod=POST",
+      toD: "exec:printf?args=RAW(%s ${variable.n})", convertBodyTo: Double"#;
+    let routes =
+        tool("t", NUMBER, steps) + &tool("whole", NUMBER, "setBody: {header: n}, convertBodyTo: Long");
+    let (_world, app) = World::running(&routes, &format!("--mcp --prop url={}", backend.url));
+    for_any_number(|n| {
+        let arguments = format!(r#"{{"n": {n}}}"#);
+        assert_eq!(text_of(&app.url, "t", &arguments), n);
+        let request = backend.requests().pop().unwrap();
+        assert_eq!((request.target, request.body), (format!("/{n}?n={n}"), format!("n={n}")));
+        let whole = text_of(&app.url, "whole", &arguments);
+        assert!(if n.contains('.') { whole.contains("failed") } else { whole == n }, "{whole}");
+    });
+}
+
+#[test]
+fn numbers_that_differ_in_their_last_digit_are_told_apart() {
+    let list = r#"setBody: {simple: '[{"id": ${header.n}}, {"id": ${header.m}}, {"id": "1"}]'}"#;
+    let filter =
+        |name, test| tool(name, NUMBER, &format!("{list}, setBody: {{jsonpath: '$[?({test})].id'}}"));
+    let routes = filter("equal", "@.id == ${header.m}")
+        + &filter("ordered", "${header.m} > @.id || @.id > ${header.m}")
+        + &tool("rule", &format!(r#"{NUMBER}, authorize: "${{header.n}} == ${{header.m}}""#), "");
+    let (_world, app) = World::running(&routes, "--mcp");
+    for_any_number(|n| {
+        let m = format!("{}{}", &n[..n.len() - 1], if n.ends_with('1') { 2 } else { 1 });
+        let arguments = format!(r#"{{"n": {n}, "m": {m}}}"#);
+        assert_eq!(text_of(&app.url, "equal", &arguments), format!("[{m}]"));
+        assert_eq!(text_of(&app.url, "ordered", &arguments), format!("[{n}]"));
+        assert_ne!(text_of(&app.url, "rule", &arguments), "No result");
+        assert_eq!(text_of(&app.url, "rule", &format!(r#"{{"n": {n}, "m": {n}}}"#)), "No result");
+    });
+}
+
+#[test]
+fn a_number_in_a_route_file_keeps_its_digits() {
+    let backend = Backend::new();
+    let numbers = "89014103211118510720,1.000000000000000001,0.00000001";
+    let steps = format!(
+        "to: {{uri: '{}', parameters: {{one: 0.00000001, all: [{numbers},12E4]}}}}, setBody: {{constant: [{numbers}]}}",
+        backend.url
+    );
+    let (_world, app) = World::running(&tool("t", "", &steps), "--mcp");
+    assert_eq!(text_of(&app.url, "t", "{}"), format!("[{numbers}]"));
+    assert_eq!(backend.targets(), [format!("/?one=0.00000001&all={}%2C12E4", numbers.replace(',', "%2C"))]);
+}
+
+#[test]
+fn a_number_in_an_inline_schema_keeps_its_digits() {
+    let options = "readOnlyHint: true, argSchema: {properties: {n: {enum: [89014103211118510721]}}}";
+    let (_world, app) = World::running(&tool("t", options, "setBody: {header: n}"), "--mcp");
+    assert_eq!(text_of(&app.url, "t", r#"{"n": 89014103211118510721}"#), "89014103211118510721");
+    crate::harness::says(text_of(&app.url, "t", r#"{"n": 89014103211118510720}"#), "enumeration");
+}

@@ -10,17 +10,19 @@ use cameleer_control_proto::text::cut;
 use cameleer_runtime_agent::Evidence;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Child;
 
 use super::{Component, Functions};
 use crate::address::Address;
 use crate::compiler::Compiler;
 use crate::exception::Flow;
+use crate::exits::EXIT_VALUE;
 use crate::headers::Source;
 use crate::pipeline::Processor;
 use crate::program::Program;
 use crate::simple::Template;
 use crate::step::Built;
-use crate::{Exception, Exchange, value};
+use crate::{Exception, Exchange, command_line, control_headers, descriptors, value};
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &["exec"],
@@ -34,9 +36,16 @@ pub(super) const COMPONENT: Component = Component {
 const INTERPRETERS: [&str; 10] =
     ["sh", "bash", "dash", "zsh", "ksh", "python", "node", "perl", "ruby", "php"];
 
+/// Three pipes, and the handle by which the program is waited for.
+const DESCRIPTORS: u8 = 4;
+
 struct Exec {
     program: PathBuf,
     arguments: Vec<Template>,
+    /// In how many of the arguments the program looks for options.
+    option_count: usize,
+    /// The variables that it gets besides the harmless ones.
+    variables: Vec<(String, String)>,
     folder: PathBuf,
     out_file: Option<PathBuf>,
     timeout: Option<Duration>,
@@ -58,7 +67,15 @@ fn producer(address: &mut Address, compiler: &mut Compiler) -> Built {
             .map_err(|_| it.expected("numbers"))
     });
     let arguments = Template::parse(&options.text("args").unwrap_or_default()).and_then(Template::words);
-    let exec = Exec {
+    let variables = options.take_prefixed("env.");
+    for (name, setting) in &variables {
+        if name.is_empty() || name.contains(['=', '\0']) {
+            compiler.fault(setting.fault("expected env.NAME=value"));
+        }
+    }
+    let mut exec = Exec {
+        option_count: 0,
+        variables: variables.into_iter().map(|(name, setting)| (name, setting.value)).collect(),
         out_file: options.text("outFile").map(|name| folder.join(name)),
         timeout: options.period("timeout"),
         exit_values: exit_values.unwrap_or_default(),
@@ -70,7 +87,11 @@ fn producer(address: &mut Address, compiler: &mut Compiler) -> Built {
         folder,
     };
     let words: Vec<_> = exec.arguments.iter().map(Template::sample).collect();
-    if script_index(&exec.program, &words).is_some_and(|index| exec.arguments[index].has_holes()) {
+    let script = script_index(&exec.program, &words);
+    // What follows a script is the script's to read, and these two programs look for options only at the start.
+    let prints = ["echo", "printf"].iter().any(|name| exec.program.ends_with(name));
+    exec.option_count = script.unwrap_or(if prints { 1 } else { words.len() });
+    if script.is_some_and(|index| exec.arguments[index].has_holes()) {
         let fault = address.fault("would run a value as code");
         compiler
             .fault(fault.hint(
@@ -103,73 +124,89 @@ fn script_index(program: &Path, arguments: &[String]) -> Option<usize> {
     Some(start + flags.count()).filter(|index| takes_code && *index < arguments.len())
 }
 
+/// What a program left behind.
+struct Ended {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
 #[async_trait]
 impl Processor for Exec {
     async fn process(&self, exchange: &mut Exchange) -> Flow {
-        let input = value::text(&exchange.body).into_owned();
+        control_headers::refuse(control_headers::EXEC, exchange)?;
         let mut command = platform::child(&self.program);
-        command.args(self.arguments(exchange)?).current_dir(&self.folder);
+        command
+            .args(self.arguments(exchange)?)
+            .envs(self.variables.iter().cloned())
+            .current_dir(&self.folder);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let (mut child, group) = ProcessGroup::spawn(&mut command)
+
+        let _descriptors = descriptors::take(DESCRIPTORS, exchange).await?;
+        let (child, group) = ProcessGroup::spawn(&mut command)
             .map_err(|error| self.failed(format!("cannot be started: {error}")))?;
-
-        let (stdin, stdout, stderr, program) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take(), exchange.program());
-        let feed = async move {
-            if let Some(mut stdin) = stdin {
-                // A program need not read its input.
-                let _ = stdin.write_all(input.as_bytes()).await;
-            }
-            Ok(())
-        };
-        let run = async {
-            let ((), stdout, stderr) = tokio::try_join!(feed, read(stdout, program), read(stderr, program))?;
-            let status = child.wait().await.map_err(|error| self.failed(error.to_string()))?;
-            Ok((status.code().ok_or_else(|| self.failed(format!("ended with {status}")))?, stdout, stderr))
-        };
-        let ran = match self.timeout {
-            Some(limit) => tokio::time::timeout(limit, run)
-                .await
-                .unwrap_or_else(|_| Err(self.failed(format!("was ended after {limit:?}")))),
-            None => run.await,
-        };
-        let (code, stdout, stderr) = ran.inspect_err(|_: &Exception| exchange.saw(Evidence::NoAnswer))?;
+        let ended = self.wait_for(child, exchange).await;
+        let evidence = if ended.is_ok() { Evidence::ProgramEnded } else { Evidence::NoAnswer };
+        exchange.saw(evidence);
+        let ended = ended.map_err(|exception| exception.after(evidence))?;
         group.release();
-
-        exchange.headers.report("CamelExecExitValue", code);
-        exchange.headers.report("CamelExecStderr", stderr.as_str());
-        if !self.exit_values.is_empty() && !self.exit_values.contains(&code) {
-            let failure = self.failed(format!("exited with {code}: {}", cut(stderr.trim(), 500)));
-            return Err(failure.with("exitValue", code).with("stdout", stdout).with("stderr", stderr).into());
-        }
-        exchange.saw(Evidence::Done);
-        exchange.body = match &self.out_file {
-            Some(path) => {
-                read(
-                    Some(
-                        tokio::fs::File::open(path)
-                            .await
-                            .map_err(|error| self.failed(format!("left no `outFile`: {error}")))?,
-                    ),
-                    exchange.program(),
-                )
-                .await?
-            }
-            None if stdout.is_empty() && self.uses_stderr => stderr,
-            None => stdout,
-        }
-        .into();
-        Ok(())
+        Ok(self.take_output(ended, exchange).await.map_err(|exception| exception.after(evidence))?)
     }
 }
 
 impl Exec {
-    fn arguments(&self, exchange: &Exchange) -> Result<Vec<String>, Exception> {
-        let is_order = |name: &&str| name.starts_with("CamelExecCommand") && *name != "CamelExecCommandArgs";
-        if let Some(name) = exchange.headers.iter().map(|(name, _)| name).find(is_order) {
-            return Err(self.failed(format!("does not take `{name}`; use the endpoint's option")));
+    /// Gives the program the body, and reads its output until it ends.
+    async fn wait_for(&self, mut child: Child, exchange: &Exchange) -> Result<Ended, Exception> {
+        let stdin = child.stdin.take();
+        let feed = async move {
+            if let Some(mut stdin) = stdin {
+                // A program need not read its input.
+                let _ = stdin.write_all(value::text(&exchange.body).as_bytes()).await;
+            }
+            Ok(())
+        };
+        let stdout = read(child.stdout.take(), exchange.program());
+        let stderr = read(child.stderr.take(), exchange.program());
+        let run = async {
+            let ((), stdout, stderr) = tokio::try_join!(feed, stdout, stderr)?;
+            let status = child.wait().await.map_err(|error| self.failed(error.to_string()))?;
+            let code = status.code().ok_or_else(|| self.failed(format!("ended with {status}")))?;
+            Ok(Ended { code, stdout, stderr })
+        };
+        match self.timeout {
+            Some(limit) => tokio::time::timeout(limit, run)
+                .await
+                .unwrap_or_else(|_| Err(self.failed(format!("was ended after {limit:?}")))),
+            None => run.await,
         }
-        let render = |words: &[Template]| words.iter().map(|word| word.render(exchange)).collect();
+    }
+
+    async fn take_output(&self, ended: Ended, exchange: &mut Exchange) -> Result<(), Exception> {
+        let Ended { code, stdout, stderr } = ended;
+        exchange.headers.report(EXIT_VALUE, code);
+        exchange.headers.report("CamelExecStderr", stderr.as_str());
+        // A model may read this, so it leaves out stderr, which may hold anything.
+        let failure = || format!("The program `{}` failed: it exited with {code}.", self.name());
+        exchange.headers.exits.record((code != 0 && self.exit_values.is_empty()).then(failure));
+        if !self.exit_values.is_empty() && !self.exit_values.contains(&code) {
+            let failure = self.failed(format!("exited with {code}: {}", cut(stderr.trim(), 500)));
+            return Err(failure.with("exitValue", code).with("stdout", stdout).with("stderr", stderr));
+        }
+        let output = match &self.out_file {
+            Some(path) => {
+                let file = tokio::fs::File::open(path).await;
+                let file = file.map_err(|error| self.failed(format!("left no `outFile`: {error}")))?;
+                read(Some(file), exchange.program()).await?
+            }
+            None if stdout.is_empty() && self.uses_stderr => stderr,
+            None => stdout,
+        };
+        exchange.body = output.into();
+        Ok(())
+    }
+
+    fn arguments(&self, exchange: &Exchange) -> Result<Vec<String>, Exception> {
+        let render = |words: &[Template]| command_line::render(words, self.option_count, exchange);
         match exchange.headers.set_by("CamelExecCommandArgs", &[Source::Step, Source::Sent]) {
             None => render(&self.arguments),
             Some(_) if !self.takes_arguments_header => {
@@ -189,8 +226,12 @@ impl Exec {
         }
     }
 
+    fn name(&self) -> impl std::fmt::Display {
+        self.program.file_name().unwrap_or_default().display()
+    }
+
     fn failed(&self, what: String) -> Exception {
-        let name = self.program.file_name().unwrap_or_default().display();
+        let name = self.name();
         Exception::new("org.apache.camel.component.exec.ExecException", format!("`{name}` {what}"))
     }
 }

@@ -14,7 +14,7 @@ use crate::fields::Fields;
 use crate::pipeline::Processor;
 use crate::simple::{Part, Template};
 use crate::step::Built;
-use crate::{Exception, Exchange};
+use crate::{Exception, Exchange, control_headers, descriptors};
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &["file"],
@@ -88,6 +88,12 @@ impl Processor for Read {
     async fn process(&self, exchange: &mut Exchange) -> Flow {
         let (folder, name, program) =
             (self.folder.clone(), self.name.render(exchange)?, exchange.program().clone());
+        control_headers::refuse(control_headers::FILE, exchange)?;
+        if exchange.headers.order("CamelFileName").is_some_and(|asked| !name.contains(&*asked)) {
+            let problem = "`CamelFileName` does not choose the file; write fileName=${header.CamelFileName}";
+            return Err(Exception::illegal(problem).into());
+        }
+        let _descriptor = descriptors::take(1, exchange).await?;
         exchange.headers.report("CamelFileName", name.as_str());
         let is_confined = self.name.has_holes();
         let read = tokio::task::spawn_blocking(move || {

@@ -6,6 +6,7 @@ use cameleer_runtime_agent::Options;
 use super::Component;
 use crate::address::Address;
 use crate::compiler::Compiler;
+use crate::headers::is_secret_name;
 use crate::pipeline::plain;
 use crate::step::Built;
 use crate::value;
@@ -16,10 +17,6 @@ pub(super) const COMPONENT: Component = Component {
     producer: Some(producer),
     ..Component::NONE
 };
-
-/// A header whose name holds one of these is not shown.
-const SECRET: [&str; 8] =
-    ["authorization", "cookie", "token", "secret", "password", "key", "credential", "signature"];
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum LogLevel {
@@ -66,8 +63,7 @@ fn producer(address: &mut Address, _: &mut Compiler) -> Built {
         ["multiline", "showBodyType", "showExchangePattern", "showStreams"].map(|name| options.flag(name));
     plain(move |exchange| {
         let shown = |(name, value): (&str, &serde_json::Value)| {
-            let is_secret = SECRET.iter().any(|word| name.to_lowercase().contains(word));
-            format!("{name}={}", if is_secret { "***".into() } else { value::text(value) })
+            format!("{name}={}", if is_secret_name(name) { "***".into() } else { value::text(value) })
         };
         let headers = headers
             .then(|| format!("{{{}}}", exchange.headers.iter().map(shown).collect::<Vec<_>>().join(", ")));

@@ -19,7 +19,7 @@ use crate::exchange::Door;
 use crate::headers::Source;
 use crate::pipeline::Route;
 use crate::running::Live;
-use crate::{Exception, Exchange, value};
+use crate::{Exception, Exchange, control_headers, value};
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &["platform-http"],
@@ -110,15 +110,19 @@ async fn serve(live: Arc<Live>, request: Request) -> Result<Response, StatusCode
         axum::body::to_bytes(body, server.max_body_size).await.map_err(|_| StatusCode::PAYLOAD_TOO_LARGE)?;
 
     let operator = server.tokens.holder(&parts.headers).map(|name| Operator::Token(name.to_owned()));
-    let mut exchange = exchange(page, &path, &parts, &String::from_utf8_lossy(&body));
+    let Ok(body) = str::from_utf8(&body) else {
+        return Ok((StatusCode::UNSUPPORTED_MEDIA_TYPE, "The body must be text in UTF-8.").into_response());
+    };
+    let mut exchange = exchange(page, &path, &parts, body);
     if operator.is_some() {
         exchange.headers.remove("Authorization");
     }
     exchange.door = Door::Http(operator);
-    let Err(interrupt) = program.enter(&*page.route, &mut exchange).await else {
-        return Ok(respond(page, &exchange));
+    let ran = program.enter(&*page.route, &mut exchange).await.map_err(Exception::from);
+    let exception = match ran.and_then(|()| respond(page, &exchange)) {
+        Ok(response) => return Ok(response),
+        Err(exception) => exception,
     };
-    let exception = Exception::from(interrupt);
     if exception.distance_to("CamelAuthorizationException").is_some() {
         return Ok((
             StatusCode::UNAUTHORIZED,
@@ -162,16 +166,17 @@ fn exchange(page: &Page, path: &[String], request: &request::Parts, body: &str) 
     exchange
 }
 
-fn respond(page: &Page, exchange: &Exchange) -> Response {
-    let ordered =
-        exchange.headers.get("CamelHttpResponseCode").and_then(|code| value::text(code).trim().parse().ok());
+fn respond(page: &Page, exchange: &Exchange) -> Result<Response, Exception> {
+    control_headers::refuse(control_headers::PLATFORM_HTTP, exchange)?;
+    let code = exchange.headers.get("CamelHttpResponseCode").filter(|code| !code.is_null());
+    let ordered = code.map(|code| value::text(code).trim().parse()).transpose();
+    let ordered = ordered.map_err(|_| Exception::illegal("`CamelHttpResponseCode` is no HTTP status"))?;
     let usual = if exchange.body == Value::Null { StatusCode::NO_CONTENT } else { StatusCode::OK };
     let mut response = (ordered.unwrap_or(usual), value::text(&exchange.body).into_owned()).into_response();
-    let kind = page
-        .produces
-        .clone()
-        .filter(|_| exchange.headers.order("Content-Type").is_none())
-        .unwrap_or_else(|| super::http::content_type(exchange));
+    let kind = match &page.produces {
+        Some(kind) if exchange.headers.order("Content-Type").is_none() => kind.clone(),
+        _ => super::http::content_type(exchange)?,
+    };
     let set = exchange.headers.outgoing(&[Source::Step]).map(|(name, value)| (name, value::text(value)));
     for (name, value) in
         set.chain([("content-type", kind.into()), ("x-content-type-options", "nosniff".into())])
@@ -181,5 +186,5 @@ fn respond(page: &Page, exchange: &Exchange) -> Response {
             response.headers_mut().insert(name, value);
         }
     }
-    response
+    Ok(response)
 }

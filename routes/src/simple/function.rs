@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::navigation::Path;
 use super::scan::{self, Scope};
-use super::{Predicate, Template, date};
+use super::{Part, Predicate, Template, date};
 use crate::value::{self, Type};
 use crate::{Exception, Exchange};
 
@@ -17,10 +17,15 @@ pub(crate) enum Term {
     Literal(Value),
     Template(Template),
     Read(Root, Type, Path),
+    /// In a rule, a property or variable. No schema vouches for its name, so one that is not set is an error.
+    Required(Box<Term>),
     /// `a ?: b`: the first that is not null, false, zero or blank, or else the last.
     FirstOf(Vec<Term>),
     Choice(Box<(Predicate, Term, Term)>),
 }
+
+/// A place in an exchange that a term reads.
+pub(super) type Read<'a> = (&'a Root, &'a Path);
 
 #[derive(Debug, Clone)]
 pub(crate) enum Root {
@@ -62,7 +67,47 @@ const FUNCTIONS: [&str; 15] = [
 
 impl Term {
     pub(super) fn first_of(mut choices: Vec<Self>) -> Self {
-        if choices.len() == 1 { choices.remove(0) } else { Self::FirstOf(choices) }
+        if choices.len() == 1 {
+            return choices.remove(0);
+        }
+        Self::FirstOf(choices.into_iter().map(Self::optional).collect())
+    }
+
+    /// The same, where its author reckons with null.
+    pub(super) fn optional(self) -> Self {
+        match self {
+            Self::Required(term) => *term,
+            Self::Template(mut template) if template.is_lone() => {
+                if let Some(Part::Hole(term, place)) = template.parts.pop() {
+                    template.parts.push(Part::Hole(term.optional(), place));
+                }
+                Self::Template(template)
+            }
+            other => other,
+        }
+    }
+
+    /// Everything that it reads from an exchange.
+    pub(super) fn reads(&self) -> Vec<Read<'_>> {
+        match self {
+            Self::Literal(_) => Vec::new(),
+            Self::Template(template) => template.terms().flat_map(Self::reads).collect(),
+            Self::Read(root, _, path) => {
+                [(root, path)].into_iter().chain(path.terms().flat_map(Self::reads)).collect()
+            }
+            Self::Required(term) => term.reads(),
+            Self::FirstOf(choices) => choices.iter().flat_map(Self::reads).collect(),
+            Self::Choice(choice) => [choice.0.reads(), choice.1.reads(), choice.2.reads()].concat(),
+        }
+    }
+
+    /// Its text, if that is the same for every exchange.
+    pub(super) fn literal_text(&self) -> Option<String> {
+        match self {
+            Self::Literal(constant) => Some(value::text(constant).into_owned()),
+            Self::Template(template) if !template.has_holes() => Some(template.sample()),
+            _ => None,
+        }
     }
 
     /// Reads a quoted string, a number, a word, or a function with its braces.
@@ -77,14 +122,7 @@ impl Term {
                 Err(format!("`{}` is not one quoted string", cut(source, 30)))
             }
             _ if scan::has_function(source) => template(source),
-            // A number that a float would round stays text, which compares exactly.
-            (None, Ok(scalar))
-                if !scalar.is_array()
-                    && !scalar.is_object()
-                    && value::decimal(&scalar) == value::decimal(&source.into()) =>
-            {
-                Ok(Self::Literal(scalar))
-            }
+            (None, Ok(scalar)) if !scalar.is_array() && !scalar.is_object() => Ok(Self::Literal(scalar)),
             _ => Ok(Self::Literal(source.into())),
         }
     }
@@ -131,7 +169,7 @@ impl Term {
                 rest = after;
             }
             choices.push(Self::inner_operand(rest, scope)?);
-            return Ok(Self::FirstOf(choices));
+            return Ok(Self::first_of(choices));
         }
         Self::read(source.strip_prefix("in.").unwrap_or(source), scope)
             .map_err(|problem| format!("in `${{{}}}`: {problem}", cut(source, 60)))
@@ -181,7 +219,9 @@ impl Term {
                 return Err(format!("there is no function `{}`{}", cut(name, 40), hint.unwrap_or_default()));
             }
         };
-        Ok(Self::Read(root, kind, Path::parse(rest, scope)?))
+        let is_unchecked = matches!(root, Root::Named(Store::Properties | Store::Variables, ..));
+        let read = Self::Read(root, kind, Path::parse(rest, scope)?);
+        Ok(if scope.is_rule && is_unchecked { Self::Required(Box::new(read)) } else { read })
     }
 
     pub(super) fn evaluate<'a>(&'a self, exchange: &'a Exchange) -> Result<Cow<'a, Value>, Exception> {
@@ -196,16 +236,22 @@ impl Term {
                 }
                 let value = root.read(exchange);
                 path.follow(
-                    if *kind == Type::Any { value } else { Cow::Owned(kind.convert(value.into_owned())?) },
+                    if *kind == Type::Any {
+                        value
+                    } else {
+                        Cow::Owned(kind.convert(value.into_owned(), exchange)?)
+                    },
                     exchange,
                 )
             }
+            Self::Required(term) => Some(term.evaluate(exchange)?)
+                .filter(|value| !value.is_null())
+                .ok_or_else(|| Exception::illegal("a property or variable is not set")),
             Self::FirstOf(choices) => {
                 let mut value = Cow::Owned(Value::Null);
                 for choice in choices {
                     value = choice.evaluate(exchange)?;
-                    let is_blank = value.as_str().is_some_and(|text| text.trim().is_empty());
-                    if !(is_blank || value.is_null() || *value == false || value.as_f64() == Some(0.0)) {
+                    if !(value.is_null() || *value == false || value::is_zero_or_blank(&value)) {
                         break;
                     }
                 }

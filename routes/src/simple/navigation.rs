@@ -6,7 +6,7 @@ use cameleer_control_proto::text::{cut, nearest};
 use serde_json::Value;
 
 use super::function::Term;
-use super::predicate::regex;
+use super::operator::regex;
 use super::scan::{self, Scope};
 use crate::{Exception, Exchange, value};
 
@@ -92,6 +92,28 @@ impl Path {
         Ok(Self(hops))
     }
 
+    /// The keys and arguments in it.
+    pub(super) fn terms(&self) -> impl Iterator<Item = &Term> {
+        self.0.iter().flat_map(|hop| match &hop.to {
+            To::Key(key) => std::slice::from_ref(key),
+            To::Field(_) => &[],
+            To::Method(_, arguments) => arguments.as_slice(),
+        })
+    }
+
+    /// The members that it goes through, as far as they are known at start.
+    pub(super) fn literal_keys(&self) -> Vec<String> {
+        let key = |hop: &Hop| match &hop.to {
+            To::Key(key) => key.literal_text(),
+            To::Field(name) => Some(name.clone()),
+            To::Method("get" | "getOrDefault" | "containsKey", arguments) => {
+                arguments.first()?.literal_text()
+            }
+            To::Method(..) => None,
+        };
+        self.0.iter().map_while(key).collect()
+    }
+
     pub(super) fn follow<'a>(
         &self,
         mut value: Cow<'a, Value>,
@@ -107,13 +129,15 @@ impl Path {
                 };
             }
             value = match &hop.to {
-                To::Key(key) => member(value, &value::text(&*key.evaluate(exchange)?))?,
-                To::Field(name) if is_method_of(name, &value) => Cow::Owned(call(name, &value, &[])?),
-                To::Field(name) => member(value, name)?,
+                To::Key(key) => member(value, &value::text(&*key.evaluate(exchange)?), exchange)?,
+                To::Field(name) if is_method_of(name, &value) => {
+                    Cow::Owned(call(name, &value, &[], exchange)?)
+                }
+                To::Field(name) => member(value, name, exchange)?,
                 To::Method(name, arguments) => {
                     let arguments: Result<Vec<_>, _> =
                         arguments.iter().map(|it| it.evaluate(exchange).map(Cow::into_owned)).collect();
-                    Cow::Owned(call(name, &value, &arguments?)?)
+                    Cow::Owned(call(name, &value, &arguments?, exchange)?)
                 }
             };
         }
@@ -149,7 +173,7 @@ fn is_method_of(name: &str, value: &Value) -> bool {
     }
 }
 
-fn member<'a>(of: Cow<'a, Value>, key: &str) -> Result<Cow<'a, Value>, Exception> {
+fn member<'a>(of: Cow<'a, Value>, key: &str, exchange: &Exchange) -> Result<Cow<'a, Value>, Exception> {
     fn find<'v>(tree: &'v Value, key: &str) -> Result<&'v Value, Exception> {
         let Value::Array(items) = tree else { return Ok(&tree[key]) };
         let index = match key.strip_prefix("last") {
@@ -166,28 +190,33 @@ fn member<'a>(of: Cow<'a, Value>, key: &str) -> Result<Cow<'a, Value>, Exception
     if let Cow::Borrowed(tree @ (Value::Array(_) | Value::Object(_))) = of {
         return find(tree, key).map(Cow::Borrowed);
     }
-    let tree = value::tree(&of).ok_or_else(|| {
+    let tree = value::measured_tree(&of, exchange)?.ok_or_else(|| {
         Exception::illegal(format!("`{}` is read from a value that is no map or list", cut(key, 40)))
     })?;
     find(&tree, key).cloned().map(Cow::Owned)
 }
 
-fn call(method: &str, on: &Value, arguments: &[Value]) -> Result<Value, Exception> {
+fn call(method: &str, on: &Value, arguments: &[Value], exchange: &Exchange) -> Result<Value, Exception> {
     let texts: Vec<_> = arguments.iter().map(value::text).collect();
     let [first, second] = [0, 1].map(|index| texts.get(index).map_or("", |it| &**it));
     let is_for_trees = ["size", "keySet", "values", "containsKey", "get", "getOrDefault"].contains(&method);
-    let tree = if is_for_trees || !on.is_string() { value::tree(on) } else { None };
+    let tree = if is_for_trees || !on.is_string() { value::measured_tree(on, exchange)? } else { None };
     Ok(match (method, tree.as_deref()) {
         ("size" | "length", Some(Value::Array(items))) => items.len().into(),
         ("size" | "length", Some(Value::Object(fields))) => fields.len().into(),
-        ("isEmpty", Some(tree)) => (call("size", tree, &[])? == 0).into(),
-        ("contains", Some(Value::Array(items))) => items.iter().any(|item| value::text(item) == first).into(),
+        ("isEmpty", Some(tree)) => (call("size", tree, &[], exchange)? == 0).into(),
+        ("contains", Some(Value::Array(items))) => items
+            .iter()
+            .any(|item| value::is_same_value(item, &arguments[0]) || value::text(item) == first)
+            .into(),
         ("containsKey", Some(Value::Object(fields))) => fields.contains_key(first).into(),
         ("keySet", Some(Value::Object(fields))) => fields.keys().map(String::as_str).collect(),
         ("values", Some(Value::Object(fields))) => fields.values().cloned().collect(),
         ("getOrDefault", Some(Value::Object(fields))) => fields.get(first).unwrap_or(&arguments[1]).clone(),
-        ("get", Some(tree)) => member(Cow::Borrowed(tree), first)?.into_owned(),
-        ("intValue", _) => value::Type::Integer.convert(on.clone())?,
+        ("get", Some(tree)) => member(Cow::Borrowed(tree), first, exchange)?.into_owned(),
+        ("intValue", _) => value::decimal(on)
+            .and_then(|number| value::whole_part(&number))
+            .ok_or_else(|| Exception::illegal("`intValue` is called on a value that is no number"))?,
         _ => call_on_text(method, &value::text(on), first, second, texts.len())?,
     })
 }

@@ -1,13 +1,10 @@
 //! Comparisons, joined by `&&` and `||` from left to right.
 
-use std::cmp::Ordering;
-
-use bigdecimal::BigDecimal;
 use cameleer_control_proto::text::{cut, nearest};
-use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::function::Term;
+use super::function::{Read, Term};
+use super::operator::{OPERATORS, Operator, Pattern, range};
 use super::scan::{self, Scope};
 use crate::{Exception, Exchange, value};
 
@@ -32,42 +29,9 @@ enum Test {
     Match {
         left: Term,
         is_negated: bool,
-        pattern: Regex,
+        pattern: Pattern,
     },
 }
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Operator {
-    Equal,
-    EqualIgnoringCase,
-    SameText,
-    /// Holds for either of two orderings.
-    Order(Ordering, Ordering),
-    Contains,
-    ContainsIgnoringCase,
-    StartsWith,
-    EndsWith,
-    In,
-    Regex,
-    Range,
-}
-
-const OPERATORS: [(&str, Operator); 14] = [
-    ("==", Operator::Equal),
-    ("=~", Operator::EqualIgnoringCase),
-    (">", Operator::Order(Ordering::Greater, Ordering::Greater)),
-    (">=", Operator::Order(Ordering::Greater, Ordering::Equal)),
-    ("<", Operator::Order(Ordering::Less, Ordering::Less)),
-    ("<=", Operator::Order(Ordering::Less, Ordering::Equal)),
-    ("~~", Operator::ContainsIgnoringCase),
-    ("equals", Operator::SameText),
-    ("contains", Operator::Contains),
-    ("startsWith", Operator::StartsWith),
-    ("endsWith", Operator::EndsWith),
-    ("in", Operator::In),
-    ("regex", Operator::Regex),
-    ("range", Operator::Range),
-];
 
 type ReadOperand = fn(&str, Scope) -> Result<Term, String>;
 
@@ -108,11 +72,11 @@ impl Predicate {
         for (is_or, test) in &self.tests {
             if holds != *is_or {
                 holds = match test {
-                    Test::Lone(term) => value::is_true(&*term.evaluate(exchange)?),
+                    Test::Lone(term) => self.is_true(&*term.evaluate(exchange)?)?,
                     Test::Group(inner) => inner.test(exchange)?,
                     Test::Match { left, is_negated, pattern } => {
                         let left = left.evaluate(exchange)?;
-                        (!left.is_null() && pattern.is_match(&value::text(&left))) != *is_negated
+                        (!left.is_null() && pattern.matches(&value::text(&left))?) != *is_negated
                     }
                     Test::Compare { left, operator, is_negated, right } => {
                         operator.holds(
@@ -125,6 +89,27 @@ impl Predicate {
             }
         }
         Ok(holds)
+    }
+
+    /// Camel takes zero and a blank for true. Whoever writes a rule hardly does.
+    fn is_true(&self, lone: &Value) -> Result<bool, Exception> {
+        if self.is_rule && (value::is_zero_or_blank(lone) || lone.as_array().is_some_and(Vec::is_empty)) {
+            return Err(Exception::illegal("a value that is zero or empty is neither true nor false"));
+        }
+        Ok(value::is_true(lone))
+    }
+
+    /// Everything that it reads from an exchange.
+    pub(super) fn reads(&self) -> Vec<Read<'_>> {
+        let mut reads = Vec::new();
+        for (_, test) in &self.tests {
+            reads.extend(match test {
+                Test::Lone(term) | Test::Match { left: term, .. } => term.reads(),
+                Test::Group(inner) => inner.reads(),
+                Test::Compare { left, right, .. } => [left.reads(), right.reads()].concat(),
+            });
+        }
+        reads
     }
 }
 
@@ -174,12 +159,33 @@ impl Test {
         };
         match operator {
             _ if scan::has_function(right) => {}
-            Operator::Regex => return Ok(Self::Match { left, is_negated, pattern: regex(literal, true)? }),
+            Operator::Regex => {
+                return Ok(Self::Match { left, is_negated, pattern: Pattern::new(literal, scope.is_rule)? });
+            }
             Operator::Range => drop(range(literal)?),
             _ => {}
         }
-        Ok(Self::Compare { left, operator: *operator, is_negated, right: operand(right, scope)? })
+        let right = operand(right, scope)?;
+        let left = match &right {
+            Term::Literal(Value::String(word)) if scope.is_rule && is_hardly_meant_as_text(word) => {
+                let word = cut(word, 40);
+                return Err(format!(
+                    "`{word}` needs `${{...}}` or straight quotes around it; a list is 'a,b'"
+                ));
+            }
+            Term::Literal(Value::Null) => left.optional(),
+            _ => left,
+        };
+        Ok(Self::Compare { left, operator: *operator, is_negated, right })
     }
+}
+
+/// Whether a word without quotes is such as `header.limit`, `['a','b']` or `‘prod’`, which no value would equal.
+fn is_hardly_meant_as_text(word: &str) -> bool {
+    let functions =
+        ["header.", "headers.", "header[", "headers[", "body.", "body[", "variable.", "exchangeProperty."];
+    word.starts_with(['[', '(', '{', '$', '`', '‘', '’', '“', '”', '„', '«'])
+        || functions.iter().any(|function| word.starts_with(function))
 }
 
 fn not_a_condition(source: &str) -> String {
@@ -187,85 +193,4 @@ fn not_a_condition(source: &str) -> String {
         "`{}` is not a condition: write `${{...}} == 'text'`, with spaces around the operator",
         cut(source, 60)
     )
-}
-
-impl Operator {
-    fn holds(self, left: &Value, right: &Value, is_rule: bool) -> Result<bool, Exception> {
-        let (left_text, right_text) = (value::text(left), value::text(right));
-        let undecided = || Exception::illegal("a value that is missing or not a number cannot be ordered");
-        Ok(match self {
-            Self::Order(one, other) => {
-                let order = match value::decimal(left).zip(value::decimal(right)) {
-                    Some((left, right)) => left.cmp(&right),
-                    None if is_rule => return Err(undecided()),
-                    None if left.is_string() && right.is_string() => left_text.cmp(&right_text),
-                    None => return Ok(false),
-                };
-                order == one || order == other
-            }
-            Self::Range => match value::decimal(left) {
-                Some(number) => range(&right_text).map_err(Exception::illegal)?.contains(&number),
-                None if is_rule => return Err(undecided()),
-                None => false,
-            },
-            Self::Equal | Self::EqualIgnoringCase | Self::SameText if left.is_null() || right.is_null() => {
-                left == right
-            }
-            _ if left.is_null() || right.is_null() => false,
-            Self::Equal => are_equal(left, right),
-            Self::EqualIgnoringCase => {
-                left_text.to_lowercase() == right_text.to_lowercase() || are_equal(left, right)
-            }
-            Self::SameText => left_text == right_text,
-            Self::Contains | Self::ContainsIgnoringCase if left.is_array() => {
-                let same = if self == Self::Contains { Self::Equal } else { Self::EqualIgnoringCase };
-                value::items(left).iter().any(|item| same.holds(item, right, is_rule).unwrap_or(false))
-            }
-            Self::Contains => left_text.contains(&*right_text),
-            Self::ContainsIgnoringCase => left_text.to_lowercase().contains(&right_text.to_lowercase()),
-            Self::StartsWith => left_text.starts_with(&*right_text),
-            Self::EndsWith => left_text.ends_with(&*right_text),
-            // `in 'EUR, USD'` means no space before `USD`.
-            Self::In if right.is_string() => {
-                right_text.split(',').any(|item| are_equal(left, &item.trim().into()))
-            }
-            Self::In => value::items(right).iter().any(|item| are_equal(left, item)),
-            Self::Regex => regex(&right_text, true).map_err(Exception::illegal)?.is_match(&left_text),
-        })
-    }
-}
-
-/// Numbers are equal as decimals, and so are two texts that spell integers. `'1.10'` is not `'1.1'`.
-fn are_equal(left: &Value, right: &Value) -> bool {
-    let is_integer = |it: &Value| it.as_str().is_some_and(|text| !text.contains(['.', 'e', 'E']));
-    let is_numeric = left.is_number() || right.is_number() || (is_integer(left) && is_integer(right));
-    match (value::decimal(left).zip(value::decimal(right)), left, right) {
-        (Some((left, right)), ..) if is_numeric => left == right,
-        (_, Value::Bool(_), _) | (_, _, Value::Bool(_)) => {
-            value::text(left).eq_ignore_ascii_case(&value::text(right))
-        }
-        _ => left == right || value::text(left) == value::text(right),
-    }
-}
-
-fn range(text: &str) -> Result<std::ops::RangeInclusive<BigDecimal>, String> {
-    let ends = text
-        .split_once("..")
-        .and_then(|(from, to)| value::decimal(&from.trim().into()).zip(value::decimal(&to.trim().into())));
-    ends.map(|(from, to)| from..=to).ok_or_else(|| format!("`{}` is not a range such as 1..9", cut(text, 30)))
-}
-
-/// Compiles a pattern, which must match the whole text if `is_whole`.
-pub(super) fn regex(pattern: &str, is_whole: bool) -> Result<Regex, String> {
-    let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(1 << 22).build();
-    // It is checked alone first, so that a `)` in it cannot close the group that anchors it.
-    let built = build(pattern)
-        .and_then(|alone| if is_whole { build(&format!(r"\A(?:{pattern})\z")) } else { Ok(alone) });
-    built.map_err(|error| {
-        format!(
-            "`{}` is not a regular expression: {}",
-            cut(pattern, 60),
-            error.to_string().lines().last().unwrap_or_default()
-        )
-    })
 }

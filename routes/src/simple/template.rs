@@ -78,6 +78,11 @@ impl Template {
         self
     }
 
+    /// What stands in its holes.
+    pub(super) fn terms(&self) -> impl Iterator<Item = &Term> {
+        self.parts.iter().filter_map(|part| if let Part::Hole(term, _) = part { Some(term) } else { None })
+    }
+
     pub(crate) fn has_holes(&self) -> bool {
         self.parts.iter().any(|part| matches!(part, Part::Hole(..)))
     }

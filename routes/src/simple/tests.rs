@@ -1,8 +1,10 @@
+use cameleer_runtime_agent::Caller;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::Exchange;
 
 fn exchange() -> Exchange {
     let headers = json!({

@@ -7,7 +7,7 @@ use crate::Exception;
 use crate::compiler::Compiler;
 use crate::fields::Fields;
 use crate::pipeline::plain;
-use crate::value::Type;
+use crate::value::{self, Type};
 
 pub(super) fn convert_body(fields: &mut Fields, compiler: &mut Compiler) -> Built {
     let name = fields.required_setting("type", compiler);
@@ -15,7 +15,7 @@ pub(super) fn convert_body(fields: &mut Fields, compiler: &mut Compiler) -> Buil
     let name = name?;
     let kind = compiler.check(Type::named(&name.value), &name.origin)?;
     plain(move |exchange| {
-        exchange.body = kind.convert(exchange.body.clone())?;
+        exchange.body = kind.convert(exchange.body.clone(), exchange)?;
         Ok(())
     })
 }
@@ -40,7 +40,8 @@ pub(super) fn unmarshal(fields: &mut Fields, compiler: &mut Compiler) -> Built {
                     format!("the body is not JSON: {error}"),
                 )
             };
-            exchange.body = kind.convert(serde_json::from_str(text).map_err(unreadable)?)?;
+            value::check_json_size(text, exchange)?;
+            exchange.body = kind.convert(serde_json::from_str(text).map_err(unreadable)?, exchange)?;
         }
         Ok(())
     })

@@ -57,7 +57,8 @@ pub(super) fn log(fields: &mut Fields, compiler: &mut Compiler) -> Built {
     let message = message?;
     let message = compiler.check(Template::parse(message.value.trim()), &message.origin)?.unescaped();
     plain(move |exchange| {
-        level.write(name.as_deref().unwrap_or(&exchange.route_id), &message.render(exchange)?);
+        let message = exchange.headers.exits.unnoticed(|| message.render(exchange))?;
+        level.write(name.as_deref().unwrap_or(&exchange.route_id), &message);
         Ok(())
     })
 }

@@ -5,11 +5,11 @@ use serde_json::{Map, Value};
 use wildmatch::WildMatch;
 
 use super::Built;
-use crate::Exchange;
 use crate::compiler::Compiler;
 use crate::fields::Fields;
 use crate::language::{Expression, Purpose};
 use crate::pipeline::plain;
+use crate::{Exchange, control_headers};
 
 /// The key that marks a `setBody` whose body is run as SQL.
 pub(super) const STATEMENT: &str = "(statement)";
@@ -19,7 +19,7 @@ pub(super) const FORM: &str = "(form)";
 pub(super) fn set_body(fields: &mut Fields, compiler: &mut Compiler) -> Built {
     let mark = fields.take_any(&[STATEMENT, FORM]);
     let purpose =
-        mark.map_or(Purpose::Value, |mark| if mark.key == FORM { Purpose::Form } else { Purpose::Statement });
+        mark.map_or(Purpose::Body, |mark| if mark.key == FORM { Purpose::Form } else { Purpose::Statement });
     let expression = Expression::read(fields, purpose, compiler)?;
     plain(move |exchange| {
         exchange.body = expression.evaluate(exchange)?;
@@ -46,12 +46,14 @@ fn header(fields: &mut Fields, compiler: &mut Compiler) -> Option<(String, Expre
     let purpose = match name.as_deref().unwrap_or_default().to_lowercase().as_str() {
         "camelhttpuri" => Purpose::Url,
         "camelhttppath" => Purpose::UrlPath,
-        "camelhttpquery" => Purpose::UrlQuery,
+        "camelhttpquery" | "camelhttprawquery" => Purpose::UrlQuery,
         "camelsqlquery" => Purpose::Statement,
         "camelexeccommandargs" => Purpose::Arguments,
         _ => Purpose::Value,
     };
-    name.zip(Expression::read(fields, purpose, compiler))
+    let (name, expression) = name.zip(Expression::read(fields, purpose, compiler))?;
+    compiler.check(control_headers::check_step(&name, expression.as_constant()), &fields.origin)?;
+    Some((name, expression))
 }
 
 fn set_all(headers: Vec<(String, Expression)>) -> Built {

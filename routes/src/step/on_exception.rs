@@ -25,6 +25,15 @@ struct Handler {
     handled: Option<Expression>,
     continued: Option<Expression>,
     steps: Pipeline,
+    /// Set if it is a dead letter channel.
+    dead_letter: Option<DeadLetter>,
+}
+
+/// Where a dead letter goes.
+#[derive(Clone, Copy, PartialEq)]
+enum DeadLetter {
+    ToRoute,
+    Elsewhere,
 }
 
 /// Which exceptions a `doCatch` or an `onException` is for.
@@ -84,6 +93,9 @@ impl Handlers {
             else {
                 break handler;
             };
+            if !exception.had_no_effect() && !is_tool_repeatable(exchange) {
+                break handler;
+            }
             tokio::time::sleep(delay).await;
             checkpoint(exchange).await?;
             attempts += 1;
@@ -99,13 +111,25 @@ impl Handlers {
             condition.as_ref().is_some_and(|it| it.holds(exchange).unwrap_or(false))
         };
         let (is_handled, continues) = (holds(&handler.handled), holds(&handler.continued));
-        match handler.steps.run(exchange).await {
+        let letter =
+            handler.dead_letter.filter(|_| exchange.call().is_some()).map(|to| (to, exchange.body.clone()));
+        let flow = handler.steps.run(exchange).await;
+        // A model would take the dead letter for the result, unless a route has put an answer in its place.
+        let is_handled =
+            letter.map_or(is_handled, |(to, body)| to == DeadLetter::ToRoute && body != exchange.body);
+        match flow {
             Ok(()) if continues => Ok(()),
             Ok(()) | Err(Interrupt::Stop) if is_handled || continues => Err(Interrupt::Stop),
             Ok(()) | Err(Interrupt::Stop) => Err(Interrupt::Unhandled(exception)),
             failed => failed,
         }
     }
+}
+
+/// Whether this is a call of a tool that says that running it twice does no harm.
+fn is_tool_repeatable(exchange: &Exchange) -> bool {
+    let tool = exchange.call().and_then(|call| exchange.program().registry().ok()?.tool(call.tool()));
+    tool.is_some_and(|tool| tool.is_read_only() || tool.definition().hints.idempotent == Some(true))
 }
 
 impl Handler {
@@ -116,6 +140,7 @@ impl Handler {
             handled: condition(fields, "handled", compiler),
             continued: condition(fields, "continued", compiler),
             steps: steps(fields, compiler),
+            dead_letter: None,
         }
     }
 }
@@ -124,7 +149,10 @@ impl Handler {
 fn dead_letter(fields: &mut Fields, compiler: &mut Compiler) -> Option<Handler> {
     let mut channel = Fields::open(fields.require("deadLetterChannel", compiler)?, "deadLetterUri", compiler);
     let uri = channel.require("deadLetterUri", compiler);
+    let address = uri.as_ref().and_then(|uri| compiler.fill(uri.node.text()?, &uri.origin));
+    let is_route = address.is_some_and(|address| address.trim().starts_with("direct:"));
     let handler = Handler {
+        dead_letter: Some(if is_route { DeadLetter::ToRoute } else { DeadLetter::Elsewhere }),
         selector: Selector { classes: vec!["Throwable".into()], condition: None },
         redelivery: Redelivery::read(&mut channel, compiler),
         handled: Some(Expression::constant(json!(true))),

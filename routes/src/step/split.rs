@@ -59,7 +59,7 @@ pub(super) fn split(fields: &mut Fields, compiler: &mut Compiler) -> Built {
 impl Processor for Split {
     async fn process(&self, exchange: &mut Exchange) -> Flow {
         let whole = self.items.evaluate(exchange)?;
-        let items = match (value::tree(&whole), &whole) {
+        let items = match (value::measured_tree(&whole, exchange)?, &whole) {
             (Some(tree), _) => value::items(&tree),
             (None, Value::String(text)) if !text.is_empty() => {
                 text.split(&self.delimiter).map(Value::from).collect()
@@ -68,6 +68,7 @@ impl Processor for Split {
         };
         let (visit, size, original) = (exchange.visit("(split)"), items.len(), exchange.body.take());
         let (mut bodies, mut failure) = (Vec::new(), None);
+        let mut exits = exchange.headers.exits.clone();
         let has_stopped = std::sync::atomic::AtomicBool::new(false);
         {
             let (model, has_stopped) = (&*exchange, &has_stopped);
@@ -87,11 +88,12 @@ impl Processor for Split {
                         part.headers.report(name, fact.clone());
                         part.properties.insert(name.into(), fact);
                     }
-                    async move { (self.steps.run(&mut part).await, part.body) }
+                    async move { (self.steps.run(&mut part).await, part.body, part.headers.exits) }
                 });
             // Items that have started are always waited for, so that none is cut off inside a step.
             let mut runs = futures_util::stream::iter(runs).buffered(self.at_once).boxed();
-            while let Some((flow, body)) = runs.next().await {
+            while let Some((flow, body, item_exits)) = runs.next().await {
+                exits.join(&item_exits);
                 match flow {
                     Ok(()) | Err(Interrupt::Stop) => {
                         bodies.extend((self.keep != Keep::Original).then_some(body))
@@ -107,6 +109,7 @@ impl Processor for Split {
                 }
             }
         }
+        exchange.headers.exits = exits;
         exchange.body = match self.keep {
             Keep::All if failure.is_none() => bodies.into(),
             Keep::Latest if failure.is_none() => bodies.pop().unwrap_or(original),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::Hints;
+use super::{Definition, Hints};
 use crate::envelope::{BreakerTerms, Redaction};
 use crate::{Fault, Options, Rule, RuleCompiler, Setting};
 
@@ -52,7 +52,13 @@ pub(crate) enum Idempotency {
 }
 
 impl Guards {
-    pub(super) fn read(hints: &Hints, options: &mut Options, rules: Option<&dyn RuleCompiler>) -> Self {
+    /// The names in rules are checked against `declaring`, if the tool's arguments are known.
+    pub(super) fn read(
+        hints: &Hints,
+        options: &mut Options,
+        rules: Option<&dyn RuleCompiler>,
+        declaring: Option<&Definition>,
+    ) -> Self {
         const HOUR: Duration = Duration::from_hours(1);
         let repeatable = hints.read_only == Some(true) || hints.idempotent == Some(true);
         let auto = if repeatable { Idempotency::None } else { Idempotency::All };
@@ -75,7 +81,7 @@ impl Guards {
                 Err(it.fault("with `approvers`, nobody would ever be asked"))
             }
             "never" | "false" => Ok(ApprovalRule::Never),
-            rule if rule.contains('{') => compile(it, rules).map(ApprovalRule::When),
+            rule if rule.contains('{') => compile(it, rules, declaring).map(ApprovalRule::When),
             word => {
                 Err(it.expected("auto, always, never or a rule").suggest(word, ["auto", "always", "never"]))
             }
@@ -100,7 +106,7 @@ impl Guards {
             policy: options.take("authorizationPolicy"),
             allowed_roles: roles.unwrap_or_default(),
             all_roles_required: options.flag("allRolesRequired").unwrap_or(false),
-            authorize: options.read("authorize", |it| compile(it, rules)),
+            authorize: options.read("authorize", |it| compile(it, rules, declaring)),
             cache_ttl: options.duration("cacheTtl").filter(|ttl| !ttl.is_zero()),
             rate_limit: options
                 .number::<std::num::NonZeroU32>("rateLimit")
@@ -164,7 +170,11 @@ impl Guards {
     }
 }
 
-fn compile(setting: &Setting, rules: Option<&dyn RuleCompiler>) -> Result<NamedRule, Fault> {
+fn compile(
+    setting: &Setting,
+    rules: Option<&dyn RuleCompiler>,
+    declaring: Option<&Definition>,
+) -> Result<NamedRule, Fault> {
     let rules = rules.ok_or_else(|| {
         setting
             .fault("this host has no language for rules")
@@ -173,5 +183,8 @@ fn compile(setting: &Setting, rules: Option<&dyn RuleCompiler>) -> Result<NamedR
     // Camel joins YAML options into a URI, so rules written for it spell `&` and `+` this way.
     let source = setting.value.trim().replace("%26", "&").replace("%2B", "+").replace("%2b", "+");
     let rule = rules.compile(&source).map_err(|problem| setting.fault(problem))?;
+    if let Some(tool) = declaring {
+        rule.check_names(tool).map_err(|problem| setting.fault(problem))?;
+    }
     Ok(NamedRule { source, rule })
 }

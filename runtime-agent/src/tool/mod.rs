@@ -58,7 +58,9 @@ impl Tool {
         handler: Arc<dyn ToolHandler>,
     ) -> Result<Self, Faults> {
         let definition = Definition::read(name, origin, &mut options);
-        let guards = Guards::read(&definition.hints, &mut options, rules);
+        // A faulty schema declares nothing, and every name in a rule would be a second fault.
+        let is_sound = options.faults().iter().next().is_none();
+        let guards = Guards::read(&definition.hints, &mut options, rules, is_sound.then_some(&definition));
         options.finish("tool option")?;
         let breaker = Breaker::new(guards.breaker.clone());
         let subject = Arc::new(Subject {
@@ -76,6 +78,18 @@ impl Tool {
             document: OnceLock::new(),
             is_unaccepted: AtomicBool::new(false),
         })
+    }
+
+    /// Checks the options of a tool whose arguments are not known yet: everything but the names in its rules.
+    pub fn check_options(
+        name: &str,
+        origin: &Origin,
+        mut options: Options,
+        rules: Option<&dyn RuleCompiler>,
+    ) -> Result<(), Faults> {
+        let definition = Definition::read(name, origin, &mut options);
+        Guards::read(&definition.hints, &mut options, rules, None);
+        options.finish("tool option")
     }
 
     /// Its name.

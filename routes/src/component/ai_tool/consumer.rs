@@ -67,24 +67,27 @@ impl ToolHandler for RouteTool {
         self.program.enter(&*self.route, &mut exchange).await?;
         refusal(&exchange).map_or(Ok(()), Err)?;
 
-        let content = match exchange
-            .headers
-            .get("CamelAiToolContent")
-            .map(|it| value::tree(it).map(std::borrow::Cow::into_owned))
-        {
-            None => Vec::new(),
-            Some(Some(Value::Array(blocks))) => blocks,
-            Some(Some(block)) => vec![block],
-            Some(None) => {
-                return Err(ToolError::Failed("`CamelAiToolContent` is not a list of content blocks".into()));
-            }
-        };
+        let content = content(&exchange)?;
         Ok(ToolOutput { body: exchange.body, content })
     }
 }
 
-/// The route's own refusal, if it has set `CamelAiToolIsError`.
+/// The blocks in `CamelAiToolContent`.
+fn content(exchange: &Exchange) -> Result<Vec<Value>, ToolError> {
+    let Some(header) = exchange.headers.get("CamelAiToolContent") else { return Ok(Vec::new()) };
+    match value::measured_tree(header, exchange)?.map(std::borrow::Cow::into_owned) {
+        Some(Value::Array(blocks)) => Ok(blocks),
+        Some(block) => Ok(vec![block]),
+        None => Err(ToolError::Failed("`CamelAiToolContent` is not a list of content blocks".into())),
+    }
+}
+
+/// Why a route that ran to its end has no result: it set `CamelAiToolIsError`, or overlooked that a program failed.
 pub(crate) fn refusal(exchange: &Exchange) -> Option<ToolError> {
-    let is_error = exchange.headers.get("CamelAiToolIsError").is_some_and(value::is_true);
-    is_error.then(|| ToolError::Refused(value::text(&exchange.body).into_owned()))
+    let body = || value::text(&exchange.body);
+    if exchange.headers.get("CamelAiToolIsError").is_some_and(value::is_true) {
+        return Some(ToolError::Refused(body().into_owned()));
+    }
+    let failure = exchange.headers.exits.overlooked()?;
+    Some(ToolError::Refused(format!("{failure}\n{}", body()).trim_end().to_owned()))
 }

@@ -66,7 +66,8 @@ impl Processor for Interaction {
 
 fn header(exchange: &Exchange, name: &str, kind: Type) -> Result<Value, Exception> {
     let value = exchange.headers.get(name).cloned().unwrap_or_default();
-    kind.convert(value).map_err(|_| Exception::illegal(format!("`{name}` is not of the type {kind:?}")))
+    kind.convert(value, exchange)
+        .map_err(|_| Exception::illegal(format!("`{name}` is not of the type {kind:?}")))
 }
 
 fn progress(exchange: &Exchange) -> Result<Notice, Exception> {
@@ -94,13 +95,14 @@ fn log(exchange: &Exchange) -> Result<Notice, Exception> {
 }
 
 /// The body, if it is a whole request: an object with the key `mark`.
-fn whole(exchange: &Exchange, mark: &str) -> Option<Value> {
-    value::tree(&exchange.body).filter(|body| body.get(mark).is_some()).map(std::borrow::Cow::into_owned)
+fn whole(exchange: &Exchange, mark: &str) -> Result<Option<Value>, Exception> {
+    let body = value::measured_tree(&exchange.body, exchange)?;
+    Ok(body.filter(|body| body.get(mark).is_some()).map(std::borrow::Cow::into_owned))
 }
 
 fn form(exchange: &Exchange) -> Result<Value, Exception> {
     match header(exchange, "CamelAiToolElicitSchema", Type::Map)? {
-        Value::Null => whole(exchange, "requestedSchema").ok_or_else(|| {
+        Value::Null => whole(exchange, "requestedSchema")?.ok_or_else(|| {
             Exception::illegal("`operation=elicit` needs the header `CamelAiToolElicitSchema`")
         }),
         schema => Ok(json!({"message": value::text(&exchange.body), "requestedSchema": schema})),
@@ -109,7 +111,7 @@ fn form(exchange: &Exchange) -> Result<Value, Exception> {
 
 fn prompt(exchange: &Exchange) -> Result<Value, Exception> {
     let asked = || json!({"messages": [{"role": "user", "content": {"type": "text", "text": value::text(&exchange.body)}}]});
-    let mut request = whole(exchange, "messages").unwrap_or_else(asked);
+    let mut request = whole(exchange, "messages")?.unwrap_or_else(asked);
     if request["maxTokens"].is_null() {
         request["maxTokens"] =
             header(exchange, "CamelAiToolSampleMaxTokens", Type::Integer)?.as_i64().unwrap_or(500).into();

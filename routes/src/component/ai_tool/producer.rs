@@ -62,7 +62,7 @@ impl Processor for Producer {
     async fn process(&self, exchange: &mut Exchange) -> Flow {
         let registry = exchange.program().registry()?;
         let result = match self.operation {
-            Operation::Call => self.call(&registry, exchange).await,
+            Operation::Call => self.call(&registry, exchange).await?,
             _ => self.decide(&registry, exchange).await?,
         };
         if result.needs_input {
@@ -99,14 +99,15 @@ impl Processor for Producer {
 }
 
 impl Producer {
-    async fn call(&self, registry: &AiRegistry, exchange: &mut Exchange) -> ToolResult {
+    async fn call(&self, registry: &AiRegistry, exchange: &mut Exchange) -> Result<ToolResult, Exception> {
         let from_headers = || {
             let tool = registry.tool(&self.tool);
             let names = tool.iter().flat_map(|tool| tool.definition().argument_names());
             names.filter_map(|name| Some((name, exchange.headers.get(name)?.clone()))).collect()
         };
-        let arguments =
-            value::tree(&exchange.body).map(std::borrow::Cow::into_owned).filter(Value::is_object);
+        let arguments = value::measured_tree(&exchange.body, exchange)?
+            .map(std::borrow::Cow::into_owned)
+            .filter(Value::is_object);
         let mut call = ToolCall::new(&self.tool, arguments.unwrap_or_else(from_headers));
         let ordered =
             |name| exchange.headers.order(name).filter(|it| !it.trim().is_empty()).map(String::from);
@@ -120,11 +121,11 @@ impl Producer {
         (caller.properties, caller.variables) = (exchange.properties.clone(), exchange.variables.clone());
 
         let step = exchange.visit(&self.tool);
-        match &exchange.door {
+        Ok(match &exchange.door {
             Door::Tool(outer) => outer.call(&step, call).await,
             Door::Delivery(outer, scope) => outer.call(&format!("{scope}/{step}"), call).await,
             Door::Host | Door::Http(_) => registry.call(call).await,
-        }
+        })
     }
 
     async fn decide(&self, registry: &AiRegistry, exchange: &Exchange) -> Result<ToolResult, Exception> {
