@@ -82,9 +82,10 @@ impl CamelContext {
         let [route_depth, yaml_depth, alias_size] = Self::PROPERTIES;
         // Both kinds of depth cost stack, so neither can be raised without end.
         let max_depth = options.number_up_to(route_depth, 250).unwrap_or(100);
+        let usual = yaml::Limits::default();
         let limits = yaml::Limits {
-            depth: options.number_up_to(yaml_depth, 250).unwrap_or(100),
-            alias_bytes: options.size(alias_size).unwrap_or(64 << 20),
+            depth: options.number_up_to(yaml_depth, 250).unwrap_or(usual.depth),
+            alias_bytes: options.size(alias_size).unwrap_or(usual.alias_bytes),
         };
         let max_size = options.size("camel.ai.max-result-size").unwrap_or(8 << 20);
         options.take_rest();
@@ -116,6 +117,9 @@ impl CamelContext {
 
         let Compiler { mut faults, tools, directs, pages, mut timers, wanted_tools, .. } = compiler;
         faults.keep(check_tools(&tools, |_| false, |_| true));
+        if are_all_read {
+            faults.keep(program.properties.check_camel_names());
+        }
         program.directs.get_or_init(|| directs);
         timers.sort_by_key(|timer| timer.startup_order);
         faults.or(Compiled { program, tools, pages, timers, wanted_tools, count })

@@ -61,3 +61,4 @@ pub use properties::Properties;
 pub use running::Routes;
 pub use simple::SimpleRules;
 pub use value::is_same_value;
+pub use yaml::{Located, read_yaml};

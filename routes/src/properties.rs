@@ -1,12 +1,14 @@
 //! Configuration from files, the environment and flags, and the `{{placeholders}}` that read it.
 
-use std::collections::HashMap;
+mod file;
+mod unused;
+
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use cameleer_control_proto::text::cut;
-use cameleer_runtime_agent::{Fault, Faults, Origin, Setting, read_text, squash};
-use java_properties::{LineContent, PropertiesIter};
+use cameleer_runtime_agent::{Fault, Faults, Origin, Setting, squash};
 
 /// How deeply placeholders may refer to each other. Only a cycle gets there.
 const DEEPEST: usize = 20;
@@ -17,32 +19,14 @@ pub struct Properties {
     files: Vec<Setting>,
     environment: HashMap<String, String>,
     direct: Vec<Setting>,
+    /// The `camel.*` names that something has asked for, squashed.
+    asked: Arc<Mutex<HashSet<String>>>,
 }
 
 impl Properties {
     /// Reads a `.properties` file, which overrides those read before it.
     pub fn add_file(&mut self, path: &Path) -> Result<(), Fault> {
-        let file: Arc<Path> = path.into();
-        let at = |line| Origin::File(Arc::clone(&file), line);
-        let text = std::fs::File::open(path)
-            .and_then(read_text)
-            .map_err(|error| at(0).fault(format!("cannot read it: {error}")))?;
-        // The parser reads escapes in comments too, and would stumble over `C:\users`.
-        let harmless = |line: &str| {
-            if line.trim_start().starts_with(['#', '!']) {
-                line.replace("\\u", "\\\\u")
-            } else {
-                line.to_owned()
-            }
-        };
-        let text: String = text.split_inclusive('\n').map(harmless).collect();
-        for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
-            let line = line.map_err(|error| at(error.line_number().unwrap_or(0)).fault(error.to_string()))?;
-            let origin = at(line.line_number());
-            if let LineContent::KVPair(key, value) = line.consume_content() {
-                self.files.push(Setting { key, value: value.trim_end().to_owned(), origin });
-            }
-        }
+        self.files.extend(file::read(path)?);
         Ok(())
     }
 
@@ -162,6 +146,9 @@ impl Properties {
 
     fn find(&self, key: &str) -> Option<Setting> {
         let is_camels = key.starts_with("camel.");
+        if variable_name(key).starts_with("CAMEL_") {
+            self.asked.lock().unwrap_or_else(PoisonError::into_inner).insert(squash(key));
+        }
         let last = |settings: &[Setting]| {
             settings
                 .iter()
@@ -212,7 +199,7 @@ mod tests {
         Properties {
             files: pairs.map(|(key, value)| Setting::new(key, value)).into(),
             environment: variables.map(|(name, value)| (name.into(), value.into())).into(),
-            direct: Vec::new(),
+            ..Properties::default()
         }
     }
 

@@ -1,19 +1,33 @@
 //! Reads YAML into the tree, within limits on nesting and on what aliases may add.
 
+mod typed;
+
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use cameleer_runtime_agent::{Fault, Origin, read_text};
+use regex::Regex;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
+pub use self::typed::{Located, read_yaml};
 use crate::tree::{Entry, Kind, Node};
+
+/// A space that YAML takes for a letter, where its syntax needs a real one: in the indent, or beside a key's colon.
+static FALSE_SPACE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^[ -]*([\w.-]+:)?[\u{a0}\u{2007}\u{202f}\u{3000}]").expect("it is valid"));
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Limits {
     pub(crate) depth: usize,
     /// About how many bytes of memory aliases may add to one file.
     pub(crate) alias_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { depth: 100, alias_bytes: 64 << 20 }
+    }
 }
 
 /// A node, with its depth and about the bytes that it takes.
@@ -31,8 +45,14 @@ pub(crate) fn read(path: &Path, limits: Limits) -> Result<Vec<Node>, Fault> {
     let mut open: Vec<(Origin, usize, Vec<Measured>)> = Vec::new();
     for parsed in Parser::new_from_str(&text) {
         let (event, span) = parsed.map_err(|error| {
-            Origin::File(Arc::clone(&file), error.marker().line())
-                .fault(format!("this is not valid YAML: {}", error.info()))
+            let at = |line| Origin::File(Arc::clone(&file), line);
+            let line = error.marker().line();
+            // The parser often stumbles only on the next line.
+            let mut nearby = text.lines().zip(1..=line).skip(line.saturating_sub(2));
+            match nearby.find(|(text, _)| FALSE_SPACE.is_match(text)) {
+                Some((_, line)) => false_space(&at(line)),
+                None => at(line).fault(format!("this is not valid YAML: {}", error.info())),
+            }
         })?;
         let origin = Origin::File(Arc::clone(&file), span.start.line());
         let too_deep = || {
@@ -64,6 +84,9 @@ pub(crate) fn read(path: &Path, limits: Limits) -> Result<Vec<Node>, Fault> {
             Event::Scalar { value, style, anchor_id, .. } => {
                 let (is_plain, bytes) =
                     (matches!(style, ScalarStyle::Plain { .. }), size_of::<Entry>() + value.len());
+                if is_plain && FALSE_SPACE.is_match(&value) {
+                    return Err(false_space(&origin));
+                }
                 let kind = if is_plain && ["", "~"].contains(&&*value) {
                     Kind::Empty
                 } else {
@@ -100,6 +123,10 @@ pub(crate) fn read(path: &Path, limits: Limits) -> Result<Vec<Node>, Fault> {
     Ok(documents)
 }
 
+fn false_space(origin: &Origin) -> Fault {
+    origin.fault("a no-break space stands where YAML needs an ordinary one").hint("type the space again")
+}
+
 fn map(mut nodes: impl Iterator<Item = Node>) -> Result<Kind, Fault> {
     let (mut entries, mut merged) = (Vec::<Entry>::new(), Vec::new());
     let mut seen = std::collections::HashSet::new();
@@ -107,6 +134,9 @@ fn map(mut nodes: impl Iterator<Item = Node>) -> Result<Kind, Fault> {
         let name = key.text().ok_or_else(|| {
             key.origin.fault("a key must be text").hint("put quotes around a value that starts with `{{`")
         })?;
+        if matches!(key.kind, Kind::Text(_, true)) && name.ends_with(char::is_whitespace) {
+            return Err(false_space(&key.origin));
+        }
         match (name, node.kind) {
             ("<<", Kind::Map(more)) => merged.extend(more),
             ("<<", Kind::List(maps)) => merged.extend(

@@ -88,3 +88,30 @@ fn it_compensates_and_expects_errors() {
     let tests = world.json("test a.test.yaml")["tests"].take();
     assert_eq!((&tests[0]["ok"], &tests[1]["ok"]), (&true.into(), &false.into()), "{tests}");
 }
+
+#[test]
+fn numbers_are_sent_and_compared_to_the_digit() {
+    let world = World::new();
+    world.write("a.yaml", "- from: {uri: 'direct:show', steps: [setBody: {simple: '<${body}>'}]}\n");
+    let cases = [
+        ("direct:show", "89014103211118510720", "<89014103211118510720>", true),
+        (
+            "direct:show",
+            "[1.000000000000000001, 0.00000001, 007]",
+            r#"'<[1.000000000000000001,0.00000001,"007"]>'"#,
+            true,
+        ),
+        ("mock:same", "{a: 1.50}", "{a: 1.5}", true),
+        ("mock:same", "89014103211118510720", "89014103211118510721", false),
+        ("mock:same", "[1.000000000000000001]", "[1.0]", false),
+    ];
+    let test = |(to, sent, expected, _)| {
+        let step = format!("{{send: {{to: '{to}', body: {sent}}}, expect: {{body: {expected}}}}}");
+        format!("- test: {{name: t, routes: [a.yaml], steps: [{step}]}}\n")
+    };
+    world.write("a.test.yaml", cases.map(test).concat());
+    let tests = world.json("test a.test.yaml")["tests"].take();
+    for (index, (.., passes)) in cases.into_iter().enumerate() {
+        assert_eq!(tests[index]["ok"], passes, "{}", tests[index]);
+    }
+}

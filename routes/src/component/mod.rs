@@ -88,6 +88,10 @@ impl Component {
     }
 }
 
+pub(crate) fn schemes() -> impl Iterator<Item = &'static str> {
+    COMPONENTS.iter().flat_map(|component| component.schemes).copied()
+}
+
 pub(crate) fn named(scheme: &str, origin: &Origin) -> Result<&'static Component, Fault> {
     if has_function(scheme) {
         let fault = origin.fault("a value cannot choose the component or the host");
@@ -102,10 +106,9 @@ pub(crate) fn named(scheme: &str, origin: &Origin) -> Result<&'static Component,
         } else {
             "the URI has no scheme".into()
         });
-        let all = || COMPONENTS.iter().flat_map(|component| component.schemes).copied();
         fault
-            .hint(format!("the components are {}", all().collect::<Vec<_>>().join(", ")))
-            .suggest(scheme, all())
+            .hint(format!("the components are {}", schemes().collect::<Vec<_>>().join(", ")))
+            .suggest(scheme, schemes())
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cameleer_routes::{Exchange, Routes};
+use cameleer_routes::{Exchange, Routes, is_same_value};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -12,7 +12,8 @@ pub(super) struct Expect {
     /// Null is an expectation too.
     #[serde(deserialize_with = "present")]
     body: Option<Value>,
-    body_contains: Value,
+    #[serde(deserialize_with = "present")]
+    body_contains: Option<Value>,
     headers: Map<String, Value>,
     /// Whether the step fails, or words of its error.
     error: Value,
@@ -35,11 +36,8 @@ fn is_same(expected: &Value, got: &Value) -> bool {
     let spelt = |text: &Value| text.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
     match (expected, got) {
         (Value::String(expected), Value::String(got)) => expected.trim_end() == got.trim_end(),
-        (Value::Number(expected), Value::Number(got)) if expected.is_f64() || got.is_f64() => {
-            expected.as_f64() == got.as_f64()
-        }
         _ => {
-            expected == got
+            is_same_value(expected, got)
                 || spelt(expected).is_some_and(|it| is_same(&it, got))
                 || spelt(got).is_some_and(|it| is_same(expected, &it))
         }
@@ -87,12 +85,11 @@ impl Expect {
         }
         let body = &exchange.body;
         self.body.iter().for_each(|expected| check(is_same(expected, body), "body", expected, body));
-        let pieces =
-            self.body_contains.as_array().map_or(std::slice::from_ref(&self.body_contains), Vec::as_slice);
-        pieces
-            .iter()
-            .filter(|piece| !piece.is_null())
-            .for_each(|piece| check(text(body).contains(&text(piece)), "bodyContains", piece, body));
+        let pieces = match &self.body_contains {
+            Some(Value::Array(pieces)) => pieces.as_slice(),
+            one => one.as_slice(),
+        };
+        pieces.iter().for_each(|piece| check(text(body).contains(&text(piece)), "bodyContains", piece, body));
 
         let named = [
             ("status", "CamelAiToolStatus", Value::from(self.status.clone())),

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use cameleer_runtime_agent::{Fault, Origin, read_text};
+use cameleer_routes::{Located, read_yaml};
+use cameleer_runtime_agent::{Fault, Origin};
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use serde_saphyr::Spanned;
 
 use super::expect::Expect;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Item {
-    test: Test,
+    test: Located<Test>,
 }
 
 #[derive(Deserialize)]
@@ -23,7 +23,7 @@ pub(super) struct Test {
     pub(super) routes: Vec<String>,
     #[serde(default)]
     pub(super) properties: BTreeMap<String, Option<String>>,
-    pub(super) steps: Vec<Spanned<Step>>,
+    pub(super) steps: Vec<Located<Step>>,
 }
 
 #[derive(Deserialize)]
@@ -93,27 +93,21 @@ impl Step {
 }
 
 pub(super) fn read(path: &Path) -> Result<Vec<Test>, Fault> {
-    let at = |line: u64| Origin::File(path.into(), line as usize);
-    let text = std::fs::File::open(path)
-        .and_then(read_text)
-        .map_err(|error| at(0).fault(format!("cannot read it: {error}")))?;
-    // `no` and `on` are words, as in YAML 1.2.
-    let documents = serde_saphyr::from_multiple_with_options::<Vec<Item>>(
-        &text,
-        serde_saphyr::options! { strict_booleans: true },
-    );
-    let documents = documents.map_err(|error| {
-        let message = error.without_snippet().to_string();
-        at(error.location().map_or(0, |location| location.line()))
-            .fault(message.split(" at line ").next().unwrap_or_default())
-    })?;
-    let tests: Vec<_> = documents.into_iter().flatten().map(|item| item.test).collect();
-    if let Some(test) = tests.iter().find(|test| test.steps.is_empty()) {
-        return Err(at(0).fault(format!("the test `{}` has no steps", test.name)));
+    let at = |line| Origin::File(path.into(), line);
+    let mut tests = Vec::new();
+    for Item { test: Located(line, test) } in read_yaml::<Vec<Item>>(path)?.into_iter().flatten() {
+        if test.name.trim().is_empty() {
+            return Err(at(line).fault("the test's `name` is empty").hint("say what the test shows"));
+        }
+        if test.steps.is_empty() {
+            return Err(at(line).fault(format!("the test `{}` has no steps", test.name)));
+        }
+        if let Some(Located(line, _)) = test.steps.iter().find(|Located(_, step)| step.actions().len() != 1) {
+            return Err(
+                at(*line).fault("a step needs exactly one of send, callTool, approve, deny and compensate")
+            );
+        }
+        tests.push(test);
     }
-    match tests.iter().flat_map(|test| &test.steps).find(|step| step.value.actions().len() != 1) {
-        Some(step) => Err(at(step.referenced.line())
-            .fault("a step needs exactly one of send, callTool, approve, deny and compensate")),
-        None => Ok(tests),
-    }
+    Ok(tests)
 }

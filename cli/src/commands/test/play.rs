@@ -4,7 +4,7 @@ use std::path::Path;
 
 use cameleer_control_proto::command;
 use cameleer_mcp::Gateway;
-use cameleer_routes::{Exchange, Routes};
+use cameleer_routes::{Exchange, Located, Routes};
 use cameleer_runtime_agent::{Agent, AiRegistry, Faults, Operator, Origin, Setting, Status, ToolCall};
 
 use super::file::{CallTool, Decide, Step, Test};
@@ -45,17 +45,12 @@ pub(super) async fn play(path: &Path, test: &Test) -> Result<(), Vec<String>> {
         Gateway::start(plan.gateway, registry).await.map_err(lines)?,
     );
     let mut played = Ok(());
-    for (step, number) in test.steps.iter().zip(1..) {
-        let done = act(&step.value, registry, &routes).await;
+    for (Located(line, step), number) in test.steps.iter().zip(1..) {
+        let done = act(step, registry, &routes).await;
         registry.deliver_notices().await;
-        let unmet = step.value.expect.unmet(&done, step.value.send.is_none(), &routes);
+        let unmet = step.expect.unmet(&done, step.send.is_none(), &routes);
         if !unmet.is_empty() {
-            let place = format!(
-                "{}:{}: step {number} ({})",
-                path.display(),
-                step.referenced.line(),
-                step.value.actions().concat()
-            );
+            let place = format!("{}:{}: step {number} ({})", path.display(), line, step.actions().concat());
             played = Err([place].into_iter().chain(unmet).collect());
             break;
         }
