@@ -38,6 +38,16 @@ impl Fields {
         Some(self.entries.remove(index))
     }
 
+    /// Whether the key `name` is there, with something under it.
+    pub(crate) fn has_filled(&self, name: &str) -> bool {
+        let is_filled = |entry: &Entry| match &entry.node.kind {
+            Kind::Empty => false,
+            Kind::List(items) => !items.is_empty(),
+            Kind::Text(..) | Kind::Map(_) => true,
+        };
+        self.entries.iter().any(|entry| squash(&entry.key) == squash(name) && is_filled(entry))
+    }
+
     /// Takes one of `names`, which are not to be suggested.
     pub(crate) fn take_any(&mut self, names: &[&str]) -> Option<Entry> {
         let index = self.entries.iter().position(|entry| names.contains(&entry.key.as_str()))?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cameleer_runtime_agent::squash;
+use cameleer_runtime_agent::{Fault, squash};
 
 use crate::address::Address;
 use crate::compiler::Compiler;
@@ -23,6 +23,8 @@ impl File {
     /// Sorts the entries, and takes the beans: a route may use those of a later file.
     pub(crate) fn read(documents: Vec<Node>, compiler: &mut Compiler) -> Self {
         let mut file = Self { routes: Vec::new(), handlers: Vec::new() };
+        let documents: Vec<_> =
+            documents.into_iter().filter(|node| compiler.faults.keep(check_format(node)).is_some()).collect();
         let items = documents.into_iter().flat_map(|node| {
             fields::items(Entry { key: "the file".into(), origin: node.origin.clone(), node })
         });
@@ -56,6 +58,20 @@ impl File {
             compile_route(entry, *count, &shared, compiler);
         }
     }
+}
+
+/// Names the documents that are often taken for route files.
+fn check_format(document: &Node) -> Result<(), Fault> {
+    let Kind::Map(entries) = &document.kind else { return Ok(()) };
+    let has = |key: &str| entries.iter().any(|entry| entry.key == key);
+    let (what, hint) = if has("apiVersion") && has("kind") {
+        ("a Kubernetes resource", "if it has routes under `spec.flows`, put that list into a file of its own")
+    } else if has("openapi") || has("swagger") {
+        ("an OpenAPI description", "write an `ai-tool:` route for each operation that is to be a tool")
+    } else {
+        return Ok(());
+    };
+    Err(document.origin.fault(format!("this is {what}, not a route file")).hint(hint))
 }
 
 fn compile_route(entry: Entry, number: usize, shared: &Handlers, compiler: &mut Compiler) {

@@ -41,8 +41,9 @@ pub(super) fn choice(fields: &mut Fields, compiler: &mut Compiler) -> Built {
 }
 
 pub(super) fn filter(fields: &mut Fields, compiler: &mut Compiler) -> Built {
+    let has_steps = fields.has_filled("steps");
     let (condition, steps) = branch(fields, compiler)?;
-    if steps.steps.is_empty() {
+    if !has_steps {
         // It would guard nothing, and the steps after it would run for every message.
         compiler.fault(
             fields.origin.fault("`filter` has no `steps`").hint("indent the steps that it guards under it"),
