@@ -1,9 +1,7 @@
-//! The one HTTP listener, and the guards in front of everything that is mounted on it.
-//!
-//! A web page can make a browser send requests to a loopback port, under its own `Origin` or, by DNS
-//! rebinding, under its own `Host`. Both are refused.
+//! The one HTTP listener.
 
 mod config;
+mod guard;
 
 use std::convert::Infallible;
 use std::io;
@@ -14,7 +12,6 @@ use std::sync::Arc;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, Request};
-use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use cameleer_control_proto::reply::Reply;
 use futures_util::FutureExt;
@@ -25,10 +22,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
-use url::{Host, Url};
 
 pub use self::config::ServerConfig;
-use crate::{Error, ErrorCode};
 
 /// What answers every request for one path.
 pub(crate) type Handler = Box<dyn Fn(Request) -> BoxFuture<'static, Response> + Send + Sync>;
@@ -96,7 +91,7 @@ impl Site {
     }
 
     fn answer(&self, request: Request<Incoming>) -> BoxFuture<'static, Response> {
-        if let Err((status, error)) = check(&self.config, request.headers()) {
+        if let Err((status, error)) = guard::check(&self.config, request.headers()) {
             return std::future::ready((status, axum::Json(Reply::<()>::Error(error))).into_response())
                 .boxed();
         }
@@ -106,66 +101,5 @@ impl Site {
         }
         DefaultBodyLimit::max(self.config.max_body_size).apply(&mut request);
         self.router.clone().oneshot(request).map(IntoResponse::into_response).boxed()
-    }
-}
-
-fn check(config: &ServerConfig, headers: &HeaderMap) -> Result<(), (StatusCode, Error)> {
-    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
-    let forbidden = |message: &str, hint: &str| {
-        (StatusCode::FORBIDDEN, Error::new(ErrorCode::NoPermission, message).hint(hint))
-    };
-    let host = text(header::HOST);
-    let own = || Url::parse(&format!("http://{}", host?)).ok();
-    let is_loopback_address =
-        host.and_then(|host| host.parse::<SocketAddr>().ok()).is_some_and(|it| it.ip().is_loopback());
-    if !is_loopback_address && !own().is_some_and(|own| is_our_host(config, &own)) {
-        return Err(forbidden(
-            "this server is not known by that `Host`",
-            "camel.server.public-url names its public address",
-        ));
-    }
-    if text(header::ORIGIN)
-        .is_some_and(|origin| !own().is_some_and(|own| is_allowed_origin(config, &own, origin)))
-    {
-        return Err(forbidden(
-            "requests from that `Origin` are not allowed",
-            "camel.server.mcp-allowed-origins lists others",
-        ));
-    }
-    let limit = config.max_body_size as u64;
-    if text(header::CONTENT_LENGTH)
-        .and_then(|length| length.parse::<u64>().ok())
-        .is_some_and(|length| length > limit)
-    {
-        return Err((StatusCode::PAYLOAD_TOO_LARGE, crate::control::too_large(limit)));
-    }
-    Ok(())
-}
-
-fn is_our_host(config: &ServerConfig, asked: &Url) -> bool {
-    // Rebinding needs a name, so on an open listener any bare address will do.
-    let is_address = matches!(asked.host(), Some(Host::Ipv4(_) | Host::Ipv6(_)));
-    is_loopback(asked)
-        || (is_address && !config.address.ip().is_loopback())
-        || config.public_url.as_ref().is_some_and(|public| public.host() == asked.host())
-}
-
-fn is_allowed_origin(config: &ServerConfig, own: &Url, origin: &str) -> bool {
-    let is_ours = |url: Url| {
-        let origin = url.origin();
-        is_loopback(&url)
-            || origin == own.origin()
-            || config.public_url.iter().any(|public| origin == public.origin())
-    };
-    let is_listed = |allowed: &String| crate::switch::matches(allowed.trim_end_matches('/'), origin);
-    Url::parse(origin).is_ok_and(is_ours) || config.allowed_origins.iter().any(is_listed)
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(ip)) => ip.is_loopback(),
-        Some(Host::Ipv6(ip)) => ip.is_loopback(),
-        None => false,
     }
 }
