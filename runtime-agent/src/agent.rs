@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::control::{self, ControlSocket};
-use crate::http::{Handler, Listener, Site};
+use crate::http::{Handler, Listener, Site, Visit};
 use crate::{
     AiRegistry, AuditFileError, Config, Control, Faults, Provenance, StoreError, audit_file, envelope,
     switch, upkeep,
@@ -156,13 +156,13 @@ impl Agent {
         self.router = Some(self.router.take().unwrap_or_default().merge(router));
     }
 
-    /// Has `handler` answer every request for exactly `path`, behind the listener's guards. It must limit the size of a
-    /// body whose length is not declared.
-    pub fn mount_at<F>(&mut self, path: &str, handler: impl Fn(Request) -> F + Send + Sync + 'static)
+    /// Has `handler` answer every request for exactly `path`, behind the listener's guards. Once it knows who
+    /// calls, it must read the body with [`Visit::read_body`] and take a [`Visit::seat`].
+    pub fn mount_at<F>(&mut self, path: &str, handler: impl Fn(Request, Visit) -> F + Send + Sync + 'static)
     where
         F: Future<Output = Response> + Send + 'static,
     {
-        self.handlers.push((path.into(), Box::new(move |request| Box::pin(handler(request)))));
+        self.handlers.push((path.into(), Box::new(move |request, visit| Box::pin(handler(request, visit)))));
     }
 
     /// Serves the listener on a runtime of its own, so that a flood of calls does not queue before the control socket.
@@ -184,8 +184,7 @@ impl Agent {
         let no_socket = |source| StartError::Socket { folder: config.home.run_dir(), source };
 
         let needs_port = router.is_some() || !handlers.is_empty() || config.server.console;
-        let listener =
-            if needs_port { Some(Listener::bind(&config.server).await.map_err(no_port)?) } else { None };
+        let listener = if needs_port { Some(Listener::bind(&config.server).map_err(no_port)?) } else { None };
         let control = Control::new(
             registry.clone(),
             listener.as_ref().map(Listener::url).transpose().map_err(no_port)?,
@@ -234,12 +233,9 @@ impl Agent {
                 .unwrap_or_default()
                 .merge(console.unwrap_or_default())
                 .merge(control::monitor_routes(control.clone()));
-            chores.spawn_on(
-                answering.track_future(
-                    listener.serve(Site { config: config.server.clone(), handlers, router }, closing.clone()),
-                ),
-                &listens_on,
-            );
+            let max_json_values = config.max_json_values();
+            let site = Site { config: config.server.clone(), max_json_values, handlers, router };
+            chores.spawn_on(answering.track_future(listener.serve(site, closing.clone())), &listens_on);
         }
         announcements.iter().try_for_each(|record| record.publish(&control.hello)).map_err(no_socket)?;
         Ok(Serving { control, termination, closing, chores, answering, announcements })

@@ -50,7 +50,7 @@ pub use effect::{Effect, Evidence};
 pub use envelope::Recalled;
 pub use fault::{Fault, Faults, Origin};
 pub use handler::{CallContext, ToolError, ToolHandler, ToolOutput};
-pub use http::ServerConfig;
+pub use http::{OverLimit, RequestBody, Seat, ServerConfig, Visit};
 pub use import::Imported;
 pub use options::{Options, Setting, parse_duration, parse_json, read_named_file, read_text, squash};
 pub use registry::{AiRegistry, AuditLog, WeakRegistry, check_tools};

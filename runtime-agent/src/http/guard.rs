@@ -11,7 +11,12 @@ use url::{Host, Url};
 use super::ServerConfig;
 use crate::{Error, ErrorCode};
 
-pub(super) fn check(config: &ServerConfig, headers: &HeaderMap) -> Result<(), (StatusCode, Error)> {
+/// What is for operators is closed to the listed origins, which are those of callers.
+pub(super) fn check(
+    config: &ServerConfig,
+    headers: &HeaderMap,
+    is_for_operators: bool,
+) -> Result<(), (StatusCode, Error)> {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let forbidden = |message: &str, hint: &str| {
         (StatusCode::FORBIDDEN, Error::new(ErrorCode::NoPermission, message).hint(hint))
@@ -26,12 +31,13 @@ pub(super) fn check(config: &ServerConfig, headers: &HeaderMap) -> Result<(), (S
             "camel.server.public-url names its public address",
         ));
     }
-    if text(header::ORIGIN)
-        .is_some_and(|origin| !own().is_some_and(|own| is_allowed_origin(config, &own, origin)))
+    if let Some(origin) = text(header::ORIGIN)
+        && (is_for_operators || !is_listed(config, origin))
+        && !own().is_some_and(|own| is_our_origin(config, &own, origin))
     {
         return Err(forbidden(
             "requests from that `Origin` are not allowed",
-            "camel.server.mcp-allowed-origins lists others",
+            "camel.server.mcp-allowed-origins lists others that may use MCP",
         ));
     }
     let limit = config.max_body_size as u64;
@@ -52,15 +58,18 @@ fn is_our_host(config: &ServerConfig, asked: &Url) -> bool {
         || config.public_url.as_ref().is_some_and(|public| public.host() == asked.host())
 }
 
-fn is_allowed_origin(config: &ServerConfig, own: &Url, origin: &str) -> bool {
+fn is_our_origin(config: &ServerConfig, own: &Url, origin: &str) -> bool {
     let is_ours = |url: Url| {
         let origin = url.origin();
         is_loopback(&url)
             || origin == own.origin()
             || config.public_url.iter().any(|public| origin == public.origin())
     };
-    let is_listed = |allowed: &String| crate::switch::matches(allowed.trim_end_matches('/'), origin);
-    Url::parse(origin).is_ok_and(is_ours) || config.allowed_origins.iter().any(is_listed)
+    Url::parse(origin).is_ok_and(is_ours)
+}
+
+pub(super) fn is_listed(config: &ServerConfig, origin: &str) -> bool {
+    config.allowed_origins.iter().any(|allowed| crate::switch::matches(allowed.trim_end_matches('/'), origin))
 }
 
 fn is_loopback(url: &Url) -> bool {

@@ -1,47 +1,47 @@
-//! The one HTTP listener.
+//! The one HTTP listener. No client can use it up: `pool` bounds the connections, `seat` shares them out among
+//! principals, and `body` bounds the memory that requests take.
 
+mod backpressure;
+mod body;
 mod config;
+mod cors;
 mod guard;
+mod outgoing;
+mod pool;
+mod refusal;
+mod seat;
+mod site;
+mod visit;
 
-use std::convert::Infallible;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::pin::pin;
 use std::sync::Arc;
 
-use axum::Router;
-use axum::body::Body;
-use axum::extract::{DefaultBodyLimit, Request};
-use axum::response::{IntoResponse, Response};
-use cameleer_control_proto::reply::Reply;
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-use hyper::body::Incoming;
-use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
-use tower::ServiceExt;
 
+pub use self::body::RequestBody;
 pub use self::config::ServerConfig;
+use self::pool::Pool;
+pub use self::refusal::OverLimit;
+pub use self::seat::Seat;
+pub(crate) use self::site::{Handler, Site};
+pub use self::visit::Visit;
 
-/// What answers every request for one path.
-pub(crate) type Handler = Box<dyn Fn(Request) -> BoxFuture<'static, Response> + Send + Sync>;
-
-/// Everything that is served.
-pub(crate) struct Site {
-    pub(crate) config: ServerConfig,
-    /// These go before the router, which costs each request several copies and allocations.
-    pub(crate) handlers: Vec<(String, Handler)>,
-    pub(crate) router: Router,
-}
+/// How many connections may wait in the kernel, where they cost no descriptor. It is the most that Linux grants by default.
+const BACKLOG: u32 = 4096;
 
 pub(crate) struct Listener(std::net::TcpListener);
 
 impl Listener {
-    pub(crate) async fn bind(config: &ServerConfig) -> io::Result<Self> {
+    pub(crate) fn bind(config: &ServerConfig) -> io::Result<Self> {
+        let socket = if config.address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // A restart must not wait for the last process's connections to time out.
+        socket.set_reuseaddr(true)?;
+        socket.bind(config.address)?;
         // It is given to a runtime only where it is served.
-        TcpListener::bind(config.address).await?.into_std().map(Self)
+        socket.listen(BACKLOG)?.into_std().map(Self)
     }
 
     /// The base address at which this machine reaches it.
@@ -61,45 +61,30 @@ impl Listener {
             Ok(listener) => listener,
             Err(error) => return tracing::error!("the listener has failed: {error}"),
         };
-        let (site, connections) = (Arc::new(site), TaskTracker::new());
-        while let Some((stream, _)) =
-            closing.run_until_cancelled(axum::serve::Listener::accept(&mut listener)).await
-        {
-            connections.spawn(Arc::clone(&site).converse(stream, closing.child_token()));
+        let mut pool = Pool::new(&site.config, site.max_json_values);
+        let site = Arc::new(site);
+        let mut ticks = tokio::time::interval(pool::TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        // The next connection to be served. Accepting it is the only way to learn that somebody waits for room.
+        let mut newcomer = None;
+        loop {
+            tokio::select! {
+                biased;
+                () = closing.cancelled() => break,
+                _ = ticks.tick(), if !pool.is_empty() => pool.tick(),
+                Some(()) = pool.one_ended() => {}
+                (stream, _) = axum::serve::Listener::accept(&mut listener), if newcomer.is_none() => {
+                    newcomer = Some(stream);
+                }
+            }
+            if let Some(stream) = newcomer.take_if(|_| pool.has_room()) {
+                pool.add(|visit| Arc::clone(&site).converse(stream, visit, closing.child_token()));
+            } else if newcomer.is_some() {
+                pool.make_room();
+            }
         }
         drop(listener);
-        connections.close();
-        connections.wait().await;
-    }
-}
-
-impl Site {
-    async fn converse(self: Arc<Self>, stream: TcpStream, closing: CancellationToken) {
-        // Small answers would otherwise wait 40 ms for an acknowledgement.
-        let _ = stream.set_nodelay(true);
-        let service = hyper::service::service_fn(|request| self.answer(request).map(Ok::<_, Infallible>));
-        let mut connection = pin!(
-            hyper::server::conn::http1::Builder::new()
-                .writev(false)
-                .serve_connection(TokioIo::new(stream), service)
-        );
-        // A connection that fails is its client's affair.
-        if closing.run_until_cancelled(&mut connection).await.is_none() {
-            connection.as_mut().graceful_shutdown();
-            let _ = connection.await;
-        }
-    }
-
-    fn answer(&self, request: Request<Incoming>) -> BoxFuture<'static, Response> {
-        if let Err((status, error)) = guard::check(&self.config, request.headers()) {
-            return std::future::ready((status, axum::Json(Reply::<()>::Error(error))).into_response())
-                .boxed();
-        }
-        let mut request = request.map(Body::new);
-        if let Some((_, handler)) = self.handlers.iter().find(|(path, _)| path == request.uri().path()) {
-            return handler(request);
-        }
-        DefaultBodyLimit::max(self.config.max_body_size).apply(&mut request);
-        self.router.clone().oneshot(request).map(IntoResponse::into_response).boxed()
+        drop(newcomer);
+        while pool.one_ended().await.is_some() {}
     }
 }
