@@ -18,6 +18,9 @@ pub(super) const TICK: Duration = Duration::from_millis(250);
 /// How many ticks a client gets to send or read before its connection may be closed for another's sake.
 const GRACE: u64 = 5;
 
+/// After this many ticks without progress, a whole one has passed in which a client has read nothing.
+const STALLED: u64 = 2;
+
 pub(super) struct Pool {
     tasks: JoinSet<()>,
     open: HashMap<Id, Open>,
@@ -109,8 +112,18 @@ impl Pool {
 
     /// An answer cannot be refused once it exists, so clients that do not read theirs are closed when too much has piled up.
     fn drop_unread_answers(&self) {
-        if self.open.values().map(|open| open.visit.unsent()).sum::<usize>() > self.max_unsent {
-            self.waiting_for(GRACE).filter(|open| open.visit.unsent() > 0).for_each(|open| open.task.abort());
+        let mut unsent: usize = self.open.values().map(|open| open.visit.unsent()).sum();
+        if unsent <= self.max_unsent {
+            return;
+        }
+        let mut stalled: Vec<_> = self.waiting_for(STALLED).filter(|open| open.visit.unsent() > 0).collect();
+        stalled.sort_by_cached_key(|open| open.visit.waiting_since());
+        for longest in stalled {
+            unsent = unsent.saturating_sub(longest.visit.unsent());
+            longest.task.abort();
+            if unsent <= self.max_unsent {
+                break;
+            }
         }
     }
 
