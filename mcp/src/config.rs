@@ -21,7 +21,8 @@ pub struct McpConfig {
     pub(crate) description: Option<String>,
     pub(crate) instructions: Option<String>,
     pub(crate) exposes_errors: bool,
-    pub(crate) client_approvals: bool,
+    /// Whether a client's form decides its calls, if that is not left to where the client is.
+    pub(crate) client_approvals: Option<bool>,
     pub(crate) has_discovery: bool,
     pub(crate) auth: Auth,
     pub(crate) page_size: usize,
@@ -69,9 +70,10 @@ impl McpConfig {
             path,
             auth: auth.unwrap_or(Auth::None),
             has_discovery: options.flag("camel.server.mcp-discovery").unwrap_or(false),
-            client_approvals: options.flag("camel.server.mcp-client-approvals").unwrap_or(true),
+            client_approvals: options.flag("camel.server.mcp-client-approvals"),
             page_size: options.number("camel.server.mcp-page-size").map_or(1000, NonZeroUsize::get),
-            max_sessions: options.number("camel.server.mcp-max-sessions").unwrap_or(10_000),
+            // Each takes about 75 KiB, and all of them must fit in 1 GiB beside the largest requests.
+            max_sessions: options.number("camel.server.mcp-max-sessions").unwrap_or(4000),
             max_streams: options.number::<u32>("camel.server.mcp-max-streams").unwrap_or(10_000) as usize,
             session_timeout: options
                 .period("camel.server.mcp-session-timeout")

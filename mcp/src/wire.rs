@@ -2,10 +2,17 @@
 
 use cameleer_runtime_agent::ToolResult;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+/// `value` as one of rmcp's types. It goes by way of text, because `from_value` cannot hand an integer beyond 64 bits to
+/// an untagged or flattened type.
+pub(crate) fn typed<T: DeserializeOwned>(value: &Value) -> serde_json::Result<T> {
+    serde_json::from_slice(&serde_json::to_vec(value)?)
+}
+
 pub(crate) fn tool(object: Value) -> Tool {
-    serde_json::from_value(object).expect("the registry makes valid tool objects")
+    typed(&object).expect("the registry makes valid tool objects")
 }
 
 pub(crate) fn result(result: ToolResult, exposes_errors: bool) -> CallToolResult {
@@ -16,9 +23,7 @@ pub(crate) fn result(result: ToolResult, exposes_errors: bool) -> CallToolResult
     meta.extend(result.duplicate.then(|| ("io.cameleer/duplicate".to_owned(), true.into())));
 
     let text = result.guarded_text.filter(|_| !exposes_errors).unwrap_or(result.text);
-    let block = |block: Value| {
-        serde_json::from_value(block.clone()).unwrap_or_else(|_| ContentBlock::text(block.to_string()))
-    };
+    let block = |block: Value| typed(&block).unwrap_or_else(|_| ContentBlock::text(block.to_string()));
     let mut content = if result.content.is_empty() {
         vec![ContentBlock::text(text)]
     } else {

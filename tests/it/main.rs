@@ -26,6 +26,7 @@ mod limits;
 mod load;
 mod manual;
 mod mcp_auth;
+mod mcp_numbers;
 mod mcp_questions;
 mod mcp_server;
 mod models;

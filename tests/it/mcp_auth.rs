@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde_json::{Value, json};
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 use crate::harness::{Backend, Mcp, Reply, Session, World, http, says, tool, until};
 
 const RESOURCE: &str = "https://tools.example/mcp";
+const SECRET: &str = "0123456789abcdef0123456789abcdef";
 
 fn routes() -> String {
     tool("whoami", "readOnlyHint: true", "setBody: {simple: '${headers}'}")
@@ -62,6 +64,11 @@ fn claims(changes: Value) -> Value {
     claims
 }
 
+fn sign(changes: Value, secret: &str) -> String {
+    let key = EncodingKey::from_secret(secret.as_bytes()).unwrap();
+    jsonwebtoken::encode(&Header::default(), &claims(changes), &key).unwrap()
+}
+
 fn jwt_flags(keys: &str) -> String {
     let settings = [
         "auth=jwt",
@@ -75,19 +82,8 @@ fn jwt_flags(keys: &str) -> String {
 
 #[test]
 fn a_jwt_must_be_for_us_in_time_and_in_scope() {
-    let secret = "0123456789abcdef0123456789abcdef";
-    let (_world, app) = World::running(&routes(), &jwt_flags(&format!("jwt-secret={secret}")));
-    let signed = |changes, secret: &str| {
-        with_token(
-            &app.url,
-            &jsonwebtoken::encode(
-                &Header::default(),
-                &claims(changes),
-                &EncodingKey::from_secret(secret.as_bytes()).unwrap(),
-            )
-            .unwrap(),
-        )
-    };
+    let (_world, app) = World::running(&routes(), &jwt_flags(&format!("jwt-secret={SECRET}")));
+    let signed = |changes| with_token(&app.url, &sign(changes, SECRET));
     let wrong = [
         json!({"aud": "other"}),
         json!({"aud": null}),
@@ -96,13 +92,16 @@ fn a_jwt_must_be_for_us_in_time_and_in_scope() {
         json!({"exp": 1}),
         json!({"exp": null}),
         json!({"nbf": 4e9 as u64}),
+        json!({"nbf": "now"}),
         json!({"sub": null}),
+        json!({"sub": 7}),
     ];
     for changes in wrong {
-        assert_eq!(knock(&signed(changes.clone(), secret)).0, 401, "{changes}");
+        assert_eq!(knock(&signed(changes.clone())).0, 401, "{changes}");
     }
-    assert_eq!(knock(&signed(json!({}), &secret.to_uppercase())).0, 401);
-    let (status, challenge) = knock(&signed(json!({"scope": "other"}), secret));
+    assert_eq!(knock(&with_token(&app.url, &sign(json!({}), &SECRET.to_uppercase()))).0, 401);
+    assert_eq!(knock(&signed(json!({"nbf": 1.5, "exp": 4_000_000_000.5}))).0, 200);
+    let (status, challenge) = knock(&signed(json!({"scope": "other"})));
     assert!(
         status == 403
             && challenge.contains(r#"error="insufficient_scope""#)
@@ -125,8 +124,8 @@ fn a_jwt_must_be_for_us_in_time_and_in_scope() {
         (&json!(RESOURCE), &json!(["https://issuer.example"]))
     );
 
-    assert_eq!(signed(json!({}), secret).tool_names(), ["whoami"]);
-    let admin = signed(json!({"roles": ["admin"]}), secret);
+    assert_eq!(signed(json!({})).tool_names(), ["whoami"]);
+    let admin = signed(json!({"roles": ["admin"]}));
     assert_eq!(admin.tool_names(), ["whoami", "wipe"]);
     assert_eq!(
         admin.call("whoami", json!({}))["structuredContent"]["CamelMcpSecurityPrincipalRoles"],
@@ -141,18 +140,116 @@ fn published_keys_are_followed_when_they_rotate() {
     let issuer = Backend::answering(move |_, _| Reply::json(&served.lock().unwrap()));
     let (_world, app) = World::running(&routes(), &jwt_flags(&format!("jwt-jwks-url={}/jwks", issuer.url)));
     for id in ["first", "second"] {
-        let pair = aws_lc_rs::signature::EcdsaKeyPair::generate(
-            &aws_lc_rs::signature::ECDSA_P256_SHA256_FIXED_SIGNING,
-        )
-        .unwrap();
-        let key = EncodingKey::from_ec_der(pair.to_pkcs8v1().unwrap().as_ref());
-        let mut header = Header::new(Algorithm::ES256);
-        header.kid = Some(id.into());
-        let client = with_token(&app.url, &jsonwebtoken::encode(&header, &claims(json!({})), &key).unwrap());
+        let (jwk, token) = key_and_token(id);
+        let client = with_token(&app.url, &token);
         assert_eq!(knock(&client).0, 401);
-        let mut jwk = json!(Jwk::from_encoding_key(&key, Algorithm::ES256).unwrap());
-        jwk["kid"] = id.into();
         *published.lock().unwrap() = json!({"keys": [jwk]});
         until("the new key is known", || knock(&client).0 == 200);
+        assert_eq!(knock(&with_token(&app.url, &key_and_token(id).1)).0, 401, "another key under that id");
+        assert_eq!(knock(&with_token(&app.url, &sign(json!({}), SECRET))).0, 401, "another kind of key");
+    }
+}
+
+/// A new key under `id`: what its issuer would publish, and a token that it has signed.
+fn key_and_token(id: &str) -> (Value, String) {
+    let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
+    let key = EncodingKey::from_ec_der(pair.to_pkcs8v1().unwrap().as_ref());
+    let mut header = Header::new(Algorithm::ES256);
+    header.kid = Some(id.into());
+    let mut jwk = json!(Jwk::from_encoding_key(&key, Algorithm::ES256).unwrap());
+    jwk["kid"] = id.into();
+    (jwk, jsonwebtoken::encode(&header, &claims(json!({})), &key).unwrap())
+}
+
+#[test]
+fn a_known_key_does_not_wait_for_the_fetch_of_an_unknown_one() {
+    let (known_key, known) = key_and_token("known");
+    let (new_key, new) = key_and_token("new");
+    let (slow, gate) = Backend::held();
+    let held = slow.url.clone();
+    let issuer = Backend::answering(move |_, before| {
+        if before == 0 {
+            return Reply::json(&json!({"keys": [known_key]}));
+        }
+        http().get(&held).send().unwrap();
+        Reply::json(&json!({"keys": [known_key, new_key]}))
+    });
+    let (_world, app) = World::running(&routes(), &jwt_flags(&format!("jwt-jwks-url={}/jwks", issuer.url)));
+    assert_eq!(knock(&with_token(&app.url, &known)).0, 200);
+    std::thread::scope(|scope| {
+        scope.spawn(|| until("the new key is known", || knock(&with_token(&app.url, &new)).0 == 200));
+        until("the issuer is being asked", || slow.count() == 1);
+        let status = knock(&with_token(&app.url, &known)).0;
+        gate.open();
+        assert_eq!(status, 200);
+    });
+    // Had the known key waited, that fetch would have timed out, and another been needed.
+    assert_eq!(issuer.count(), 2);
+}
+
+#[test]
+fn an_audience_may_be_any_text_and_the_metadata_names_the_endpoint() {
+    let guid = "6e74172b-be56-4843-9ff4-e66a39bb12e3";
+    for (property, audience, public) in [
+        ("mcp-resource-uri", guid, None),
+        ("mcp-jwt-audience", "api://default", None),
+        ("mcp-resource-uri", "api://default", Some("https://tools.example")),
+        ("mcp-jwt-audience", "https://api.example", Some("https://tools.example")),
+    ] {
+        let settings =
+            ["mcp-auth=jwt".into(), format!("mcp-jwt-secret={SECRET}"), format!("{property}={audience}")];
+        let settings = settings.into_iter().chain(public.map(|url| format!("public-url={url}")));
+        let flags: String = settings.map(|setting| format!(" --prop camel.server.{setting}")).collect();
+        let (_world, app) = World::running(&routes(), &format!("--mcp {flags}"));
+        let status = |aud| knock(&with_token(&app.url, &sign(json!({"aud": aud}), SECRET))).0;
+        assert_eq!(
+            [json!(audience), json!(["other", audience]), json!(RESOURCE)].map(status),
+            [200, 200, 401]
+        );
+
+        let base = public.unwrap_or(&app.url);
+        let path = "/.well-known/oauth-protected-resource/mcp";
+        says(knock(&Mcp::at(&app.url)).1, &format!(r#"resource_metadata="{base}{path}""#));
+        let metadata: Value = http().get(format!("{}{path}", app.url)).send().unwrap().json().unwrap();
+        assert_eq!(
+            metadata,
+            json!({"resource": format!("{base}/mcp"), "bearer_methods_supported": ["header"]})
+        );
+    }
+}
+
+#[test]
+fn a_listed_origin_can_use_mcp_from_a_browser_and_not_the_console() {
+    let page = "https://app.example";
+    let flags = jwt_flags(&format!("jwt-secret={SECRET}"));
+    let flags = format!("{flags} --console --prop camel.server.mcp-allowed-origins={page}");
+    let (_world, app) = World::running(&routes(), &flags);
+    let wanted = "authorization,content-type,mcp-method,mcp-param-region";
+    let preflight = |path: &str, origin: &str| {
+        let request = http().request(reqwest::Method::OPTIONS, format!("{}{path}", app.url));
+        let request = request.header("origin", origin).header("access-control-request-method", "POST");
+        request.header("access-control-request-headers", wanted).send().unwrap()
+    };
+    for path in ["/mcp", "/.well-known/oauth-protected-resource/mcp"] {
+        let allowed = preflight(path, page);
+        assert_eq!(allowed.status(), 204);
+        assert_eq!(allowed.headers()["access-control-allow-origin"], page);
+        assert_eq!(allowed.headers()["access-control-allow-headers"], wanted);
+    }
+    for (path, origin) in
+        [("/mcp", "https://evil.example"), ("/mcp", "http://localhost:1"), ("/q/dev/command", page)]
+    {
+        assert!(!preflight(path, origin).headers().contains_key("access-control-allow-origin"));
+    }
+    let console = http().get(format!("{}/q/dev/tools", app.url)).header("origin", page);
+    assert_eq!(console.send().unwrap().status(), 403);
+
+    // The page must be able to read a challenge too.
+    for (token, status) in [(sign(json!({}), SECRET), 200), ("wrong".into(), 401)] {
+        let request = with_token(&app.url, &token).prepare("tools/call", json!({"name": "whoami"}));
+        let response = request.header("origin", page).send().unwrap();
+        assert_eq!(response.status(), status);
+        assert_eq!(response.headers()["access-control-allow-origin"], page);
+        assert_eq!(response.headers()["access-control-expose-headers"], "*");
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Backend, Mcp, Session, World, orders, pause, says, tool};
+use crate::harness::{Backend, Mcp, Reply, Session, World, orders, pause, says, tool};
 
 const ASK: &str = r#"setHeader: {name: CamelAiToolElicitSchema, constant: {type: object, properties: {list: {type: string}}, required: [list]}},
   setBody: {constant: Which list?}, to: "ai-tool:current?operation=elicit""#;
@@ -155,4 +155,49 @@ fn a_client_that_cannot_be_asked_is_told_why_unless_the_route_falls_back() {
         (mcp.call("copes", json!({}))["content"][0]["text"].clone(), world.text("copes", json!({}))),
         (json!("default"), "default".into())
     );
+}
+
+#[test]
+fn a_form_decides_only_for_a_local_client_without_a_credential_unless_that_is_allowed() {
+    let backend = Backend::new();
+    let (world, local) = World::running(&orders(&backend, ""), "--mcp");
+    let yes = accept(json!({"approve": true}));
+    // The key has the local client's name, so that the state of its form fits.
+    let keyed = "--prop camel.server.mcp-auth=api-key --prop camel.server.mcp-api-keys=anonymous=key";
+    let public = "--prop camel.server.mcp-auth=none --prop camel.server.public-url=https://tools.example";
+    let start = |flags: &str| Mcp {
+        token: Some("key".into()),
+        ..able(&world.start(&format!("app.camel.yaml --mcp {flags}")).url)
+    };
+    let arguments = json!({"id": "A"});
+    for flags in [keyed, public] {
+        let agent = start(flags);
+        let form = able(&local.url).call("refund", arguments.clone());
+        for result in [
+            agent.call("refund", arguments.clone()),
+            Session::open(&agent).call("refund", arguments.clone()),
+            answer(&agent, "refund", &arguments, &form, yes.clone()),
+        ] {
+            assert_eq!(result["_meta"]["io.cameleer/status"], "approval-required", "{result}");
+        }
+    }
+    assert_eq!(backend.count(), 0);
+
+    let trusted = start(&format!("{keyed} --prop camel.server.mcp-client-approvals=true"));
+    let form = trusted.call("refund", arguments.clone());
+    assert_eq!(answer(&trusted, "refund", &arguments, &form, yes)["content"][0]["text"], "Refunded A");
+}
+
+#[test]
+fn an_old_form_does_not_settle_an_unknown_outcome() {
+    let backend = Backend::answering(|_, _| Reply::HangUp);
+    let (world, app) = World::running(&orders(&backend, ""), "--mcp");
+    let mcp = able(&app.url);
+    let arguments = json!({"id": "A"});
+    let form = mcp.call("refund", arguments.clone());
+    world.run(&format!("tool approve {}", world.waiting()[0]["handle"]));
+    assert_eq!(backend.count(), 1);
+    let late = answer(&mcp, "refund", &arguments, &form, accept(json!({"approve": true})));
+    assert_eq!(late["isError"], true);
+    assert_eq!(backend.count(), 1);
 }

@@ -118,7 +118,8 @@ fn each_limit_is_named_when_it_is_met() {
     let open = listen();
     says(session.send(reqwest::Method::GET).send().unwrap().text().unwrap(), "camel.server.mcp-max-streams");
     drop(open);
-    session.send(reqwest::Method::DELETE).send().unwrap();
+    // Any other success makes some version of the Python client print an error.
+    assert_eq!(session.send(reqwest::Method::DELETE).send().unwrap().status(), 200);
     until("both places are free again", || listen().status() == 200 && Session::try_open(&mcp).is_ok());
 }
 
@@ -157,7 +158,7 @@ fn stdio_carries_only_the_protocol_and_ends_with_its_client() {
     assert!(server.wait().unwrap().success());
 }
 
-/// A progress token sends a call through rmcp, and these tools send no progress.
+/// A progress token sends a call through rmcp, and these tools send no progress. What rmcp serves says so in a header.
 #[test]
 fn the_short_way_and_rmcps_answer_alike() {
     let routes = [
@@ -175,19 +176,19 @@ fn the_short_way_and_rmcps_answer_alike() {
         ),
     ];
     let (_world, app) = World::running(&routes.concat(), "--mcp");
-    for (name, arguments, header) in [
-        ("text", json!({"id": "é"}), None),
-        ("words", json!({"id": "\"é\n"}), None),
-        ("text", json!({"id": []}), None),
-        ("text", json!([]), None),
-        ("text", json!(null), None),
-        ("fails", json!({}), None),
-        ("asks", json!({}), None),
-        ("missing", json!({}), None),
-        ("text", json!({}), Some(("mcp-name", "fails"))),
-        ("text", json!({}), Some(("mcp-protocol-version", "2026-07-28"))),
+    for (name, arguments, header, is_plain) in [
+        ("text", json!({"id": "é"}), None, true),
+        ("words", json!({"id": "\"é\n"}), None, true),
+        ("text", json!({"id": []}), None, true),
+        ("text", json!([]), None, false),
+        ("text", json!(null), None, false),
+        ("fails", json!({}), None, true),
+        ("asks", json!({}), None, true),
+        ("missing", json!({}), None, false),
+        ("text", json!({}), Some(("mcp-name", "fails")), false),
+        ("text", json!({}), Some(("mcp-protocol-version", "2026-07-28")), false),
     ] {
-        let answer = |meta| {
+        let answer = |meta, is_short: bool| {
             let request = Mcp::at(&app.url)
                 .prepare("tools/call", json!({"name": name, "arguments": arguments, "_meta": meta}));
             let response = header
@@ -195,8 +196,9 @@ fn the_short_way_and_rmcps_answer_alike() {
                 .fold(request, |request, (name, value)| request.header(*name, *value))
                 .send()
                 .unwrap();
+            assert_eq!(!response.headers().contains_key("server-timing"), is_short, "{name} {arguments}");
             (response.status(), response.headers()["content-type"].clone(), response.text().unwrap())
         };
-        assert_eq!(answer(json!({})), answer(json!({"progressToken": 1})));
+        assert_eq!(answer(json!({}), is_plain), answer(json!({"progressToken": 1}), false));
     }
 }

@@ -1,46 +1,34 @@
 //! OAuth access tokens that are JWTs, for this server as their audience.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use cameleer_runtime_agent::{Fault, Options, Origin, ServerConfig, Setting};
-use jsonwebtoken::jwk::Jwk;
-use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation};
+use cameleer_runtime_agent::{Fault, Options, Origin, ServerConfig, Setting, Tokens};
+use jsonwebtoken::DecodingKey;
 use reqwest::Url;
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
-use tokio::time::Instant;
 
-use super::{Identity, refuse};
+use super::keys::PublishedKeys;
+use super::{Identity, Proof, refuse};
 
-/// How long published keys are trusted before they are fetched again, so that a withdrawn one stops working.
-const FRESH: Duration = Duration::from_mins(5);
-/// The least time between two fetches, so that made-up key ids cannot be turned on the issuer.
-const PAUSE: Duration = Duration::from_secs(1);
-/// How long keys are still used while their server is down.
-const STALE: Duration = Duration::from_hours(1);
+/// How many seconds the issuer's clock may differ from ours.
+const LEEWAY: f64 = 5.0;
 
 pub(crate) struct Jwt {
     keys: Keys,
     issuer: Option<String>,
     /// As it was spelt, which is how tokens name it.
     audience: String,
-    resource: Url,
+    /// The endpoint's address for its clients, if that is configured. They compare it with the one that they use.
+    resource: Option<String>,
+    path: String,
     scopes: Vec<String>,
 }
 
 enum Keys {
     Secret(Arc<DecodingKey>),
-    Published(Url, Mutex<Fetched>),
-}
-
-#[derive(Default)]
-struct Fetched {
-    keys: Vec<(Option<String>, Arc<DecodingKey>)>,
-    at: Option<Instant>,
-    tried: Option<Instant>,
+    Published(Arc<PublishedKeys>),
 }
 
 fn url(setting: &Setting) -> Result<Url, Fault> {
@@ -58,14 +46,15 @@ impl Jwt {
         path: &str,
         options: &mut Options,
     ) -> Option<Self> {
-        let (jwks, secret) =
-            (options.filled("camel.server.mcp-jwt-jwks-url"), options.filled("camel.server.mcp-jwt-secret"));
-        let (issuer, resource) =
-            (options.text("camel.server.mcp-jwt-issuer"), options.filled("camel.server.mcp-resource-uri"));
+        let jwks = options.filled("camel.server.mcp-jwt-jwks-url");
+        let secret = options.filled("camel.server.mcp-jwt-secret");
+        let issuer = options.text("camel.server.mcp-jwt-issuer");
+        let audience = options.filled("camel.server.mcp-jwt-audience");
+        let resource = options.filled("camel.server.mcp-resource-uri");
         let scopes = options.filled("camel.server.mcp-required-scopes");
         let faults = options.faults();
         if !is_chosen {
-            let idle = jwks.iter().chain(&secret).chain(&scopes).filter(|_| !is_any_chosen);
+            let idle = jwks.iter().chain(&secret).chain(&audience).chain(&scopes).filter(|_| !is_any_chosen);
             idle.for_each(|setting| {
                 faults.push(setting.fault("it has no effect without camel.server.mcp-auth=jwt"))
             });
@@ -78,7 +67,7 @@ impl Jwt {
                 let is_safe = url.scheme() == "https"
                     || matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
                 is_safe
-                    .then(|| Keys::Published(url, Mutex::default()))
+                    .then(|| Keys::Published(PublishedKeys::new(url)))
                     .ok_or_else(|| jwks.fault("keys from another machine must come over https"))
             }),
             (None, Some(secret)) => DecodingKey::from_secret(secret.value.as_bytes())
@@ -89,86 +78,113 @@ impl Jwt {
         let public = server.public_url.as_ref().map(|url| {
             Setting::new("camel.server.public-url", format!("{}{path}", url.as_str().trim_end_matches('/')))
         });
-        let resource = faults.keep(
-            resource
-                .or(public)
-                .ok_or_else(|| needs("camel.server.mcp-resource-uri, the audience of its tokens")),
-        );
+        let text = |setting: &Setting| setting.value.trim().to_owned();
+        let audience = audience.iter().chain(&resource).chain(&public).map(text).next();
+        let audience = faults
+            .keep(audience.ok_or_else(|| needs("camel.server.mcp-jwt-audience, the `aud` of its tokens")));
+        // One that is no address, such as a GUID, is only an audience.
+        let resource = resource.iter().chain(&public).find(|it| url(it).is_ok()).map(text);
         let scopes = scopes
             .iter()
             .flat_map(|it| it.value.split([',', ' ']))
             .filter(|scope| !scope.is_empty())
             .map(String::from)
             .collect();
-        let (keys, resource) = (faults.keep(keys)?, resource?);
         Some(Self {
-            keys,
+            keys: faults.keep(keys)?,
             issuer,
-            audience: resource.value.trim().to_owned(),
-            resource: faults.keep(url(&resource))?,
+            audience: audience?,
+            resource,
+            path: path.into(),
             scopes,
         })
     }
 
-    /// The protected resource metadata of RFC 9728.
-    pub(crate) fn metadata(&self) -> Value {
-        json!({
-            "resource": self.audience,
-            "authorization_servers": self.issuer.as_slice(),
-            "scopes_supported": self.scopes,
-            "bearer_methods_supported": ["header"],
-        })
+    /// The protected resource metadata of RFC 9728, which wants empty lists left out.
+    pub(crate) fn metadata(&self, headers: &HeaderMap) -> Value {
+        let mut metadata =
+            json!({"resource": self.resource(headers), "bearer_methods_supported": ["header"]});
+        if let Some(issuer) = &self.issuer {
+            metadata["authorization_servers"] = json!([issuer]);
+        }
+        if !self.scopes.is_empty() {
+            metadata["scopes_supported"] = json!(self.scopes);
+        }
+        metadata
     }
 
-    pub(super) async fn verify(&self, token: Option<&str>) -> Result<Identity, Box<Response>> {
-        let refuse = |error, why: &str| {
-            let (origin, path) =
-                (self.resource.origin().ascii_serialization(), self.resource.path().trim_end_matches('/'));
-            let scope = if self.scopes.is_empty() {
-                String::new()
-            } else {
-                format!(", scope=\"{}\"", self.scopes.join(" "))
-            };
-            refuse(
-                error,
-                why,
-                &format!(
-                    ", resource_metadata=\"{origin}/.well-known/oauth-protected-resource{path}\"{scope}"
-                ),
-            )
-        };
+    pub(super) async fn verify(&self, headers: &HeaderMap) -> Result<Identity, Box<Response>> {
+        let refuse = |error, why: &str| refuse(error, why, &self.challenge(headers));
         let invalid = |why: &str| refuse(Some("invalid_token"), &format!("the token is not valid: {why}"));
-        let token = token.ok_or_else(|| refuse(None, "this needs an access token"))?;
-        let key_id = jsonwebtoken::decode_header(token).map_err(|_| invalid("it is no JWT"))?.kid;
-        let keys = self.keys.find(key_id.as_deref()).await;
-        let keys = keys.ok_or_else(|| {
-            Box::new((StatusCode::SERVICE_UNAVAILABLE, "the issuer's keys cannot be fetched").into_response())
-        })?;
-
-        let mut claims = Err("its key is not known".to_owned());
-        for key in keys {
-            // The key decides the algorithm. The token's own word for it is only checked.
-            let mut validation = Validation::new_for_family(key.family());
-            validation.set_audience(&[&self.audience]);
-            validation.set_required_spec_claims(&["exp", "aud", "sub"]);
-            (validation.validate_nbf, validation.leeway) = (true, 5);
-            if let Some(issuer) = &self.issuer {
-                validation.set_issuer(&[issuer]);
-                validation.required_spec_claims.insert("iss".into());
-            }
-            claims = claims.or_else(|_| {
-                jsonwebtoken::decode::<Value>(token, &key, &validation)
-                    .map(|it| it.claims)
-                    .map_err(|error| error.to_string())
-            });
+        let token = Tokens::sent(headers).ok_or_else(|| refuse(None, "this needs an access token"))?;
+        let header = jsonwebtoken::decode_header(token).map_err(|_| invalid("it is no JWT"))?;
+        if header.crit.is_some() {
+            return Err(invalid("it needs an extension that is not supported"));
         }
-        let identity = identity(&claims.map_err(|why| invalid(&why))?);
+        let keys = match &self.keys {
+            Keys::Secret(key) => vec![Arc::clone(key)],
+            Keys::Published(keys) => keys.find(header.kid.as_deref()).await.ok_or_else(|| {
+                (StatusCode::SERVICE_UNAVAILABLE, "the issuer's keys cannot be fetched").into_response()
+            })?,
+        };
+        let (signed, signature) = token.rsplit_once('.').unwrap_or_default();
+        // The key decides the kind of algorithm. The token's own word for it is only checked.
+        let has_signed = |key: &Arc<DecodingKey>| {
+            key.family() == header.alg.family()
+                && jsonwebtoken::crypto::verify(signature, signed.as_bytes(), key, header.alg)
+                    .unwrap_or(false)
+        };
+        if !keys.iter().any(has_signed) {
+            return Err(invalid("no key of the issuer has signed it"));
+        }
+        let claims =
+            jsonwebtoken::dangerous::insecure_decode(token).map_err(|_| invalid("it is no JWT"))?.claims;
+        self.check(&claims).map_err(invalid)?;
+        let identity = identity(&claims);
         match self.scopes.iter().find(|scope| !identity.scopes.contains(scope)) {
             Some(missing) => {
                 Err(refuse(Some("insufficient_scope"), &format!("the token lacks the scope {missing}")))
             }
             None => Ok(identity),
         }
+    }
+
+    /// jsonwebtoken has these checks, but cannot read a time with a fraction while serde_json keeps every digit.
+    fn check(&self, claims: &Value) -> Result<(), &'static str> {
+        let now = jsonwebtoken::get_current_timestamp() as f64;
+        let audiences = claims["aud"].as_array().map_or(std::slice::from_ref(&claims["aud"]), Vec::as_slice);
+        let has_begun = |start: &Value| start.as_f64().is_some_and(|start| start <= now + LEEWAY);
+        let checks = [
+            (claims["exp"].as_f64().is_some_and(|end| end >= now - LEEWAY), "`exp` is missing or past"),
+            (claims.get("nbf").is_none_or(has_begun), "`nbf` is yet to come"),
+            (audiences.iter().any(|it| *it == self.audience), "`aud` does not name this server"),
+            (self.issuer.as_ref().is_none_or(|issuer| claims["iss"] == *issuer), "`iss` is not our issuer"),
+            (claims["sub"].as_str().is_some_and(|name| !name.is_empty()), "it has no `sub`"),
+        ];
+        checks.into_iter().try_for_each(|(holds, otherwise)| if holds { Ok(()) } else { Err(otherwise) })
+    }
+
+    /// Where nothing is configured, a client reaches the listener directly, by a `Host` that the listener has checked.
+    fn resource(&self, headers: &HeaderMap) -> String {
+        self.resource.clone().unwrap_or_else(|| {
+            let host = headers.get(header::HOST).and_then(|host| host.to_str().ok());
+            format!("http://{}{}", host.unwrap_or("localhost"), self.path)
+        })
+    }
+
+    /// The parameters that tell a refused client how to get a token.
+    fn challenge(&self, headers: &HeaderMap) -> String {
+        let mut parameters = String::new();
+        if let Ok(resource) = Url::parse(&self.resource(headers)) {
+            let origin = resource.origin().ascii_serialization();
+            let path = resource.path().trim_end_matches('/');
+            parameters +=
+                &format!(", resource_metadata=\"{origin}/.well-known/oauth-protected-resource{path}\"");
+        }
+        if !self.scopes.is_empty() {
+            parameters += &format!(", scope=\"{}\"", self.scopes.join(" "));
+        }
+        parameters
     }
 }
 
@@ -183,46 +199,6 @@ fn identity(claims: &Value) -> Identity {
         principal: claims["sub"].as_str().unwrap_or_default().to_owned(),
         roles,
         scopes,
-        method: Some("jwt"),
+        proof: Proof::Credential("jwt"),
     }
-}
-
-impl Keys {
-    /// The keys that a token with this key id may be signed with, unless that cannot be known now.
-    async fn find(&self, id: Option<&str>) -> Option<Vec<Arc<DecodingKey>>> {
-        let (url, mut fetched) = match self {
-            Self::Secret(key) => return Some(vec![Arc::clone(key)]),
-            Self::Published(url, fetched) => (url, fetched.lock().await),
-        };
-        let is_within = |at: Option<Instant>, time| at.is_some_and(|at| at.elapsed() < time);
-        let fits = |(own, _): &&(Option<String>, _)| id.is_none() || own.as_deref() == id;
-        if !(is_within(fetched.tried, PAUSE)
-            || (is_within(fetched.at, FRESH) && fetched.keys.iter().any(|key| fits(&key))))
-        {
-            match fetch(url).await {
-                Ok(keys) => (fetched.keys, fetched.at) = (keys, Some(Instant::now())),
-                Err(error) => {
-                    tracing::warn!("cannot fetch camel.server.mcp-jwt-jwks-url: {}", error.without_url())
-                }
-            }
-            fetched.tried = Some(Instant::now());
-        }
-        is_within(fetched.at, STALE)
-            .then(|| fetched.keys.iter().filter(fits).map(|(_, key)| Arc::clone(key)).collect())
-    }
-}
-
-async fn fetch(url: &Url) -> reqwest::Result<Vec<(Option<String>, Arc<DecodingKey>)>> {
-    let client = reqwest::Client::builder()
-        .timeout(Duration::from_secs(5))
-        .https_only(url.scheme() == "https")
-        .build()?;
-    let set: Value = client.get(url.clone()).send().await?.error_for_status()?.json().await?;
-    let usable = |key: &Value| {
-        let jwk: Jwk = serde_json::from_value(key.clone()).ok().filter(|_| key["use"] != "enc")?;
-        // A secret that is published is none.
-        let key = DecodingKey::from_jwk(&jwk).ok().filter(|key| key.family() != AlgorithmFamily::Hmac)?;
-        Some((jwk.common.key_id, Arc::new(key)))
-    };
-    Ok(set["keys"].as_array().into_iter().flatten().filter_map(usable).collect())
 }

@@ -1,6 +1,7 @@
 //! Who calls. A credential ends here: nothing past this module sees a token.
 
 mod jwt;
+mod keys;
 
 use std::sync::Arc;
 
@@ -24,19 +25,42 @@ pub(crate) struct Identity {
     pub(crate) principal: String,
     pub(crate) roles: Vec<String>,
     scopes: Vec<String>,
-    /// How it proved who it is, if it did.
-    method: Option<&'static str>,
+    proof: Proof,
+}
+
+/// How a caller is known.
+#[derive(Debug, Clone, Copy)]
+enum Proof {
+    /// It started this process.
+    Stdio,
+    /// It has reached the listener, which asks for nothing.
+    None,
+    /// It sent a credential of this kind.
+    Credential(&'static str),
 }
 
 impl Identity {
-    pub(crate) fn unproved(principal: &str) -> Self {
-        Self { principal: principal.into(), roles: Vec::new(), scopes: Vec::new(), method: None }
+    pub(crate) fn stdio() -> Self {
+        Self::new("stdio", Proof::Stdio)
+    }
+
+    fn new(principal: &str, proof: Proof) -> Self {
+        Self { principal: principal.into(), roles: Vec::new(), scopes: Vec::new(), proof }
+    }
+
+    /// Whether it is on this machine, and was asked for no credential.
+    pub(crate) fn is_local(&self, listener: &ServerConfig) -> bool {
+        match self.proof {
+            Proof::Stdio => true,
+            Proof::None => listener.is_local(),
+            Proof::Credential(_) => false,
+        }
     }
 
     pub(crate) fn vouch_for(&self, caller: &mut Caller) {
         caller.principal.clone_from(&self.principal);
         caller.roles.clone_from(&self.roles);
-        if let Some(method) = self.method {
+        if let Proof::Credential(method) = self.proof {
             let facts = [
                 ("Principal", json!(self.principal)),
                 ("PrincipalName", json!(self.principal)),
@@ -82,10 +106,10 @@ impl Auth {
 
     pub(crate) async fn verify(&self, headers: &HeaderMap) -> Result<Identity, Box<Response>> {
         match self {
-            Self::None => Ok(Identity::unproved("anonymous")),
-            Self::Jwt(jwt) => Box::pin(jwt.verify(Tokens::sent(headers))).await,
+            Self::None => Ok(Identity::new("anonymous", Proof::None)),
+            Self::Jwt(jwt) => Box::pin(jwt.verify(headers)).await,
             Self::ApiKey(keys) => match (keys.holder(headers), Tokens::sent(headers)) {
-                (Some(name), _) => Ok(Identity { method: Some("api-key"), ..Identity::unproved(name) }),
+                (Some(name), _) => Ok(Identity::new(name, Proof::Credential("api-key"))),
                 (None, sent) => Err(refuse(
                     sent.map(|_| "invalid_token"),
                     "this needs a valid API key, as `Authorization: Bearer KEY`",

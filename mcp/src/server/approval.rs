@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::Server;
 use super::line::Line;
+use crate::auth::Identity;
 
 /// The form's key among a round's questions.
 pub(super) const KEY: &str = "approval";
@@ -17,6 +18,12 @@ pub(super) const KEY: &str = "approval";
 const POLL: Duration = Duration::from_millis(200);
 
 impl Server {
+    /// Whether this caller's client is trusted to ask a person. One with a credential, or on another machine, is most
+    /// likely an agent, which would answer the form itself.
+    pub(super) fn trusts_form_of(&self, identity: &Identity) -> bool {
+        self.config.client_approvals.unwrap_or_else(|| identity.is_local(&self.registry.config().server))
+    }
+
     pub(super) async fn ask_for_approval(
         &self,
         call: &ToolCall,
@@ -52,6 +59,7 @@ impl Server {
                 Ok(answer) => self.decide(call, handle, &answer, line).await,
                 Err(unanswered) => {
                     waiting.needs_input = matches!(unanswered, Unanswered::Later);
+                    line.let_answer_decide(handle);
                     waiting
                 }
             },
@@ -66,10 +74,12 @@ impl Server {
         answer: &Value,
         line: &Arc<Line>,
     ) -> ToolResult {
-        let (decide, user) = (
-            Decide { handle: handle.into(), ..Decide::default() },
-            Operator::Mcp(call.caller.principal.clone()),
-        );
+        // Since the form was shown, an operator may have run the call. Its outcome is then for operators to settle.
+        if self.registry.waiting_call(handle).await.is_ok_and(|parked| parked.outcome_unknown) {
+            return self.repeat(call, line).await;
+        }
+        let decide = Decide { handle: handle.into(), ..Decide::default() };
+        let user = Operator::Mcp(call.caller.principal.clone());
         let decided = match (answer["action"].as_str(), answer["content"]["approve"].as_bool()) {
             (Some("accept"), Some(true)) => {
                 self.registry.approve_for_caller(decide, &user, line.clone()).await

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use cameleer_runtime_agent::{ToolCall, ToolResult, discovery};
+use cameleer_runtime_agent::limits::JsonSize;
+use cameleer_runtime_agent::{OverLimit, ToolCall, ToolResult, discovery};
 use rmcp::ErrorData;
 use rmcp::model::{CallToolResponse, InputRequiredResult, InputResponses, JsonObject};
 use serde_json::Value;
 
-use super::Server;
 use super::line::{Abilities, Line, Way};
 use super::round::Round;
+use super::{Server, oversized};
 use crate::auth::Identity;
 use crate::wire;
 
@@ -67,6 +68,12 @@ impl Server {
                 self.offers(tool, identity)
             }));
         } else if is_wrapped {
+            // Arguments that are sent as a string are parsed only now.
+            let max_values = self.registry.config().max_json_values();
+            let text = call.arguments["arguments"].as_str().unwrap_or_default();
+            if JsonSize::of_text(text.as_bytes()).values > max_values {
+                return Err(oversized::error(OverLimit::JsonValues(max_values)));
+            }
             (call.tool, call.arguments) = match discovery::unwrap(call.arguments.take()) {
                 Ok(real) => real,
                 Err(problem) => return answer(ToolResult::error(problem)),
@@ -87,10 +94,13 @@ impl Server {
             Some(sealed) => Box::pin(self.resume(&call, &sealed, answers)).await?,
             None => Round { answers, approval: None },
         };
+        let is_trusted = self.trusts_form_of(identity);
+        // Another process may have shown the form, under other settings.
+        let approval = approval.filter(|_| is_trusted);
         let (line, requests) = Line::new(abilities, answers, way.is_some());
         // A question may need the call again.
         let kept = (line.can_be_asked() || approval.is_some()).then(|| call.clone());
-        let mut work = std::pin::pin!(self.run(call, kept.as_deref(), approval, &line));
+        let mut work = std::pin::pin!(self.run(call, kept.as_deref(), approval, is_trusted, &line));
         let result = match way.zip(requests) {
             Some((way, requests)) => Box::pin(way.serve(requests, work.as_mut())).await,
             None => work.await,
@@ -104,7 +114,7 @@ impl Server {
             .and_then(|call| Some((call, line.open_question()?)))
         {
             Some((call, question)) => {
-                Ok(Answer::Question(self.suspend(call, question, line.answers(), result.handle)?.into()))
+                Ok(Answer::Question(self.suspend(call, question, line.answers())?.into()))
             }
             None if is_wrapped
                 && (result.is_unlisted || (is_hidden && result.is_error() && result.handle.is_none())) =>
@@ -127,6 +137,7 @@ impl Server {
         mut call: Box<ToolCall>,
         kept: Option<&ToolCall>,
         form: Option<Box<(String, Value)>>,
+        is_trusted: bool,
         line: &Arc<Line>,
     ) -> ToolResult {
         if let Some((handle, answer)) = form.as_deref() {
@@ -134,7 +145,7 @@ impl Server {
         }
         *call = call.with_client(line.clone());
         let result = self.registry.call(call).await;
-        let may_ask = result.caller_may_decide && self.config.client_approvals && line.can_elicit();
+        let may_ask = result.caller_may_decide && is_trusted && line.can_elicit();
         match kept.filter(|_| may_ask).zip(result.handle.clone()) {
             Some((call, handle)) => Box::pin(self.ask_for_approval(call, &handle, result, line)).await,
             None => result,

@@ -36,7 +36,7 @@ fn identity(context: &RequestContext<RoleServer>) -> Arc<Identity> {
         Some(parts) => {
             parts.extensions.get::<Arc<Identity>>().cloned().expect("the endpoint has verified the caller")
         }
-        None => Arc::new(Identity::unproved("stdio")),
+        None => Arc::new(Identity::stdio()),
     }
 }
 

@@ -13,9 +13,9 @@ use rmcp::model::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Server;
 use super::call::{Answer, Asked};
 use super::line::Abilities;
+use super::{Server, question};
 use crate::auth::Identity;
 
 const REVISION: &str = "2026-07-28";
@@ -132,7 +132,8 @@ impl Server {
         let written = match answer {
             Ok(Answer::Result(result)) if is_only_text(&result) => write_text(&id, &result.text, &mut body),
             Ok(answer) => {
-                let result = ServerResult::from(self.to_wire(answer));
+                let mut result = ServerResult::from(self.to_wire(answer));
+                question::restore(&mut result);
                 serde_json::to_writer(&mut body, &ServerJsonRpcMessage::response(result, id))
             }
             Err(error) => {

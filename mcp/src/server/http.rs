@@ -1,67 +1,62 @@
-//! Streamable HTTP: who is let in, whose session it is, and how many there may be. The listener has checked
-//! `Host`, `Origin` and the body's size.
+//! Streamable HTTP: who is let in, and what a request holds while it is served. The listener has checked `Host` and
+//! `Origin`.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::extract::Request;
-use axum::http::{HeaderMap, Method, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use cameleer_runtime_agent::Agent;
+use cameleer_runtime_agent::limits::{Quota, Share};
+use cameleer_runtime_agent::{Agent, OverLimit, RequestBody, Seat, Visit};
 use futures_util::StreamExt;
-use rmcp::transport::streamable_http_server::SessionManager;
+use rmcp::model::ServerJsonRpcMessage;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::Value;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::mpsc;
 
 use super::connection::Connection;
 use super::line::EventStream;
-use super::{McpServer, Server, direct};
+use super::oversized::{self, Heading};
+use super::sessions::Sessions;
+use super::{McpServer, Server, direct, question};
 use crate::auth::{Auth, Identity};
 
 struct Endpoint {
     server: Arc<Server>,
     service: StreamableHttpService<Connection, LocalSessionManager>,
-    sessions: Arc<LocalSessionManager>,
-    /// The principal that opened each session.
-    owners: Mutex<HashMap<String, String>>,
-    streams: Arc<Semaphore>,
+    sessions: Sessions,
+    streams: Quota,
 }
 
 impl McpServer {
     /// Serves Streamable HTTP on `agent`'s listener.
     pub fn mount_on(&self, agent: &mut Agent) {
-        let (server, config) = (Arc::clone(&self.0), &self.0.config);
-        let mut sessions = LocalSessionManager::default();
-        // rmcp searches the answers that it keeps for a resume at every request, which slows a busy session thirtyfold.
-        sessions.session_config.completed_cache_ttl = Duration::ZERO;
-        sessions.session_config.keep_alive = Some(config.session_timeout);
-        let sessions = Arc::new(sessions);
+        let config = &self.0.config;
+        let listener = &self.0.registry.config().server;
         let transport = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
             .with_json_response(true)
             .with_cancellation_token(agent.closing())
-            .with_max_request_body_bytes(server.registry.config().server.max_body_size);
+            .with_max_request_body_bytes(listener.max_body_size);
+        let sessions = Sessions::new(config);
+        let server = Arc::clone(&self.0);
+        let connect = move || Ok(Connection::new(&server));
         let endpoint = Arc::new(Endpoint {
-            server: Arc::clone(&server),
-            service: StreamableHttpService::new(
-                move || Ok(Connection::new(&server)),
-                Arc::clone(&sessions),
-                transport,
-            ),
+            server: Arc::clone(&self.0),
+            service: StreamableHttpService::new(connect, Arc::clone(&sessions.manager), transport),
             sessions,
-            owners: Mutex::default(),
-            streams: Arc::new(Semaphore::new(config.max_streams)),
+            // Streams never end by themselves, so they must leave connections for calls.
+            streams: Quota::new(config.max_streams.min(listener.max_connections() / 2) as u64),
         });
-        agent.mount_at(&config.path, move |request| serve(Arc::clone(&endpoint), request));
+        agent.mount_at(&config.path, move |request, visit| serve(Arc::clone(&endpoint), request, visit));
         if let Auth::Jwt(jwt) = &config.auth {
-            let metadata = get(Json(jwt.metadata()));
+            let jwt = Arc::clone(jwt);
+            let metadata = get(move |headers: HeaderMap| std::future::ready(Json(jwt.metadata(&headers))));
             agent.mount(
                 Router::new()
                     .route("/.well-known/oauth-protected-resource", metadata.clone())
@@ -71,109 +66,147 @@ impl McpServer {
     }
 }
 
+async fn serve(endpoint: Arc<Endpoint>, mut request: Request, visit: Visit) -> Response {
+    let server = &endpoint.server;
+    // A made-up key id waits for the issuer, and must not hold a connection that others need.
+    let identity = match visit.idle_during(server.config.auth.verify(request.headers())).await {
+        Ok(identity) => identity,
+        Err(refusal) => return *refusal,
+    };
+    let mut body = match visit.read_body(std::mem::take(request.body_mut()), &identity.principal).await {
+        Ok(body) => body,
+        Err(limit) => return refuse(limit, &[]),
+    };
+    let max_values = server.registry.config().max_json_values();
+    if body.size.values > max_values {
+        return refuse(OverLimit::JsonValues(max_values), &body.bytes);
+    }
+    let seat = match visit.seat(&identity.principal).await {
+        Ok(seat) => seat,
+        Err(limit) => return refuse(limit, &body.bytes),
+    };
+    if request.method() == Method::POST
+        && let Some(tool) = direct::named_tool(request.headers())
+        && let Some((id, call)) = server.read_plain(tool, &body.bytes, &identity)
+    {
+        // Each would hold the connection's read buffer for as long as the call takes.
+        request.headers_mut().clear();
+        drop(std::mem::take(request.uri_mut()));
+        drop(std::mem::take(&mut body.bytes));
+        let answer = server.call(call, &identity, None).await;
+        return server.respond(id, answer, std::mem::take(request.headers_mut()));
+    }
+    // Its future is large, and the short way would carry it.
+    let mut response = Box::pin(endpoint.through_rmcp(request, body, identity.into(), seat)).await;
+    response.headers_mut().insert("server-timing", HeaderValue::from_static("rmcp"));
+    response
+}
+
+impl Endpoint {
+    async fn through_rmcp(
+        self: Arc<Self>,
+        mut request: Request,
+        mut body: RequestBody,
+        identity: Arc<Identity>,
+        seat: Seat,
+    ) -> Response {
+        let session = session_id(request.headers());
+        if session.as_ref().is_some_and(|id| !self.sessions.belongs_to(id, &identity.principal)) {
+            // Someone else's session is answered like one that has ended.
+            return (StatusCode::NOT_FOUND, "Not Found: Session not found").into_response();
+        }
+        let method = request.method().clone();
+        let named = request.headers().get("mcp-method").cloned();
+        let is_named = |name: &str| named.as_ref().is_some_and(|named| named == name);
+        let stays_open = method == Method::GET || is_named("subscriptions/listen");
+        let Ok(stream) = stays_open.then(|| self.streams.take(&identity.principal, 1)).transpose() else {
+            let properties = "camel.server.mcp-max-streams, and at most half of camel.server.max-connections";
+            return full(self.streams.limit(), "open streams", properties);
+        };
+        let events = (session.is_some() && method == Method::POST).then(|| {
+            let (sender, events) = mpsc::channel(16);
+            request.extensions_mut().insert(EventStream(sender));
+            events
+        });
+        request.headers_mut().remove(header::AUTHORIZATION);
+        request.extensions_mut().insert(Arc::clone(&identity));
+        *request.body_mut() = std::mem::take(&mut body.bytes).into();
+        // rmcp keeps the extensions with the parsed message, which in a session outlives a client that hangs up.
+        request.extensions_mut().insert(body.clone());
+
+        let mut response = if session.is_none() && (named.is_none() || is_named("initialize")) {
+            // On a task of its own, or a client that hangs up could leave a session that nobody has counted.
+            let opening = tokio::spawn(Arc::clone(&self).open_session(request, body, identity));
+            opening.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+        } else {
+            self.service.handle(request).await.map(Body::new)
+        };
+        if let Some(ended) = session.filter(|_| method == Method::DELETE && response.status().is_success()) {
+            self.sessions.forget(&ended);
+            // rmcp says 202, which the Python clients of version 1 report as a failure.
+            *response.status_mut() = StatusCode::OK;
+        }
+
+        let may_be_a_round = is_named("tools/call");
+        if response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "text/event-stream") {
+            response.map(|body| merged(body, events, may_be_a_round, (seat, stream)))
+        } else if may_be_a_round {
+            with_exact_question(response).await
+        } else {
+            response
+        }
+    }
+
+    /// Serves a request that may open a session.
+    async fn open_session(
+        self: Arc<Self>,
+        request: Request,
+        body: RequestBody,
+        identity: Arc<Identity>,
+    ) -> Response {
+        let response = self.service.handle(request).await.map(Body::new);
+        if let Some(opened) = session_id(response.headers())
+            && self.sessions.admit(opened, &identity.principal, body.size).await.is_err()
+        {
+            return full(self.sessions.limit(), "sessions", "camel.server.mcp-max-sessions");
+        }
+        response
+    }
+}
+
 fn session_id(headers: &HeaderMap) -> Option<String> {
     headers.get("mcp-session-id").map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned())
 }
 
-fn full(limit: usize, of: &str, property: &str) -> Response {
-    (
-        StatusCode::SERVICE_UNAVAILABLE,
-        [(header::RETRY_AFTER, "5")],
-        format!("The limit of {limit} {of} is reached ({property})."),
-    )
-        .into_response()
+/// `message` is the request's body, if that was kept.
+fn refuse(limit: OverLimit, message: &[u8]) -> Response {
+    limit.respond_with(Json(ServerJsonRpcMessage::error(oversized::error(limit), Heading::of(message).id)))
 }
 
-async fn serve(endpoint: Arc<Endpoint>, mut request: Request) -> Response {
-    let server = &endpoint.server;
-    let identity = match server.config.auth.verify(request.headers()).await {
-        Ok(identity) => identity,
-        Err(refusal) => return *refusal,
-    };
-    if request.method() == Method::POST
-        && let Some(tool) = direct::named_tool(request.headers()).cloned()
-    {
-        let (body, limit) =
-            (std::mem::take(request.body_mut()), server.registry.config().server.max_body_size);
-        let Ok(body) = axum::body::to_bytes(body, limit).await else {
-            return (StatusCode::PAYLOAD_TOO_LARGE, "The request is larger than camel.server.max-body-size.")
-                .into_response();
-        };
-        if let Some((id, call)) = server.read_plain(&tool, &body, &identity) {
-            // Each would hold the connection's read buffer for as long as the call takes.
-            request.headers_mut().clear();
-            drop((tool, body, std::mem::take(request.uri_mut())));
-            let answer = server.call(call, &identity, None).await;
-            return server.respond(id, answer, std::mem::take(request.headers_mut()));
-        }
-        *request.body_mut() = body.into();
-    }
-    // Its future is large, and the short way would carry it.
-    Box::pin(through_rmcp(&endpoint, request, identity.into())).await
+fn full(limit: u64, of: &str, property: &str) -> Response {
+    let why = format!("This caller's share of the {limit} {of} is in use ({property}).");
+    (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "5")], why).into_response()
 }
 
-async fn through_rmcp(endpoint: &Endpoint, mut request: Request, identity: Arc<Identity>) -> Response {
-    let config = &endpoint.server.config;
-    request.headers_mut().remove(header::AUTHORIZATION);
-    let session = session_id(request.headers());
-    if session.as_ref().is_some_and(|id| endpoint.owners().get(id) != Some(&identity.principal)) {
-        // Someone else's session is answered like one that has ended.
-        return (StatusCode::NOT_FOUND, "Not Found: Session not found").into_response();
-    }
-    let stays_open = request.method() == Method::GET
-        || request.headers().get("mcp-method").is_some_and(|method| method == "subscriptions/listen");
-    let Ok(permit) = stays_open.then(|| Arc::clone(&endpoint.streams).try_acquire_owned()).transpose() else {
-        return full(config.max_streams, "open streams", "camel.server.mcp-max-streams");
-    };
-    let events = (session.is_some() && request.method() == Method::POST).then(|| {
-        let (sender, events) = mpsc::channel(16);
-        request.extensions_mut().insert(EventStream(sender));
-        events
-    });
-    request.extensions_mut().insert(Arc::clone(&identity));
-
-    let response = endpoint.service.handle(request).await.map(Body::new);
-    if let Some(opened) = session_id(response.headers()).filter(|_| session.is_none())
-        && !endpoint.admit(opened, &identity.principal).await
-    {
-        return full(config.max_sessions, "sessions", "camel.server.mcp-max-sessions");
-    }
-    let is_stream =
-        response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "text/event-stream");
-    if is_stream { response.map(|body| merged(body, events, permit)) } else { response }
-}
-
-impl Endpoint {
-    /// Notes whose a new session is, or closes it if there are too many.
-    async fn admit(&self, id: String, principal: &str) -> bool {
-        let is_admitted = {
-            let (alive, mut owners) = (self.sessions.sessions.read().await, self.owners());
-            if owners.len() >= 2 * alive.len() {
-                owners.retain(|id, _| alive.contains_key(id.as_str()));
-            }
-            alive.len() <= self.server.config.max_sessions
-                && owners.insert(id.clone(), principal.to_owned()).is_none()
-        };
-        if !is_admitted {
-            let _ = self.sessions.close_session(&id.into()).await;
-        }
-        is_admitted
-    }
-
-    fn owners(&self) -> MutexGuard<'_, HashMap<String, String>> {
-        self.owners.lock().unwrap_or_else(PoisonError::into_inner)
+async fn with_exact_question(response: Response) -> Response {
+    let (head, body) = response.into_parts();
+    match axum::body::to_bytes(body, usize::MAX).await {
+        Ok(message) => Response::from_parts(head, question::restore_written(message).into()),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
 
-/// `body` with our own events between rmcp's, each of which is one chunk. It holds `permit` until it ends.
+/// `body` with our own events between rmcp's, each of which is one chunk. It keeps `held` until it ends.
 fn merged(
     body: Body,
     mut events: Option<mpsc::Receiver<Value>>,
-    permit: Option<OwnedSemaphorePermit>,
+    may_be_a_round: bool,
+    held: (Seat, Option<Share>),
 ) -> Body {
-    let mut theirs = body.into_data_stream();
+    let restore = move |event| if may_be_a_round { question::restore_written(event) } else { event };
+    let mut theirs = body.into_data_stream().map(move |event| event.map(restore));
     Body::from_stream(futures_util::stream::poll_fn(move |context| {
-        let _held = &permit;
+        let _held = &held;
         match events.as_mut().map(|events| events.poll_recv(context)) {
             Some(Poll::Ready(Some(event))) => {
                 Poll::Ready(Some(Ok(Bytes::from(format!("data: {event}\n\n")))))

@@ -16,14 +16,16 @@ use cameleer_runtime_agent::{Client, Notice, Question, ToolResult, Unanswered};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use rmcp::model::{
-    ClientCapabilities, CreateMessageResult, ElicitResult, InputRequest, InputResponses, ServerRequest,
+    ClientCapabilities, CreateMessageResult, CustomRequest, ElicitResult, InputResponses, ServerRequest,
 };
 use rmcp::service::PeerRequestOptions;
 use rmcp::{ErrorData, Peer, RoleServer};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
+use super::question::ValidQuestion;
 use super::round::PATIENCE;
+use crate::wire;
 
 /// What a client can be asked, and wants to be told.
 #[derive(Default)]
@@ -45,9 +47,17 @@ pub(super) struct Line {
 
 struct State {
     answers: InputResponses,
-    open: Option<Box<(String, InputRequest)>>,
+    open: Option<Box<OpenQuestion>>,
     /// A capability that a tool asked for in vain.
     missing: Option<&'static str>,
+}
+
+/// The question that ends a round.
+pub(super) struct OpenQuestion {
+    pub(super) key: String,
+    pub(super) question: ValidQuestion,
+    /// The handle of the call that its answer decides. Only our own form has one, whatever key a tool gives its question.
+    pub(super) decides: Option<String>,
 }
 
 /// A message without its `jsonrpc` and `id`, and who waits for it to be sent or answered.
@@ -109,11 +119,21 @@ impl Line {
         std::mem::take(&mut self.state().answers)
     }
 
+    /// Forgets the answer to `key`, and any question that is open, so that the next one takes its place.
     pub(super) fn forget(&self, key: &str) {
-        self.state().answers.remove(key);
+        let mut state = self.state();
+        state.answers.remove(key);
+        state.open = None;
     }
 
-    pub(super) fn open_question(&self) -> Option<(String, InputRequest)> {
+    /// Notes that the open question is the approval form of the call `handle`.
+    pub(super) fn let_answer_decide(&self, handle: &str) {
+        if let Some(open) = &mut self.state().open {
+            open.decides = Some(handle.to_owned());
+        }
+    }
+
+    pub(super) fn open_question(&self) -> Option<OpenQuestion> {
         self.state().open.take().map(|open| *open)
     }
 
@@ -161,38 +181,38 @@ impl Client for Line {
     }
 
     async fn ask(&self, key: &str, question: &Question) -> Result<Value, Unanswered> {
-        let (capability, is_declared, request, is_answer): (_, _, _, fn(Value) -> bool) = match question {
+        let (capability, is_declared, request, is_answer): (_, _, _, fn(&Value) -> bool) = match question {
             Question::Elicit(params) => (
                 "elicitation",
                 self.abilities.can_elicit,
                 json!({"method": "elicitation/create", "params": params}),
-                |it| serde_json::from_value::<ElicitResult>(it).is_ok(),
+                |it| wire::typed::<ElicitResult>(it).is_ok(),
             ),
             Question::Sample(params) => (
                 "sampling",
                 self.abilities.can_sample,
                 json!({"method": "sampling/createMessage", "params": params}),
-                |it| serde_json::from_value::<CreateMessageResult>(it).is_ok(),
+                |it| wire::typed::<CreateMessageResult>(it).is_ok(),
             ),
         };
         if !is_declared {
             self.state().missing = Some(capability);
             return Err(Unanswered::Unavailable(lacks(capability)));
         }
-        let typed = serde_json::from_value(request.clone()).map_err(|_| {
+        let question = ValidQuestion::new(&request).ok_or_else(|| {
             Unanswered::Unavailable(format!("the tool's question is not a valid {capability} request"))
         })?;
         if self.abilities.has_rounds {
             let mut state = self.state();
-            if let Some(answer) = state.answers.get(key).filter(|answer| is_answer((*answer).clone())) {
+            if let Some(answer) = state.answers.get(key).filter(|answer| is_answer(answer)) {
                 return Ok(answer.clone());
             }
             state.answers.remove(key);
-            state.open.get_or_insert((key.to_owned(), typed).into());
+            state.open.get_or_insert(OpenQuestion { key: key.to_owned(), question, decides: None }.into());
             return Err(Unanswered::Later);
         }
-        let answer = self.send(request).await.and_then(|answer| {
-            is_answer(answer.clone()).then_some(answer).ok_or("its reply is of another kind".into())
+        let answer = self.send(question.exact).await.and_then(|answer| {
+            is_answer(&answer).then_some(answer).ok_or("its reply is of another kind".into())
         });
         answer.map_err(|why| {
             Unanswered::Unavailable(format!("the client did not answer the {capability} request: {why}"))
@@ -236,7 +256,7 @@ impl Way<'_> {
             return events.0.send(message).await.map(|()| Value::Null).map_err(|error| error.to_string());
         }
         if message["method"].as_str().is_some_and(|method| method.starts_with("notifications/")) {
-            let notification = serde_json::from_value(message).map_err(|error| error.to_string())?;
+            let notification = wire::typed(&message).map_err(|error| error.to_string())?;
             return self
                 .peer
                 .send_notification(notification)
@@ -244,10 +264,11 @@ impl Way<'_> {
                 .map(|()| Value::Null)
                 .map_err(|error| error.to_string());
         }
-        let request: ServerRequest = serde_json::from_value(message).map_err(|error| error.to_string())?;
+        let params = message["params"].take();
+        let request = CustomRequest::new(message["method"].as_str().unwrap_or_default(), Some(params));
         let mut asked = self
             .peer
-            .send_cancellable_request(request, PeerRequestOptions::no_options())
+            .send_cancellable_request(ServerRequest::CustomRequest(request), PeerRequestOptions::no_options())
             .await
             .map_err(|error| error.to_string())?;
         let answer = tokio::select! {

@@ -7,7 +7,10 @@ mod direct;
 mod http;
 mod line;
 mod list;
+mod oversized;
+mod question;
 mod round;
+mod sessions;
 mod stdio;
 
 use std::sync::Arc;

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use cameleer_runtime_agent::ToolCall;
 use rmcp::ErrorData;
-use rmcp::model::{InputRequest, InputRequiredResult, InputResponses, SealOptions};
+use rmcp::model::{InputRequiredResult, InputResponses, SealOptions};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::line::OpenQuestion;
 use super::{Server, approval};
 
 /// How long a person has to answer.
@@ -33,19 +34,16 @@ impl Server {
     pub(super) fn suspend(
         &self,
         call: &ToolCall,
-        question: (String, InputRequest),
+        open: OpenQuestion,
         answers: InputResponses,
-        handle: Option<String>,
     ) -> Result<InputRequiredResult, ErrorData> {
-        let (state, binding) = (
-            State { nonce: uuid::Uuid::new_v4().to_string(), answers, handle },
-            self.registry.fingerprint(call),
-        );
+        let state = State { nonce: uuid::Uuid::new_v4().to_string(), answers, handle: open.decides };
+        let binding = self.registry.fingerprint(call);
         let sealed = self
             .seals
             .seal_json_with(&state, &SealOptions::new().associated_data(binding.as_bytes()).ttl(PATIENCE));
         let sealed = sealed.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
-        Ok(InputRequiredResult::new(Some([question].into()), Some(sealed)))
+        Ok(open.question.into_round(open.key, sealed))
     }
 
     pub(super) async fn resume(

@@ -1,19 +1,135 @@
-//! MCP over standard input and output, for the client that started this process.
+//! MCP over standard input and output, for the client that started this process. Each line is measured before rmcp sees it.
 
+use std::io;
+
+use cameleer_runtime_agent::OverLimit;
+use cameleer_runtime_agent::limits::JsonSize;
+use rmcp::RoleServer;
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, Stdin, Stdout};
+use tokio::sync::mpsc;
 
-use super::McpServer;
 use super::connection::Connection;
+use super::oversized::{self, Heading, Outline};
+use super::{McpServer, question};
+
+/// How much is read, and handed on, at a time.
+const PIECE: usize = 64 << 10;
+
+/// Hands the lines that are within the limits on to rmcp, and reports the others.
+struct Screen {
+    input: BufReader<Stdin>,
+    max_size: usize,
+    max_values: usize,
+    passed: DuplexStream,
+    refused: mpsc::Sender<(Heading, OverLimit)>,
+}
+
+/// rmcp's transport, behind a [`Screen`].
+struct Screened {
+    transport: AsyncRwTransport<RoleServer, DuplexStream, Stdout>,
+    refused: mpsc::Receiver<(Heading, OverLimit)>,
+}
 
 impl McpServer {
     /// Serves until the client closes its end. Nothing else in the process may use stdin or stdout.
     pub async fn serve_stdio(self) {
-        let limit = self.0.registry.config().server.max_body_size;
+        let config = self.0.registry.config();
+        let max_size = config.server.max_body_size;
+        let (passed, lines) = tokio::io::duplex(PIECE);
+        let (refuse, refused) = mpsc::channel(1);
+        let screen = Screen {
+            input: BufReader::with_capacity(PIECE, tokio::io::stdin()),
+            max_size,
+            max_values: config.max_json_values(),
+            passed,
+            refused: refuse,
+        };
+        let _screening = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(screen.run()));
         let transport =
-            AsyncRwTransport::new_server(tokio::io::stdin(), tokio::io::stdout()).with_max_line_length(limit);
-        match rmcp::serve_server(Connection::new(&self.0), transport).await {
+            AsyncRwTransport::new_server(lines, tokio::io::stdout()).with_max_line_length(usize::MAX);
+        match rmcp::serve_server(Connection::new(&self.0), Screened { transport, refused }).await {
             Ok(running) => drop(running.waiting().await),
             Err(error) => tracing::info!("the MCP client did not connect: {error}"),
         }
+    }
+}
+
+impl Screen {
+    /// Its end closes rmcp's input.
+    async fn run(mut self) -> io::Result<()> {
+        loop {
+            let line = self.read_up_to(self.max_size.saturating_add(1)).await?;
+            let refusal = if line.is_empty() {
+                return Ok(());
+            } else if line.len() > self.max_size && !line.ends_with(b"\n") {
+                (self.skip_line(line).await?, OverLimit::BodySize(self.max_size))
+            } else if JsonSize::of_text(&line).values > self.max_values {
+                (Heading::of(&line), OverLimit::JsonValues(self.max_values))
+            } else {
+                self.passed.write_all(&line).await?;
+                continue;
+            };
+            self.refused.send(refusal).await.map_err(|_| io::ErrorKind::BrokenPipe)?;
+        }
+    }
+
+    /// Reads to the end of the line, or `most` bytes of it.
+    async fn read_up_to(&mut self, most: usize) -> io::Result<Vec<u8>> {
+        let mut line = Vec::new();
+        (&mut self.input).take(most as u64).read_until(b'\n', &mut line).await?;
+        Ok(line)
+    }
+
+    /// Reads past the line that starts with `piece`.
+    async fn skip_line(&mut self, mut piece: Vec<u8>) -> io::Result<Heading> {
+        let mut outline = Outline::default();
+        loop {
+            outline.feed(&piece);
+            if piece.is_empty() || piece.ends_with(b"\n") {
+                return Ok(outline.heading());
+            }
+            piece = self.read_up_to(PIECE).await?;
+        }
+    }
+}
+
+impl Transport<RoleServer> for Screened {
+    type Error = io::Error;
+
+    fn send(
+        &mut self,
+        mut message: ServerJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        if let ServerJsonRpcMessage::Response(response) = &mut message {
+            question::restore(&mut response.result);
+        }
+        self.transport.send(message)
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        loop {
+            let (heading, limit) = tokio::select! {
+                biased;
+                Some(refusal) = self.refused.recv() => refusal,
+                message = self.transport.receive() => return message,
+            };
+            match heading {
+                // It answers a question of ours, and the tool that waits for it must learn why it does not come.
+                Heading { id: Some(id), method: None } => {
+                    return Some(ClientJsonRpcMessage::error(oversized::error(limit), Some(id)));
+                }
+                // A task of its own, since rmcp drops this future whenever it has something else to do.
+                Heading { id, .. } => {
+                    drop(tokio::spawn(self.send(ServerJsonRpcMessage::error(oversized::error(limit), id))))
+                }
+            }
+        }
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        self.transport.close().await
     }
 }

@@ -1,10 +1,13 @@
 //! Plain HTTP, and MCP as the bytes that its specification asks for.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{Child, ChildStdout, Stdio};
 use std::sync::LazyLock;
 
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::{Value, json};
+
+use super::World;
 
 pub(crate) fn http() -> &'static Client {
     static CLIENT: LazyLock<Client> =
@@ -25,11 +28,16 @@ impl Mcp {
         Self { url: format!("{base}/mcp"), token: None, capabilities: json!({}) }
     }
 
-    pub(crate) fn prepare(&self, method: &str, mut params: Value) -> RequestBuilder {
+    /// Adds what every request of that revision says about its client.
+    pub(crate) fn introduce(params: &mut Value, capabilities: &Value) {
         let meta = &mut params["_meta"];
         meta["io.modelcontextprotocol/protocolVersion"] = "2026-07-28".into();
-        meta["io.modelcontextprotocol/clientCapabilities"] = self.capabilities.clone();
+        meta["io.modelcontextprotocol/clientCapabilities"] = capabilities.clone();
         meta["io.modelcontextprotocol/clientInfo"] = json!({"name": "test", "version": "1"});
+    }
+
+    pub(crate) fn prepare(&self, method: &str, mut params: Value) -> RequestBuilder {
+        Self::introduce(&mut params, &self.capabilities);
         let request = http().post(&self.url).header("accept", "application/json, text/event-stream");
         let request = request.header("mcp-protocol-version", "2026-07-28").header("mcp-method", method);
         let request =
@@ -76,8 +84,7 @@ impl Session {
 
     pub(crate) fn try_open(client: &Mcp) -> Result<Self, String> {
         let mut session = Self { client: client.clone(), id: String::new() };
-        let params = json!({"protocolVersion": "2025-11-25", "capabilities": client.capabilities, "clientInfo": {"name": "test", "version": "1"}});
-        let response = session.post(json!({"id": 0, "method": "initialize", "params": params}));
+        let response = session.post(initialize(&client.capabilities));
         let Some(id) = response.headers().get("mcp-session-id") else { return Err(response.text().unwrap()) };
         session.id = id.to_str().unwrap().into();
         session.post(json!({"method": "notifications/initialized"}));
@@ -106,6 +113,50 @@ impl Session {
         self.stream("tools/call", json!({"name": tool, "arguments": arguments})).last().unwrap()["result"]
             .take()
     }
+}
+
+/// A client that has started `app.camel.yaml` as its server.
+pub(crate) struct StdioClient {
+    server: Child,
+    output: Lines<BufReader<ChildStdout>>,
+}
+
+impl StdioClient {
+    pub(crate) fn start(world: &World, flags: &str) -> Self {
+        let mut command = world.command(&format!("run app.camel.yaml --mcp-stdio --port 0 {flags}"));
+        let mut server =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let output = BufReader::new(server.stdout.take().unwrap()).lines();
+        Self { server, output }
+    }
+
+    /// Opens a session of revision 2025-11-25.
+    pub(crate) fn initialize(&mut self, capabilities: &Value) {
+        self.send(initialize(capabilities));
+        assert_eq!(self.receive()["result"]["protocolVersion"], "2025-11-25");
+        self.send(json!({"method": "notifications/initialized"}));
+    }
+
+    pub(crate) fn send(&mut self, mut message: Value) {
+        message["jsonrpc"] = "2.0".into();
+        self.server.stdin.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).unwrap();
+    }
+
+    pub(crate) fn receive(&mut self) -> Value {
+        serde_json::from_str(&self.output.next().unwrap().unwrap()).unwrap()
+    }
+}
+
+impl Drop for StdioClient {
+    fn drop(&mut self) {
+        let _ = self.server.kill();
+        let _ = self.server.wait();
+    }
+}
+
+fn initialize(capabilities: &Value) -> Value {
+    let params = json!({"protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": {"name": "test", "version": "1"}});
+    json!({"id": 0, "method": "initialize", "params": params})
 }
 
 /// The messages in a JSON body or an event stream.

@@ -15,7 +15,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub(crate) use self::backend::{Backend, Reply};
-pub(crate) use self::client::{Mcp, Session, http, messages};
+pub(crate) use self::client::{Mcp, Session, StdioClient, http, messages};
 
 pub(crate) fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
