@@ -181,6 +181,9 @@ fn a_form_decides_only_for_a_local_client_without_a_credential_unless_that_is_al
             assert_eq!(result["_meta"]["io.cameleer/status"], "approval-required", "{result}");
         }
     }
+    let proxied = able(&local.url).prepare("tools/call", json!({"name": "refund", "arguments": arguments}));
+    let proxied: Value = proxied.header("x-forwarded-for", "192.0.2.1").send().unwrap().json().unwrap();
+    assert_eq!(proxied["result"]["_meta"]["io.cameleer/status"], "approval-required");
     assert_eq!(backend.count(), 0);
 
     let trusted = start(&format!("{keyed} --prop camel.server.mcp-client-approvals=true"));

@@ -35,6 +35,8 @@ enum Proof {
     Stdio,
     /// It has reached the listener, which asks for nothing.
     None,
+    /// The same, and a proxy says that it has passed the request on.
+    Forwarded,
     /// It sent a credential of this kind.
     Credential(&'static str),
 }
@@ -53,7 +55,7 @@ impl Identity {
         match self.proof {
             Proof::Stdio => true,
             Proof::None => listener.is_local(),
-            Proof::Credential(_) => false,
+            Proof::Forwarded | Proof::Credential(_) => false,
         }
     }
 
@@ -106,6 +108,7 @@ impl Auth {
 
     pub(crate) async fn verify(&self, headers: &HeaderMap) -> Result<Identity, Box<Response>> {
         match self {
+            Self::None if is_forwarded(headers) => Ok(Identity::new("anonymous", Proof::Forwarded)),
             Self::None => Ok(Identity::new("anonymous", Proof::None)),
             Self::Jwt(jwt) => Box::pin(jwt.verify(headers)).await,
             Self::ApiKey(keys) => match (keys.holder(headers), Tokens::sent(headers)) {
@@ -118,6 +121,11 @@ impl Auth {
             },
         }
     }
+}
+
+/// A proxy or a tunnel makes a client on another machine look local, unless `camel.server.public-url` names it.
+fn is_forwarded(headers: &HeaderMap) -> bool {
+    headers.keys().any(|name| matches!(name.as_str(), "forwarded" | "x-forwarded-for" | "x-real-ip"))
 }
 
 /// A refusal as RFC 6750 has it. `more` are further parameters of the challenge.
