@@ -1,24 +1,29 @@
-//! Reaches a PostgreSQL server. TLS, where it is used, always checks the server's certificate and name.
+//! Reaches a PostgreSQL server, by an address as libpq or the JDBC driver takes it.
 
-use std::sync::Arc;
+mod parameters;
+mod tls;
+
+use std::net::IpAddr;
 use std::time::Duration;
 
 use deadpool_postgres::{Manager, Pool, Runtime};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
+use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use self::parameters::Parameters;
 use crate::{Fault, Setting};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A network that drops idle connections is noticed soon, and kept from doing so.
+const KEEPALIVE: Duration = Duration::from_secs(30);
 
 /// A server and how to sign in to it.
 #[derive(Clone)]
 pub struct Server {
     /// Its address and credentials.
-    pub config: tokio_postgres::Config,
+    pub config: Config,
     /// What connects to it.
     pub tls: MakeRustlsConnect,
     /// An address that leads to it from any folder, without the password.
@@ -26,99 +31,95 @@ pub struct Server {
 }
 
 impl Server {
-    /// Reads a `postgres://` or `jdbc:postgresql://` address. Without `sslmode`, only this machine is reached in the clear.
+    /// Reads a `postgres://` or `jdbc:postgresql:` address. Without `sslmode`, only this machine is reached in the clear.
     pub fn parse(setting: &Setting) -> Result<Self, Fault> {
-        let address = setting.value.trim();
-        let address = address.strip_prefix("jdbc:").unwrap_or(address);
-        let (base, query) = address.split_once('?').unwrap_or((address, ""));
-        if query.contains('@') || base.matches('@').count() > 1 {
+        let written = setting.value.trim();
+        let (base, query) = written.split_once('?').unwrap_or((written, ""));
+        // Otherwise a part of the password would be taken for the host, and be shown.
+        let is_credential = |pair: &str| pair.starts_with("user=") || pair.starts_with("password=");
+        let has_stray_at = query.split('&').any(|pair| pair.contains('@') && !is_credential(pair));
+        if has_stray_at || base.matches('@').count() > 1 {
             return Err(setting.fault("in a user's name or a password, write `?` as %3F and `@` as %40"));
         }
-        let (mut mode, mut root_file, mut passed_on) = (None, None, Vec::new());
-        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-            match pair.split_once('=').unwrap_or((pair, "")) {
-                ("sslmode", "disable") | ("ssl", "false") => mode = Some(SslMode::Disable),
-                ("sslmode", "prefer") => mode = Some(SslMode::Prefer),
-                ("sslmode", "require" | "verify-ca" | "verify-full") | ("ssl", "true") => {
-                    mode = Some(SslMode::Require)
-                }
-                ("sslrootcert", path) => root_file = Some(setting.origin.resolve(path)),
-                ("currentSchema", schema) => passed_on.push(format!("options=-c%20search_path%3D{schema}")),
-                ("ApplicationName", name) => passed_on.push(format!("application_name={name}")),
-                _ => passed_on.push(pair.to_owned()),
-            }
-        }
-        let mut config: tokio_postgres::Config =
-            format!("{base}?{}", passed_on.join("&")).parse().map_err(|error: tokio_postgres::Error| {
-                let cause =
-                    std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
-                // It may quote what is meant as a part of the password.
-                let cause = if query.contains("password=") {
-                    "an option is wrong, or an `&` in the password is not %26"
-                } else {
-                    &cause
-                };
-                setting.fault(format!("this is not a PostgreSQL address: {cause}"))
+        let not_an_address = |cause: String| {
+            // The cause may quote what is meant as a part of the password.
+            let cause = if query.contains("password=") {
+                "a parameter is wrong, or an `&` in the password is not %26"
+            } else {
+                &cause
+            };
+            setting.fault(format!("this is not a PostgreSQL address: {cause}"))
+        };
+
+        let is_jdbc = base.starts_with("jdbc:");
+        let base = base.strip_prefix("jdbc:").map_or_else(|| base.to_owned(), with_host);
+        let parameters = Parameters::read(query, is_jdbc, &setting.origin).map_err(not_an_address)?;
+        let mut config =
+            format!("{base}?{}", parameters.for_driver()).parse::<Config>().map_err(|error| {
+                let cause = std::error::Error::source(&error);
+                not_an_address(cause.map_or_else(|| error.to_string(), ToString::to_string))
             })?;
+
         if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
             config.password(password);
         }
-        let address = without_password(base, query, root_file.as_deref());
-        let is_here = |host: &Host| match host {
-            Host::Tcp(name) => {
-                name == "localhost" || name.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
-            }
-            Host::Unix(_) => true,
-        };
-        let is_local = config.get_hosts().iter().all(is_here)
-            && config.get_hostaddrs().iter().all(|ip| ip.is_loopback());
-        let mode =
-            mode.unwrap_or(if is_local && root_file.is_none() { SslMode::Disable } else { SslMode::Require });
-        let connect_timeout = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
-        config.ssl_mode(mode).connect_timeout(connect_timeout).keepalives_idle(Duration::from_secs(30));
-
-        let mut roots = RootCertStore::empty();
-        if let Some(file) = root_file {
-            let certificates =
-                CertificateDer::pem_file_iter(&file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-            roots.add_parsable_certificates(
-                certificates
-                    .map_err(|error| setting.fault(format!("cannot read {}: {error}", file.display())))?,
-            );
-        } else if mode != SslMode::Disable {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        if config.get_connect_timeout().is_none() {
+            config.connect_timeout(CONNECT_TIMEOUT);
         }
-        let tls =
-            ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-        let tls = tls.with_safe_default_protocol_versions().expect("the provider supports them");
-        Ok(Self {
-            address,
-            config,
-            tls: MakeRustlsConnect::new(tls.with_root_certificates(roots).with_no_client_auth()),
-        })
+        if !parameters.has("keepalives_idle") {
+            config.keepalives_idle(KEEPALIVE);
+        }
+        let mode = if is_unix_socket(&config) {
+            SslMode::Disable
+        } else {
+            parameters.tls.ssl_mode(is_local(&config))
+        };
+        config.ssl_mode(mode);
+
+        let tls = parameters.tls.connector(mode).map_err(|problem| setting.fault(problem))?;
+        let address = format!("{}?{}", without_password(&base), parameters.without_secrets());
+        Ok(Self { config, tls, address: address.trim_end_matches('?').into() })
     }
 
     /// A pool of at most `size` connections, which are made when they are needed.
     pub fn pool(self, size: usize) -> Pool {
+        // The driver's own timeout is for each host, and does not cover signing in.
+        let attempts = u32::try_from(self.config.get_hosts().len() + 1).unwrap_or(u32::MAX);
+        let timeout = self.config.get_connect_timeout().map(|each| each.saturating_mul(attempts));
         let pool = Pool::builder(Manager::new(self.config, self.tls)).max_size(size).runtime(Runtime::Tokio1);
-        pool.create_timeout(Some(2 * CONNECT_TIMEOUT)).build().expect("a runtime is given")
+        pool.create_timeout(timeout).build().expect("a runtime is given")
     }
 }
 
-fn without_password(base: &str, query: &str, root_file: Option<&std::path::Path>) -> String {
-    let (scheme, rest) = base.split_once("://").unwrap_or_default();
-    let place = match rest.rsplit_once('@') {
-        Some((credentials, place)) => {
-            format!("{}@{place}", credentials.split(':').next().unwrap_or_default())
-        }
-        None => rest.into(),
+/// JDBC takes an address without a host to mean this machine.
+fn with_host(base: &str) -> String {
+    let (scheme, rest) = base.split_once(':').unwrap_or((base, ""));
+    match rest.strip_prefix("//") {
+        Some(place) if !place.is_empty() && !place.starts_with('/') => base.to_owned(),
+        _ => format!("{scheme}://localhost/{}", rest.trim_start_matches('/')),
+    }
+}
+
+fn is_local(config: &Config) -> bool {
+    let is_here = |host: &Host| match host {
+        Host::Tcp(name) => name == "localhost" || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()),
+        Host::Unix(_) => true,
     };
-    let kept = query.split('&').filter(|pair| {
-        !pair.is_empty() && !pair.starts_with("password=") && !pair.starts_with("sslrootcert=")
-    });
-    let root = root_file
-        .and_then(|file| std::path::absolute(file).ok())
-        .map(|file| format!("sslrootcert={}", file.display()));
-    let query = kept.map(String::from).chain(root).collect::<Vec<_>>().join("&");
-    format!("{scheme}://{place}?{query}").trim_end_matches('?').into()
+    config.get_hosts().iter().all(is_here) && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
+}
+
+/// A server offers no TLS on its socket file, so libpq pays no heed to `sslmode` there.
+fn is_unix_socket(config: &Config) -> bool {
+    config.get_hostaddrs().is_empty() && config.get_hosts().iter().all(|host| matches!(host, Host::Unix(_)))
+}
+
+fn without_password(base: &str) -> String {
+    let (scheme, rest) = base.split_once("://").unwrap_or_default();
+    match rest.rsplit_once('@') {
+        Some((credentials, place)) => {
+            let user = credentials.split(':').next().unwrap_or_default();
+            format!("{scheme}://{user}@{place}")
+        }
+        None => base.into(),
+    }
 }
