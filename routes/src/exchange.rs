@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use cameleer_runtime_agent::{Arguments, CallContext, Caller, Evidence, Operator, ToolResult};
 use serde_json::{Map, Value};
 
+use crate::component::Connections;
 use crate::headers::Source;
 use crate::program::Program;
 use crate::{Exception, Headers};
@@ -34,6 +35,8 @@ pub struct Exchange {
     pub(crate) split_path: String,
     /// How often it has passed each split, and called each tool. A second attempt at a call counts the same.
     pub(crate) visits: HashMap<String, u32>,
+    /// Its open transactions, and the connections on which it has set something. Copies share them.
+    pub(crate) connections: Option<Arc<Connections>>,
 }
 
 /// Where an exchange came in.

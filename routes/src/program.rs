@@ -9,7 +9,7 @@ use cameleer_runtime_agent::{
 };
 
 use crate::compiler::Compiler;
-use crate::component::{Databases, HttpClients, Mocks};
+use crate::component::{Connections, Databases, HttpClients, Mocks, refusal};
 use crate::exception::{Flow, Interrupt};
 use crate::exchange::Door;
 use crate::pipeline::{Processor, Route};
@@ -70,11 +70,18 @@ impl Program {
         Ok(endpoint)
     }
 
-    /// Takes `exchange` through `processor`, from a door to the end.
+    /// Takes `exchange` through `processor`, from a door to the end. No transaction outlasts that.
     pub(crate) async fn enter(self: &Arc<Self>, processor: &dyn Processor, exchange: &mut Exchange) -> Flow {
         exchange.program = Some(Arc::clone(self));
-        match processor.process(exchange).await {
-            Err(Interrupt::Stop) => Ok(()),
+        let connections = Arc::new(Connections::default());
+        exchange.connections = Some(Arc::clone(&connections));
+        let flow = processor.process(exchange).await;
+        exchange.connections = None;
+        let closed = connections.close().await;
+        match flow {
+            // A route that refuses does not claim to have saved anything, and its own words say more.
+            Ok(()) | Err(Interrupt::Stop) if closed.is_err() && refusal(exchange).is_some() => Ok(()),
+            Ok(()) | Err(Interrupt::Stop) => closed.map_err(Interrupt::Unhandled),
             flow => flow,
         }
     }
@@ -125,6 +132,6 @@ impl Endpoints for Sender {
         delivery.headers.into_iter().for_each(|(name, value)| exchange.headers.report(name, value));
         exchange.door = Door::Delivery(call, scope);
         self.0.enter(&*endpoint, &mut exchange).await?;
-        crate::component::refusal(&exchange).map_or(Ok(()), Err)
+        refusal(&exchange).map_or(Ok(()), Err)
     }
 }

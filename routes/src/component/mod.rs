@@ -23,7 +23,7 @@ pub(crate) use self::log::LogLevel;
 pub(crate) use self::mock::Mocks;
 pub(crate) use self::model::agent_step;
 pub(crate) use self::platform_http::{Page, pages};
-pub(crate) use self::sql::Databases;
+pub(crate) use self::sql::{Connections, Databases};
 pub(crate) use self::timer::Timer;
 use crate::address::Address;
 use crate::compiler::Compiler;

@@ -5,13 +5,15 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
-pub(crate) fn psql(address: &str, flags: &[&str]) {
+/// Runs `psql`, and returns what it prints.
+pub(crate) fn psql(address: &str, flags: &[&str]) -> String {
     let ran = Command::new("psql").args(["-Xq", "-vON_ERROR_STOP=1", address]).args(flags).output().unwrap();
     assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+    String::from_utf8(ran.stdout).unwrap()
 }
 
 /// A new database on the server of `tests/with-postgres`, if the tests run beside one.
-pub(super) fn fresh_database() -> Option<String> {
+pub(crate) fn fresh_database() -> Option<String> {
     let (server, name) =
         (std::env::var("CAMELEER_TEST_POSTGRES").ok()?, format!("test_{}", fastrand::u64(..)));
     psql(&server, &["-c", &format!("CREATE DATABASE {name}")]);

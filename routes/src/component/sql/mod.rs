@@ -1,25 +1,37 @@
-//! `sql:STATEMENT` runs one statement on SQLite or PostgreSQL. Every value is bound.
+//! `sql:STATEMENTS` runs on SQLite or PostgreSQL. Every value is bound, and a step takes effect whole or not at all.
 
+mod connections;
+mod destination;
+mod mask;
+mod number;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod script;
+mod session;
 mod source;
 mod sqlite;
 mod statement;
+mod token;
+mod transaction;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use cameleer_runtime_agent::{Setting, read_named_file};
-use serde_json::{Map, Value};
+use cameleer_runtime_agent::{Setting, ToolError, read_named_file};
+use serde_json::Value;
 
+pub(crate) use self::connections::Connections;
+use self::script::Script;
+use self::session::{Answer, Database};
 pub(crate) use self::source::Databases;
-use self::statement::{Bound, Statement};
+use self::statement::{Role, Statement};
+use self::transaction::Step;
 use super::{Component, Functions};
 use crate::address::Address;
 use crate::compiler::Compiler;
-use crate::exception::Flow;
+use crate::exception::{Flow, Interrupt};
+use crate::headers::Source;
 use crate::pipeline::Processor;
-use crate::simple::Template;
 use crate::step::Built;
 use crate::{Exception, Exchange, value};
 
@@ -31,20 +43,19 @@ pub(super) const COMPONENT: Component = Component {
     ..Component::NONE
 };
 
-#[async_trait]
-trait Database: Send + Sync {
-    /// Runs a statement, and notes on `exchange` whether it wrote or got no answer.
-    async fn run(&self, statement: Bound, exchange: &Exchange) -> Result<Answer, Exception>;
-}
+const QUERY: &str = "CamelSqlQuery";
+const PARAMETERS: &str = "CamelSqlParameters";
 
-enum Answer {
-    Rows(Vec<Map<String, Value>>),
-    Changed(u64),
-}
+/// The other headers by which Camel is told what to do, and what does that here.
+const REFUSED_HEADERS: [(&str, &str); 3] = [
+    ("CamelSqlRetrieveGeneratedKeys", "end the statement with RETURNING and the key's columns"),
+    ("CamelSqlGeneratedColumns", "end the statement with RETURNING and those columns"),
+    ("CamelSqlDataSource", "name the database in the endpoint's `dataSource`"),
+];
 
 struct Sql {
     database: Arc<dyn Database>,
-    statement: Statement,
+    script: Script,
     runs_body: bool,
     selects_one: bool,
     output_header: Option<String>,
@@ -52,14 +63,16 @@ struct Sql {
 }
 
 fn producer(address: &mut Address, compiler: &mut Compiler) -> Built {
-    let (written, options) = (compiler.faults.keep(address.name()), &mut address.options);
+    let written = compiler.faults.keep(address.name());
+    let options = &mut address.options;
     let database = source::find(options.filled("dataSource"), &address.origin, compiler);
     let selects_one = options
         .choice("outputType", &[("SelectList", false), ("StreamList", false), ("SelectOne", true)])
         .unwrap_or(false);
-    let (runs_body, keeps_body) =
-        (options.flag("useMessageBodyForSql").unwrap_or(false), options.flag("noop").unwrap_or(false));
-    let (output_header, written) = (options.text("outputHeader"), written?);
+    let runs_body = options.flag("useMessageBodyForSql").unwrap_or(false);
+    let keeps_body = options.flag("noop").unwrap_or(false);
+    let output_header = options.text("outputHeader");
+    let written = written?;
     let text = match written.strip_prefix("classpath:").or(written.strip_prefix("file:")) {
         Some(path) => {
             let setting = Setting { key: "sql".into(), value: path.into(), origin: address.origin.clone() };
@@ -68,56 +81,117 @@ fn producer(address: &mut Address, compiler: &mut Compiler) -> Built {
         }
         None => written,
     };
-    let statement = compiler.check(Template::parse(&text).and_then(Statement::parse), &address.origin)?;
-    Some(Box::new(Sql { database: database?, statement, runs_body, selects_one, output_header, keeps_body }))
+    let database = database?;
+    let script = compiler.check(Script::written(&text, database.dialect()), &address.origin)?;
+    Some(Box::new(Sql { database, script, runs_body, selects_one, output_header, keeps_body }))
 }
 
 #[async_trait]
 impl Processor for Sql {
     async fn process(&self, exchange: &mut Exchange) -> Flow {
-        let given = if self.runs_body {
-            Some(value::text(&exchange.body))
-        } else {
-            exchange.headers.order("CamelSqlQuery")
+        let statements = self.statements(exchange)?;
+        let answer = match Connections::of(exchange) {
+            Some(connections) => self.run(&statements, &connections, exchange).await?,
+            None => {
+                let connections = Connections::default();
+                let answer = self.run(&statements, &connections, exchange).await?;
+                connections.close().await?;
+                answer
+            }
         };
-        let given = given
-            .map(|text| Statement::parse(Template::literal(&text)).map_err(Exception::illegal))
-            .transpose()?;
-        let bound = given.as_ref().unwrap_or(&self.statement).bind(exchange)?;
-        let rows = match self.database.run(bound, exchange).await? {
+        if let Some(answer) = answer {
+            self.deliver(answer, exchange);
+        }
+        Ok(())
+    }
+}
+
+impl Sql {
+    /// What this step is to run, with its values.
+    fn statements(&self, exchange: &Exchange) -> Result<Vec<Statement>, Exception> {
+        let order = |name| exchange.headers.set_by(name, &[Source::Step, Source::Sent]);
+        let refuse = |name: &str, reason: &str| {
+            Err(Exception::illegal(format!("`{name}` cannot be obeyed: {reason}")))
+        };
+        for (name, instead) in REFUSED_HEADERS {
+            if order(name).is_some_and(value::is_true) {
+                return refuse(name, instead);
+            }
+        }
+
+        let text = match order(QUERY) {
+            Some(_) if self.runs_body => {
+                return refuse(QUERY, "this step runs the body; remove the header first");
+            }
+            // In the place of `commit`, it would run a second time.
+            Some(_) if self.script.is_control() => {
+                return refuse(QUERY, "this step begins or ends a transaction; remove the header first");
+            }
+            None if self.runs_body => Some(&exchange.body),
+            query => query,
+        };
+        let given = text.map(|text| Script::given(&value::text(text), self.database.dialect()));
+        let given = given.transpose().map_err(Exception::illegal)?;
+        let script = given.as_ref().unwrap_or(&self.script);
+
+        let values = match order(PARAMETERS) {
+            Some(parameters) if self.runs_body => parameters,
+            Some(_) if script.has_parameters() => {
+                return refuse(
+                    PARAMETERS,
+                    "it is for a step with `useMessageBodyForSql`; remove the header first",
+                );
+            }
+            _ if self.runs_body => &Value::Null,
+            _ => &exchange.body,
+        };
+        script.bind(values, exchange)
+    }
+
+    /// Runs the statements, until the call's time is up or it is cancelled.
+    async fn run(
+        &self,
+        statements: &[Statement],
+        connections: &Connections,
+        exchange: &Exchange,
+    ) -> Result<Option<Answer>, Interrupt> {
+        let step = Step { statements, allows_one_row_only: self.selects_one, exchange };
+        let mut link = connections.link(&self.database, step.has(Role::Begin)).await;
+        let Some(call) = exchange.call() else { return Ok(link.run(&step).await?) };
+        tokio::select! {
+            biased;
+            () = call.cancelled() => {}
+            ran = link.run(&step) => return Ok(ran?),
+        }
+        link.interrupt(exchange);
+        // Not `Cancelled`, which says that anything may have happened. The link has just said what did.
+        Err(Interrupt::Abort(ToolError::Failed("its SQL statement was stopped before it had ended".into())))
+    }
+
+    fn deliver(&self, answer: Answer, exchange: &mut Exchange) {
+        let rows = match answer {
             Answer::Rows(rows) => rows,
             Answer::Changed(count) => {
-                ["CamelSqlUpdateCount"]
-                    .into_iter()
-                    .chain(self.output_header.as_deref())
-                    .for_each(|name| exchange.headers.report(name.to_owned(), count));
-                return Ok(());
+                exchange.headers.report("CamelSqlUpdateCount", count);
+                if let Some(name) = &self.output_header {
+                    exchange.headers.report(name.clone(), count);
+                }
+                return;
             }
         };
         exchange.headers.report("CamelSqlRowCount", rows.len());
-        let result = match &rows[..] {
-            _ if !self.selects_one => rows.into(),
-            [] => Value::Null,
-            [row] if row.len() == 1 => row.values().next().cloned().into(),
-            [row] => row.clone().into(),
-            _ => return Err(failure(format!("`SelectOne` found {} rows", rows.len()), false).into()),
+        let result = if self.selects_one {
+            match rows.into_iter().next() {
+                Some(row) if row.len() == 1 => row.into_values().next().into(),
+                row => row.into(),
+            }
+        } else {
+            Value::from(rows)
         };
         match &self.output_header {
             Some(name) => exchange.headers.report(name.clone(), result),
             None if self.keeps_body => {}
             None => exchange.body = result,
         }
-        Ok(())
     }
-}
-
-fn failure(message: String, is_constraint: bool) -> Exception {
-    Exception::new(
-        if is_constraint {
-            "java.sql.SQLIntegrityConstraintViolationException"
-        } else {
-            "java.sql.SQLException"
-        },
-        message,
-    )
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use cameleer_runtime_agent::{Fault, Options, Origin, Setting};
 
-use super::Database;
+use super::session::Database;
 use super::sqlite::Sqlite;
 use crate::compiler::Compiler;
 
@@ -82,8 +82,8 @@ impl Databases {
         let Source { url, user, password } = source;
         let address = url.value.trim().strip_prefix("jdbc:").unwrap_or(url.value.trim());
         let (kind, rest) = address.split_once(':').unwrap_or_default();
-        let path = (kind == "sqlite" && rest != ":memory:")
-            .then(|| url.origin.resolve(rest.strip_prefix("file:").unwrap_or(rest)));
+        let file = rest.strip_prefix("file:").unwrap_or(rest);
+        let path = (kind == "sqlite" && file != ":memory:").then(|| url.origin.resolve(file));
         let key = path
             .as_ref()
             .map_or_else(|| format!("{address} {user:?} {password:?}"), |path| path.display().to_string());
@@ -95,7 +95,10 @@ impl Databases {
             "sqlite" if rest.contains('?') => {
                 return Err(url.fault("a SQLite address is a path, without options"));
             }
-            "sqlite" => Arc::new(Sqlite::new(path)),
+            "sqlite" => Arc::new(match path {
+                Some(path) => Sqlite::file(path),
+                None => Sqlite::in_memory().map_err(|error| url.fault(error.to_string()))?,
+            }),
             #[cfg(feature = "postgres")]
             "postgresql" | "postgres" => Arc::new(super::postgres::Postgres::new(&url, user, password)?),
             _ => {

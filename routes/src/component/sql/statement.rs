@@ -1,179 +1,145 @@
-//! Finds the parameters of a statement: `:#name`, `:#${...}`, `:#in:name`, `#`, and any function, in quotes or not.
+//! One statement, and what its words say about it.
 
 use serde_json::Value;
 
-use crate::simple::{Part, Template};
-use crate::{Exception, Exchange, value};
+use super::token::{Kind, Token};
 
-pub(super) struct Statement(Vec<Piece>);
-
-enum Piece {
-    Text(String),
-    One(Parameter),
-    /// A string with values in it, which is bound whole.
-    String(Template),
-    List(Parameter),
-}
-
-enum Parameter {
-    Named(String),
-    Function(Template),
-    Positional,
-}
-
-/// A statement's text around its values.
-pub(super) struct Bound {
-    /// One more than there are values.
-    texts: Vec<String>,
+#[derive(Clone)]
+pub(super) struct Statement {
+    pub(super) tokens: Vec<Token>,
+    /// Empty until it is bound.
     pub(super) values: Vec<Value>,
 }
 
-impl Bound {
-    /// The text, with what `marker` makes of each value and its number.
-    pub(super) fn text(&self, marker: impl Fn(usize, &Value) -> String) -> String {
-        let markers = self
-            .values
-            .iter()
-            .enumerate()
-            .map(|(index, value)| marker(index + 1, value))
-            .chain([String::new()]);
-        self.texts.iter().zip(markers).map(|(text, marker)| format!("{text}{marker}")).collect()
-    }
-}
-
-/// What the scanner is inside of.
-enum Inside {
-    Code,
-    String(Template),
-    /// A comment or a quoted name, up to this ending.
-    Other(&'static str),
+/// What a statement means for the transaction.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Begin,
+    Commit,
+    Rollback,
+    Savepoint,
+    Release,
+    RollbackToSavepoint,
+    /// It hands a transaction on, past the end that its route is answerable for.
+    Unsupported,
+    Work,
 }
 
 impl Statement {
-    pub(super) fn parse(template: Template) -> Result<Self, String> {
-        let (mut pieces, mut text, mut inside) = (Vec::new(), String::new(), Inside::Code);
-        for part in template.parts {
-            let Part::Text(source) = &part else {
-                let function = Parameter::Function(Template { parts: vec![part.clone()] });
-                match &mut inside {
-                    Inside::String(string) => string.parts.push(part),
-                    Inside::Other(_) => {
-                        return Err("a value cannot stand in a comment or a quoted name".into());
-                    }
-                    Inside::Code => {
-                        let (before, piece) = match text.strip_suffix(":#in:") {
-                            Some(before) => (before, Piece::List(function)),
-                            None => (text.strip_suffix(":#").unwrap_or(&text), Piece::One(function)),
-                        };
-                        pieces.extend([Piece::Text(before.to_owned()), piece]);
-                        text.clear();
-                    }
-                }
+    /// Cuts a step's text at the semicolons that end a statement.
+    pub(super) fn split(tokens: Vec<Token>) -> Vec<Self> {
+        let mut statements = Vec::new();
+        let mut current = Self { tokens: Vec::new(), values: Vec::new() };
+        let mut brackets = 0_usize;
+        let mut is_in_body = false;
+        for token in tokens {
+            if token.is(";") && brackets == 0 && !is_in_body {
+                statements.push(Self { tokens: std::mem::take(&mut current.tokens), values: Vec::new() });
                 continue;
-            };
-            let mut rest = source.as_str();
-            while let Some(c) = rest.chars().next() {
-                let (length, found) = step(rest, c, &mut inside, &mut text);
-                if let Some(piece) = found {
-                    pieces.extend([Piece::Text(std::mem::take(&mut text)), piece]);
-                }
-                rest = &rest[length..];
             }
+            if token.is("(") {
+                brackets += 1;
+            } else if token.is(")") {
+                brackets = brackets.saturating_sub(1);
+            } else if brackets == 0 && current.opens_body(&token) {
+                is_in_body = true;
+            } else if token.is("end") && current.ends_with(&[";", "atomic"]) {
+                is_in_body = false;
+            }
+            current.tokens.push(token);
         }
-        if matches!(inside, Inside::String(_)) {
-            return Err("a ' in the statement is not closed".into());
-        }
-        pieces.push(Piece::Text(text));
-        Ok(Self(pieces))
+        statements.push(current);
+        statements.retain(|statement| statement.code().next().is_some());
+        statements
     }
 
-    pub(super) fn bind(&self, exchange: &Exchange) -> Result<Bound, Exception> {
-        let (mut bound, mut text) = (Bound { texts: Vec::new(), values: Vec::new() }, String::new());
-        let mut positional = std::iter::once_with(|| value::items(&exchange.body)).flatten();
-        let mut find = |parameter: &Parameter| match parameter {
-            Parameter::Function(template) => template.evaluate(exchange),
-            Parameter::Positional => positional
-                .next()
-                .ok_or_else(|| Exception::illegal("the body has fewer values than the statement has `#`")),
-            Parameter::Named(name) => {
-                // Only a map counts: text that a caller chose must not stand in for the headers that rules have seen.
-                let found = exchange
-                    .body
-                    .get(name)
-                    .or(exchange.headers.get(name))
-                    .or(exchange.variables.get(name))
-                    .cloned();
-                let left_out = || exchange.call().filter(|call| call.declares(name)).map(|_| Value::Null);
-                found
-                    .or_else(left_out)
-                    .ok_or_else(|| Exception::illegal(format!("nothing gives `:#{name}` a value")))
-            }
-        };
-        for piece in &self.0 {
-            let values = match piece {
-                Piece::Text(more) => {
-                    text.push_str(more);
-                    continue;
-                }
-                Piece::One(parameter) => vec![find(parameter)?],
-                Piece::String(template) => vec![template.render(exchange)?.into()],
-                Piece::List(parameter) => Some(value::items(&find(parameter)?))
-                    .filter(|items| !items.is_empty())
-                    .unwrap_or(vec![Value::Null]),
-            };
-            for (index, value) in values.into_iter().enumerate() {
-                bound.texts.push(if index == 0 { std::mem::take(&mut text) } else { ", ".into() });
-                bound.values.push(value);
-            }
-        }
-        bound.texts.push(text);
-        Ok(bound)
+    /// Whether statements of its own follow `next`, as in SQLite's triggers and PostgreSQL's `BEGIN ATOMIC`.
+    fn opens_body(&self, next: &Token) -> bool {
+        let is_trigger = || self.code().take(3).any(|token| token.is("trigger"));
+        let opens = (next.is("begin") && is_trigger()) || (next.is("atomic") && self.ends_with(&["begin"]));
+        opens && self.starts_with(&["create"])
     }
-}
 
-/// Reads one token from `rest`, which starts with `c`: its length, and the parameter that it is or ends.
-fn step(rest: &str, c: char, inside: &mut Inside, text: &mut String) -> (usize, Option<Piece>) {
-    let mut length = c.len_utf8();
-    match inside {
-        Inside::String(string) if c != '\'' || rest.starts_with("''") => {
-            string.push(c);
-            return (if c == '\'' { 2 } else { length }, None);
-        }
-        Inside::String(string) => {
-            let string = std::mem::take(string);
-            *inside = Inside::Code;
-            if string.has_holes() {
-                return (1, Some(Piece::String(string)));
-            }
-            text.extend(["'", &string.prefix().replace('\'', "''"), "'"]);
-            return (1, None);
-        }
-        Inside::Other(end) if rest.starts_with(*end) => (length, *inside) = (end.len(), Inside::Code),
-        Inside::Other(_) => {}
-        Inside::Code if c == '\'' => {
-            *inside = Inside::String(Template::default());
-            return (1, None);
-        }
-        Inside::Code => {
-            let openings = [("\"", "\""), ("--", "\n"), ("/*", "*/"), ("$$", "$$")];
-            if let Some((opening, end)) = openings.into_iter().find(|(opening, _)| rest.starts_with(opening))
-            {
-                (length, *inside) = (opening.len(), Inside::Other(end));
-            } else if let Some(marker) = [":#in:", ":#"].into_iter().find(|marker| rest.starts_with(marker)) {
-                let name: String =
-                    rest[marker.len()..].chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect();
-                length = marker.len() + name.len();
-                if !name.is_empty() {
-                    return (
-                        length,
-                        Some(if marker == ":#" { Piece::One } else { Piece::List }(Parameter::Named(name))),
-                    );
-                }
-            } else if c == '#' && !rest[1..].starts_with(['>', '-']) {
-                return (1, Some(Piece::One(Parameter::Positional)));
-            }
+    /// The tokens that are not blank.
+    pub(super) fn code(&self) -> impl DoubleEndedIterator<Item = &Token> {
+        self.tokens.iter().filter(|token| token.kind != Kind::Blank)
+    }
+
+    /// Whether its first token is one of `words`.
+    pub(super) fn starts_with(&self, words: &[&str]) -> bool {
+        self.has_at(0, words)
+    }
+
+    pub(super) fn has_at(&self, index: usize, words: &[&str]) -> bool {
+        self.code().nth(index).is_some_and(|token| token.is_any(words))
+    }
+
+    pub(super) fn ends_with(&self, words: &[&str]) -> bool {
+        self.code().next_back().is_some_and(|token| token.is_any(words))
+    }
+
+    pub(super) fn mentions(&self, words: &[&str]) -> bool {
+        self.code().any(|token| token.is_any(words))
+    }
+
+    pub(super) fn role(&self) -> Role {
+        let chains = || self.mentions(&["and"]) && !self.mentions(&["no"]);
+        match self.code().next().map(|token| token.text.to_ascii_lowercase()).as_deref() {
+            Some("begin" | "start") => Role::Begin,
+            Some("commit" | "rollback") if self.has_at(1, &["prepared"]) => Role::Work,
+            Some("commit" | "end" | "rollback" | "abort") if chains() => Role::Unsupported,
+            Some("commit" | "end") => Role::Commit,
+            Some("rollback") if self.mentions(&["to"]) => Role::RollbackToSavepoint,
+            Some("rollback" | "abort") => Role::Rollback,
+            Some("savepoint") => Role::Savepoint,
+            Some("release") => Role::Release,
+            Some("prepare") if self.has_at(1, &["transaction"]) => Role::Unsupported,
+            _ => Role::Work,
         }
     }
-    text.push_str(&rest[..length]);
-    (length, None)
+
+    /// Whether it inserts, updates or deletes, by itself or after a `WITH`.
+    pub(super) fn changes_rows(&self) -> bool {
+        const VERBS: &[&str] = &["insert", "update", "delete", "merge", "replace"];
+        if !self.starts_with(&["with"]) {
+            return self.starts_with(VERBS);
+        }
+        // That leaves out `FOR UPDATE`, and the function `replace`.
+        let code: Vec<_> = self.code().collect();
+        code.windows(3).any(|near| near[0].is_any(&["(", ")"]) && near[1].is_any(VERBS) && !near[2].is("("))
+    }
+
+    /// Whether it selects. A function that it calls may still write.
+    pub(super) fn is_query(&self) -> bool {
+        self.starts_with(&["select", "values", "table", "with", "("]) && !self.changes_rows()
+    }
+
+    /// Whether it sets something on its connection that later steps will expect to find there.
+    pub(super) fn leaves_state(&self) -> bool {
+        const FUNCTIONS: &[&str] = &[
+            "set_config",
+            "pg_advisory_lock",
+            "pg_advisory_lock_shared",
+            "pg_try_advisory_lock",
+            "pg_try_advisory_lock_shared",
+            "pg_temp",
+        ];
+        let mut pairs = self.code().zip(self.code().skip(1));
+        pairs.any(|(verb, next)| {
+            verb.is_any(&["create", "into", "local"]) && next.is_any(&["temp", "temporary"])
+        }) || self.starts_with(&["set", "prepare", "declare", "listen", "load", "pragma", "attach"])
+            || self.mentions(FUNCTIONS)
+    }
+
+    /// The text, with what `marker` makes of each value's index.
+    pub(super) fn text(&self, marker: impl Fn(usize) -> String) -> String {
+        let mut text = String::new();
+        for token in &self.tokens {
+            match token.kind {
+                Kind::Parameter(index) => text.push_str(&marker(index)),
+                _ => text.push_str(&token.text),
+            }
+        }
+        text
+    }
 }

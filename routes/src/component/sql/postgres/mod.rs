@@ -1,150 +1,257 @@
-//! PostgreSQL, over a pool. Values go as text and rows come as JSON, so the server converts every type that it has.
+//! PostgreSQL, over a pool. A connection goes back to the pool only after the server has said that it is reset.
+
+mod execute;
+mod values;
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use cameleer_runtime_agent::postgres::Server;
-use cameleer_runtime_agent::{Evidence, Fault, Setting};
-use deadpool_postgres::Pool;
-use futures_util::TryStreamExt;
-use indexmap::IndexMap;
-use serde_json::value::RawValue;
-use serde_json::{Map, Value};
-use tokio_postgres::error::Severity;
-use tokio_postgres::types::private::BytesMut;
-use tokio_postgres::types::{Format, IsNull, Kind, ToSql, Type, to_sql_checked};
+use cameleer_runtime_agent::{Fault, Setting};
+use deadpool_postgres::{Object, Pool, PoolError, TimeoutType, Timeouts};
+use serde_json::Value;
+use tokio::time::timeout;
+use tokio_postgres::error::{Severity, SqlState};
+use tokio_postgres::{Client, SimpleQueryMessage};
 
-use super::{Answer, Bound, Database, failure};
+use super::mask;
+use super::session::{Answer, Begin, CONNECTIONS, Database, Failure, FailureKind, LONGEST_WAIT, Session};
+use super::statement::Statement;
+use super::token::Dialect;
 use crate::exception::causes;
-use crate::{Exception, Exchange, value};
+use crate::program::Program;
 
-const CONNECTIONS: usize = 10;
+/// `DISCARD ALL`, but for the driver's own prepared statements. It ends by asking whether there are no others.
+const RESET: &str = "SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; RESET ALL; CLOSE ALL; UNLISTEN *;
+    DISCARD TEMP; DISCARD SEQUENCES; SELECT pg_catalog.pg_advisory_unlock_all();
+    SELECT NOT EXISTS (SELECT FROM pg_catalog.pg_prepared_statements WHERE from_sql)";
 
-pub(super) struct Postgres(Pool);
+/// The server gives a transaction its id at its first write, whichever function, trigger or rule makes it.
+const HAS_WRITTEN: &str = "SELECT pg_catalog.txid_current_if_assigned() IS NOT NULL";
+
+/// What has an effect without a write in this database.
+const OTHER_EFFECTS: &[&str] = &["notify", "pg_notify", "setval", "dblink_exec"];
+
+/// How long the server has for a rollback, a reset or a stop, before its connection is closed instead.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// How long to wait before asking again that a statement be stopped.
+const RETRY: Duration = Duration::from_millis(250);
+
+pub(super) struct Postgres {
+    pool: Pool,
+    server: Arc<Server>,
+}
+
+struct PostgresSession {
+    /// Nothing, once it has been given back or closed.
+    client: Option<Object>,
+    server: Arc<Server>,
+    is_in_transaction: bool,
+    /// It has had an effect that the server may not count as a write.
+    has_effect: bool,
+    is_reusable: bool,
+}
 
 impl Postgres {
     pub(super) fn new(url: &Setting, user: Option<String>, password: Option<String>) -> Result<Self, Fault> {
         let mut server = Server::parse(url)?;
-        user.map(|user| server.config.user(user));
-        password.map(|password| server.config.password(password));
-        Ok(Self(server.pool(CONNECTIONS)))
+        if let Some(user) = user {
+            server.config.user(user);
+        }
+        if let Some(password) = password {
+            server.config.password(password);
+        }
+        Ok(Self { pool: server.clone().pool(CONNECTIONS), server: Arc::new(server) })
     }
 }
 
 #[async_trait]
 impl Database for Postgres {
-    async fn run(&self, bound: Bound, exchange: &Exchange) -> Result<Answer, Exception> {
-        let client =
-            self.0.get().await.map_err(|error| {
-                failure(format!("the database cannot be reached: {}", causes(&error)), false)
-            })?;
-        let text = bound.text(|number, value| match value {
-            // Left to infer it, the server would take a number in the select list for text.
-            Value::Number(spelt) => match spelt.as_i64().map(i32::try_from) {
-                Some(Ok(_)) => format!("${number}::int4"),
-                Some(Err(_)) => format!("${number}::int8"),
-                None => format!("${number}::numeric"),
-            },
-            _ => format!("${number}"),
+    fn dialect(&self) -> Dialect {
+        Dialect::Postgres
+    }
+
+    async fn session(&self) -> Result<Box<dyn Session>, Failure> {
+        let timeouts = Timeouts { wait: Some(LONGEST_WAIT), ..self.pool.timeouts() };
+        let client = self.pool.timeout_get(&timeouts).await.map_err(|error| match error {
+            PoolError::Timeout(TimeoutType::Wait) => Failure::busy(),
+            _ => Failure::refused(format!("the database cannot be reached: {}", causes(&error))),
+        })?;
+        Ok(Box::new(PostgresSession {
+            client: Some(client),
+            server: Arc::clone(&self.server),
+            is_in_transaction: false,
+            has_effect: false,
+            is_reusable: true,
+        }))
+    }
+}
+
+impl PostgresSession {
+    fn client(&self) -> Result<&Client, Failure> {
+        let client = self
+            .client
+            .as_ref()
+            .ok_or_else(|| Failure::refused("the connection to the database was lost"))?;
+        Ok(client)
+    }
+
+    /// Whether the last row that `sql` selects is true.
+    async fn ask(&self, sql: &str) -> Result<bool, Failure> {
+        let messages = self.client()?.simple_query(sql).await?;
+        let last_row = messages.iter().rev().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => Some(row),
+            _ => None,
         });
-        let text = text.trim().trim_end_matches(';');
-        let words: Vec<_> =
-            text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_lowercase).collect();
-        let writes =
-            words.iter().any(|word| ["insert", "update", "delete", "merge", "call"].contains(&word.as_str()));
-        let sent = |error: tokio_postgres::Error| {
-            if error.as_db_error().is_none_or(|error| error.parsed_severity() != Some(Severity::Error)) {
-                exchange.saw(Evidence::NoAnswer);
-            }
-            refused(error)
-        };
+        Ok(last_row.is_some_and(|row| row.get(0) == Some("t")))
+    }
 
-        let statement = match client.prepare(text).await {
-            // Several statements can only be sent without values.
-            Err(_) if bound.values.is_empty() && text.contains(';') => {
-                client.batch_execute(text).await.map_err(sent)?;
-                exchange.saw(Evidence::Done);
-                return Ok(Answer::Changed(0));
-            }
-            prepared => prepared.map_err(refused)?,
-        };
-        let values = bound.values.iter().map(AsText);
-        if statement.columns().is_empty() {
-            let count = client.execute_raw(&statement, values).await.map_err(sent)?;
-            if count > 0 || words.first().is_some_and(|first| first == "call") {
-                exchange.saw(Evidence::Done);
-            }
-            return Ok(Answer::Changed(count));
+    /// Stops whatever runs, and closes the connection. A request to stop may arrive late, so it is never used again.
+    fn close(&mut self) {
+        let Some(client) = self.client.take() else { return };
+        let closing = Closing(Some(client));
+        let server = Arc::clone(&self.server);
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            // It keeps its place in the pool until then, so that the server never runs more than the pool allows.
+            runtime.spawn(async move {
+                if let Some(client) = &closing.0 {
+                    stop(client, &server).await;
+                }
+                drop(closing);
+            });
         }
-        let statement = client
-            .prepare(&format!(
-                "WITH cameleer_rows AS ({text}\n) SELECT to_json(cameleer_rows.*)::text FROM cameleer_rows"
-            ))
-            .await
-            .map_err(refused)?;
-        let mut cursor = Box::pin(client.query_raw(&statement, values).await.map_err(sent)?);
-        let (mut rows, mut bytes) = (Vec::new(), 0);
-        while let Some(row) = cursor.try_next().await.map_err(sent)? {
-            if writes {
-                exchange.saw(Evidence::Done);
-            }
-            let json: &str = row.try_get(0).map_err(refused)?;
-            bytes += json.len();
-            exchange.program().check_size("the statement's result", bytes)?;
-            rows.push(cells(json).map_err(|error| failure(error.to_string(), false))?);
-        }
-        Ok(Answer::Rows(rows))
     }
 }
 
-fn refused(error: tokio_postgres::Error) -> Exception {
-    match error.as_db_error() {
-        Some(error) => failure(error.message().to_owned(), error.code().code().starts_with("23"))
-            .with("sqlState", error.code().code()),
-        None => failure(causes(&error), false),
+/// A connection that leaves the pool when this is dropped, even by a runtime that shuts down.
+struct Closing(Option<Object>);
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        drop(self.0.take().map(Object::take));
     }
 }
 
-/// A row. A number that a float would round is given as text.
-fn cells(json: &str) -> serde_json::Result<Map<String, Value>> {
-    let cell = |(name, spelt): (String, &RawValue)| {
-        let (cell, spelt): (Value, Value) = (serde_json::from_str(spelt.get())?, spelt.get().into());
-        Ok((
-            name,
-            if cell.is_number() && value::decimal(&cell) != value::decimal(&spelt) { spelt } else { cell },
-        ))
+/// Waits until `client` runs nothing. Closing its socket would not do: the server notices that only when it next writes.
+async fn stop(client: &Client, server: &Server) {
+    // The server ignores a request that overtakes its statement, so it is repeated.
+    let insist = async {
+        loop {
+            let _ = client.cancel_token().cancel_query(server.tls.clone()).await;
+            tokio::time::sleep(RETRY).await;
+        }
     };
-    serde_json::from_str::<IndexMap<String, &RawValue>>(json)?.into_iter().map(cell).collect()
+    tokio::select! {
+        _ = timeout(PATIENCE, client.check_connection()) => {}
+        () = insist => {}
+    }
 }
 
-#[derive(Debug)]
-struct AsText<'a>(&'a Value);
-
-impl ToSql for AsText<'_> {
-    fn to_sql(
-        &self,
-        kind: &Type,
-        out: &mut BytesMut,
-    ) -> Result<IsNull, Box<dyn std::error::Error + Sync + Send>> {
-        let text = match (self.0, kind.kind()) {
-            (Value::Null, _) => return Ok(IsNull::Yes),
-            (Value::Array(items), Kind::Array(_)) => {
-                let quoted = items.iter().map(|item| {
-                    format!("\"{}\"", value::text(item).replace('\\', "\\\\").replace('"', "\\\""))
-                });
-                format!("{{{}}}", quoted.collect::<Vec<_>>().join(",")).into()
-            }
-            (other, _) => value::text(other),
+#[async_trait]
+impl Session for PostgresSession {
+    async fn begin(&mut self, begin: Begin<'_>) -> Result<(), Failure> {
+        let text = match begin {
+            Begin::Route(statement) => statement.text(|_| "?".into()),
+            Begin::Queries | Begin::Step => "BEGIN".into(),
         };
-        out.extend_from_slice(text.as_bytes());
-        Ok(IsNull::No)
+        self.client()?.batch_execute(&text).await?;
+        if !self.is_in_transaction {
+            self.has_effect = false;
+        }
+        self.is_in_transaction = true;
+        Ok(())
     }
 
-    fn accepts(_: &Type) -> bool {
-        true
+    async fn execute(&mut self, statement: &Statement, program: &Arc<Program>) -> Result<Answer, Failure> {
+        // These take the driver's own statements away, or add what no reset removes.
+        self.is_reusable &= !statement.starts_with(&["deallocate", "discard", "load"]);
+        let ran = execute::run(self.client()?, statement, self.is_in_transaction, program).await;
+        match ran {
+            Ok(answer) => {
+                // A foreign table is written without a transaction id here.
+                let has_changed_rows = match &answer {
+                    Answer::Changed(count) => *count > 0 && statement.changes_rows(),
+                    Answer::Rows(rows) => {
+                        !rows.is_empty() && statement.changes_rows() && !statement.starts_with(&["with"])
+                    }
+                };
+                self.has_effect |= has_changed_rows || statement.mentions(OTHER_EFFECTS);
+                Ok(answer)
+            }
+            Err(failure) => {
+                // Unless it was the server that failed, it is still sending rows or waiting for them.
+                if failure.kind == FailureKind::InDoubt {
+                    self.close();
+                }
+                // Outside a transaction, a procedure may have committed a part of its work.
+                Err(if self.is_in_transaction { failure } else { failure.in_doubt() })
+            }
+        }
     }
 
-    fn encode_format(&self, _: &Type) -> Format {
-        Format::Text
+    async fn has_written(&mut self) -> Result<bool, Failure> {
+        Ok(!self.is_in_transaction || self.has_effect || self.ask(HAS_WRITTEN).await?)
     }
 
-    to_sql_checked!();
+    async fn commit(&mut self) -> Result<(), Failure> {
+        self.client()?.batch_execute("COMMIT").await?;
+        self.is_in_transaction = false;
+        Ok(())
+    }
+
+    async fn rollback(&mut self) {
+        if !matches!(timeout(PATIENCE, self.ask("ROLLBACK")).await, Ok(Ok(_))) {
+            self.close();
+        }
+        self.is_in_transaction = false;
+    }
+
+    async fn release(mut self: Box<Self>) {
+        let may_reuse = self.is_reusable && !self.is_in_transaction;
+        if may_reuse && matches!(timeout(PATIENCE, self.ask(RESET)).await, Ok(Ok(true))) {
+            // That gives it back.
+            self.client = None;
+        }
+    }
+}
+
+impl Drop for PostgresSession {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+/// For an error that came before any value was sent.
+impl From<tokio_postgres::Error> for Failure {
+    fn from(error: tokio_postgres::Error) -> Self {
+        failure_with(&[], &error)
+    }
+}
+
+/// For an error of a statement that ran with `values`.
+fn failure_with(values: &[Value], error: &tokio_postgres::Error) -> Failure {
+    let Some(error) = error.as_db_error() else { return Failure::refused(causes(error)).in_doubt() };
+    let state = error.code();
+    let class = state.code().get(..2).unwrap_or_default();
+    let is_raised_by_function = error.routine() == Some("exec_stmt_raise");
+    let failure = match class {
+        // The server's own words for a constraint hold only names. The values are in the detail, which is dropped.
+        "23" if !is_raised_by_function => Failure::constraint(error.message().to_owned()),
+        "23" => Failure::constraint(mask::values(error.message(), values)),
+        // It quotes the data that it cannot take, which may have been bound in an earlier step.
+        "22" => Failure::refused(mask::values(&mask::quoted(error.message()), values)),
+        _ => Failure::refused(mask::values(error.message(), values)),
+    };
+    let has_ended_connection = error.parsed_severity() != Some(Severity::Error) || class == "08";
+    let kind = match *state {
+        _ if has_ended_connection => FailureKind::InDoubt,
+        SqlState::T_R_STATEMENT_COMPLETION_UNKNOWN => FailureKind::InDoubt,
+        SqlState::ACTIVE_SQL_TRANSACTION | SqlState::INVALID_TRANSACTION_TERMINATION => {
+            FailureKind::NeedsNoTransaction
+        }
+        _ => FailureKind::Refused,
+    };
+    Failure { exception: failure.exception.with("sqlState", state.code()), kind }
 }
