@@ -103,6 +103,8 @@ pub enum StartError {
 impl Agent {
     /// Opens the store, and takes over what dead processes left in it.
     pub async fn open(config: Config) -> Result<Self, StartError> {
+        // This raises the limit on descriptors, before any is needed.
+        crate::limits::descriptors::half();
         let location = config.store.to_string();
         let record = control::Whereabouts::record_of(&config);
         let failed = |source| match source {

@@ -61,13 +61,14 @@ fn the_audit_file_catches_up_is_continued_by_a_new_store_and_must_agree() {
     world.ok("stop --force");
     world.write("audit.jsonl", &whole[..whole.len() / 2]);
     world.start(&format!("app.camel.yaml {flags}"));
+    let whole = world.ok("audit export");
     until("the file catches up", || world.read("audit.jsonl") == whole);
     world.ok("stop");
 
     world.start(&format!("app.camel.yaml --name fresh {flags}"));
     world.text("lookup", json!({}));
     assert_eq!(world.json("audit verify fresh --file audit.jsonl")["from"], 1);
-    assert_eq!(world.json("audit verify")["from"], 4);
+    assert_eq!(world.json("audit verify")["from"], 6);
     world.ok("stop");
     world.run(&format!("run app.camel.yaml {flags}")).fails(1, "cannot continue the audit file");
     world.write("audit.jsonl", whole.replacen("allowed", "cached", 1));
@@ -155,7 +156,7 @@ fn prune_archives_first_and_what_remains_verifies_alone_and_joined() {
     );
     world.text("lookup", json!({}));
     world.ok("stop");
-    assert_eq!(world.json(&prune("old.jsonl"))["to"], 5);
+    assert_eq!(world.json(&prune("old.jsonl"))["to"], 6);
     world.start("app.camel.yaml --prop camel.ai.audit.file=mirror.jsonl");
     let (alone, joined) = (world.json("audit verify"), world.read("old.jsonl") + &world.ok("audit export"));
     assert_eq!(

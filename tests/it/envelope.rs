@@ -81,7 +81,7 @@ fn a_plain_failure_is_forgotten_and_a_doubtful_one_goes_to_a_person() {
     let twice = tool("twice", "", &format!(r#"to: "{0}?httpMethod=POST", to: "{0}/x/400""#, backend.url));
     let (world, _) = World::running(&(orders(&backend, "approval: never") + &twice), "");
     for _ in 0..2 {
-        says(world.call("refund", json!({"id": "500"}))["text"].clone(), "statusCode: 500");
+        says(world.call("refund", json!({"id": "409"}))["text"].clone(), "statusCode: 409");
     }
     assert_eq!(backend.count(), 2);
     for (name, arguments) in [
@@ -217,7 +217,7 @@ fn a_definition_cannot_change_under_its_version() {
 #[test]
 fn compensation_survives_a_crash_runs_newest_first_and_keeps_what_failed() {
     let backend = Backend::answering(|request, before| {
-        Reply::status(if request.target == "/undo/B" && before < 5 { 500 } else { 200 })
+        Reply::status(if request.target == "/undo/B" && before < 5 { 409 } else { 200 })
     });
     let undo =
         format!(r#"- from: {{uri: "direct:undo", steps: [toD: "{}/undo/${{header.id}}"]}}"#, backend.url);

@@ -286,11 +286,11 @@ fn a_server_gets_none_of_our_secrets_and_cannot_flood_our_log() {
     world.variables.extend(secrets.map(|name| (name.into(), "C".into())));
     let script = "env >seen; head -c 3000000 /dev/zero | tr '\\0' x | fold >&2; touch flooded; sleep 600";
     world.write(
-        "mcp.json",
+        ".vscode/mcp.json",
         json!({"mcpServers": {"up": {"command": "sh", "args": ["-c", script], "env": {"OWN": "1"}}}})
             .to_string(),
     );
-    let gateway = world.start("--import mcp.json --prop camel.ai.mcp.up.startTimeout=1");
+    let gateway = world.start("--import .vscode/mcp.json --prop camel.ai.mcp.up.startTimeout=1");
     until("the server has written it all", || world.path("flooded").exists());
 
     let seen = world.read("seen");
@@ -300,4 +300,19 @@ fn a_server_gets_none_of_our_secrets_and_cannot_flood_our_log() {
     );
     says(gateway.log(), "floods its stderr");
     assert!(gateway.log().len() < 400_000);
+}
+
+#[test]
+fn a_tool_whose_rule_names_no_argument_of_it_stays_unpublished() {
+    let (backend, _) = upstream(json!([offer("a", json!({})), offer("b", json!({}))]));
+    let world = World::new();
+    let options = [
+        &format!("url={}", backend.url),
+        "tools.a.approval=${header.do} == 'x'",
+        "tools.b.approval=${header.doo} == 'x'",
+    ];
+    world.write("up.properties", options.map(|option| format!("camel.ai.mcp.up.{option}\n")).concat());
+    let gateway = world.start("up.properties --mcp");
+    assert_eq!(Mcp::at(&gateway.url).tool_names(), ["up_a"]);
+    says(gateway.log(), "did you mean `do`?");
 }

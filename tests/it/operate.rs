@@ -73,7 +73,7 @@ fn json_has_the_fields_of_the_contract() {
     ];
     assert_snapshot!(world.transcript(&lines), @r#"
     $ cameleer tool call refund --principal bot --args '{"id": "A"}' --json
-    {"status":"approval-required","text":"Approval required: this call of refund has not run, and waits for a person (handle HANDLE__________). An operator approves it with: `cameleer tool approve HANDLE__________ app`. Tell the user, and make the same call again later to learn the outcome.","duplicate":false,"handle":"HANDLE__________"}
+    {"status":"approval-required","text":"Approval required: this call of refund has not run, and waits for a person (handle HANDLE__________). Tell the user, and make the same call again later to learn the outcome.","duplicate":false,"handle":"HANDLE__________"}
     [exit 4]
     $ cameleer tool approvals --json
     {"approvals":[{"integration":"app","handle":"HANDLE__________","tool":"refund","principal":"bot","arguments":{"id":"A"},"reason":"the tool is destructive","requestedAt":"TIME","expiresAt":"TIME","outcomeUnknown":false,"approvers":1,"approvedBy":[],"replica":"HOST:PID"}]}
@@ -168,11 +168,12 @@ fn with_several_integrations_a_change_needs_a_target_and_a_handle_finds_its_own(
     hint: `cameleer tool list` names the tools
     [exit 1]
     $ cameleer tool enable '*' '*'
+    lifted the switch refund, by unix:USER at TIME
     tool lookup enabled in orders
     tool refund enabled in orders
     tool lookup enabled in other
     $ cameleer tool deny HANDLE__________
-    This call of refund was denied by USER and did not run.
+    This call of refund was denied by USER and did not run. Do not retry it, or try to reach the same end another way. Tell the user.
     $ cameleer tool list ordres
     error: no running integration matches `ordres`
     hint: did you mean `orders`?

@@ -17,7 +17,10 @@ use super::upstream::Upstream;
 /// The parts of a definition that a model reads or the envelope acts on.
 const PINNED: [&str; 5] = ["title", "description", "inputSchema", "outputSchema", "annotations"];
 
-struct Forward(Option<Arc<Upstream>>, Offered);
+struct Forward {
+    upstream: Arc<Upstream>,
+    offered: Offered,
+}
 
 impl Upstream {
     pub(super) async fn import(
@@ -39,7 +42,7 @@ impl Upstream {
                 .for_each(|fields| fields.retain(|key, _| PINNED.contains(&key.as_str())));
             // Another server with the same tool is not the same tool.
             given["server"] = server.name.as_str().into();
-            match server.tool(tool, Some(Arc::clone(self)), &self.rules) {
+            match self.tool(tool) {
                 Ok(tool) => tools.push(Imported { tool, given }),
                 Err(faults) => {
                     tracing::warn!(
@@ -60,6 +63,18 @@ impl Upstream {
         }
         registry.import(&server.source(), tools).await
     }
+
+    fn tool(self: &Arc<Self>, offered: &Offered) -> Result<Tool, Faults> {
+        let server = &self.server;
+        let handler = Arc::new(Forward { upstream: Arc::clone(self), offered: offered.clone() });
+        Tool::from_options(
+            &server.name_of(offered),
+            &server.origin,
+            server.options_for(offered),
+            Some(&*self.rules),
+            handler,
+        )
+    }
 }
 
 impl Server {
@@ -74,12 +89,8 @@ impl Server {
         pattern.matches(&self.name_of(tool)) || pattern.matches(&tool.name)
     }
 
-    fn tool(
-        &self,
-        offered: &Offered,
-        upstream: Option<Arc<Upstream>>,
-        rules: &Rules,
-    ) -> Result<Tool, Faults> {
+    /// What the server says of a tool, overridden by our configuration.
+    fn options_for(&self, offered: &Offered) -> Options {
         let ours = self
             .options
             .iter()
@@ -124,20 +135,20 @@ impl Server {
         ["url", "command", "args", "bearerToken", "include", "exclude", "toolPrefix"]
             .into_iter()
             .for_each(|name| options.know(name));
-        Tool::from_options(
-            &self.name_of(offered),
-            &self.origin,
-            options,
-            Some(&**rules),
-            Arc::new(Forward(upstream, offered.clone())),
-        )
+        options
     }
 
     /// Checks the envelope options now, since the tools that they are for may come much later.
     pub(super) fn check_options(&self, rules: &Rules) -> Result<(), Faults> {
         let mut faults = Faults::default();
         for name in self.options.iter().map(|(name, _)| name.as_deref().unwrap_or("tool")) {
-            faults.keep(self.tool(&Offered::new(name.to_owned(), "", serde_json::Map::new()), None, rules));
+            let stand_in = Offered::new(name.to_owned(), "", serde_json::Map::new());
+            faults.keep(Tool::check_options(
+                &self.name_of(&stand_in),
+                &self.origin,
+                self.options_for(&stand_in),
+                Some(&**rules),
+            ));
         }
         faults.or(())
     }
@@ -182,12 +193,7 @@ impl Server {
 #[async_trait]
 impl ToolHandler for Forward {
     async fn call(&self, arguments: Arguments, context: CallContext) -> Result<ToolOutput, ToolError> {
-        let result = self
-            .0
-            .as_ref()
-            .expect("only connected tools are published")
-            .call(&self.1, arguments, &context)
-            .await?;
+        let result = self.upstream.call(&self.offered, arguments, &context).await?;
         let content: Vec<_> = result.content.iter().map(|block| json!(block)).collect();
         let text = content.iter().filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n");
         if result.is_error == Some(true) {

@@ -16,7 +16,7 @@ pub(super) fn for_the_model(result: &ToolResult, most: usize) -> String {
         text.truncate(end);
         text += &format!("\n[The result was cut: these are the first {most} of {length} characters.]");
     }
-    text.extend(result.duplicate_notice().into_iter().flat_map(|notice| ["\n", notice]));
+    text.extend(result.notice().map(|notice| format!("\n{notice}")));
     text
 }
 
