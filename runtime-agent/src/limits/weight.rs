@@ -17,13 +17,18 @@ pub struct JsonSize {
 }
 
 impl JsonSize {
-    /// Measures `text` without parsing it. An empty array or object counts twice.
+    /// Measures `text` without parsing it. An empty array or object counts twice. A document that would not parse to what it says
+    /// is past every limit.
     pub fn of_text(text: &[u8]) -> Self {
         let mut values = 1;
         let mut rest = text;
         while let Some((byte, after)) = rest.split_first() {
             values += usize::from(matches!(byte, b',' | b':' | b'[' | b'{'));
-            rest = if *byte == b'"' { after_string(after) } else { after };
+            let next = if *byte == b'"' { after_string(after) } else { after };
+            if *byte == b'"' && is_parser_directive(&rest[..rest.len() - next.len()], next) {
+                return Self { bytes: text.len(), values: u32::MAX as usize };
+            }
+            rest = next;
         }
         Self { bytes: text.len(), values }
     }
@@ -67,6 +72,17 @@ impl JsonSize {
     }
 }
 
+/// serde_json takes an object with one of its own private keys for the JSON that its value spells.
+fn is_parser_directive(quoted: &[u8], after: &[u8]) -> bool {
+    // With each character escaped.
+    const LONGEST: usize = 200;
+
+    matches!(quoted.get(1), Some(b'$' | b'\\'))
+        && quoted.len() <= LONGEST
+        && after.trim_ascii_start().starts_with(b":")
+        && serde_json::from_slice::<String>(quoted).is_ok_and(|key| key.starts_with("$serde_json::private::"))
+}
+
 /// What follows the string that `text` is the inside of.
 fn after_string(mut text: &[u8]) -> &[u8] {
     while let Some(at) = memchr::memchr2(b'"', b'\\', text) {
@@ -81,6 +97,13 @@ fn after_string(mut text: &[u8]) -> &[u8] {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_key_that_the_parser_would_obey_is_past_every_limit() {
+        let values = |text: &str| JsonSize::of_text(text.as_bytes()).values;
+        assert!(values(r#"{"\u0024serde_json::private::RawValue" : "[0]"}"#) > 1 << 30);
+        assert_eq!(values(r#"{"$ref": "$serde_json::private::Number"}"#), 3);
+    }
 
     #[test]
     fn text_and_its_value_have_as_many_values() {
