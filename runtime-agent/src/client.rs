@@ -160,7 +160,14 @@ impl CallContext {
             if *count == 1 { key } else { format!("{key}-{count}") }
         };
         let _waiting = Waiting(line);
-        let answer = line.client.ask(&key, &question).await?;
+        let answer = match line.client.ask(&key, &question).await {
+            Err(Unanswered::Later) if self.would_repeat_an_effect() => {
+                let why = "the tool has had an effect and then needed an answer, for which this client would have it start over. \
+                    It was stopped there, so that the effect is not repeated";
+                return Err(Unanswered::Unavailable(why.into()));
+            }
+            answer => answer?,
+        };
         if let Question::Elicit(form) = &question
             && answer["action"] == "accept"
             && let Ok(schema) = Schema::compile(form["requestedSchema"].clone())

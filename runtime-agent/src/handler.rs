@@ -80,6 +80,8 @@ struct Running {
     cancel: CancellationToken,
     cut: OnceLock<Cut>,
     wrote: AtomicBool,
+    /// It has written in a way that no key keeps from happening again if the handler starts over.
+    would_repeat: AtomicBool,
     unanswered: AtomicBool,
     /// The answer of a call inside this one that waits for a person.
     waits_for: OnceLock<ToolResult>,
@@ -115,6 +117,7 @@ impl CallContext {
             cut,
             cancel,
             wrote,
+            would_repeat: AtomicBool::new(false),
             unanswered,
             waits_for,
         }))
@@ -171,6 +174,16 @@ impl CallContext {
     /// Says that a step with an effect has succeeded. A failure from here on is an unknown outcome.
     pub fn wrote(&self) {
         self.0.wrote.store(true, Ordering::Relaxed);
+        self.0.would_repeat.store(true, Ordering::Relaxed);
+    }
+
+    /// What the call's steps have done so far.
+    pub fn effect(&self) -> Effect {
+        match (self.has_unanswered(), self.has_written()) {
+            (true, _) => Effect::Unknown,
+            (false, true) => Effect::Happened,
+            (false, false) => Effect::None,
+        }
     }
 
     /// Says that a request was sent and got no answer. A failure from here on is an unknown outcome.
@@ -203,9 +216,11 @@ impl CallContext {
         call.caller = Caller { call_id, properties, variables, ..intent.caller.clone() };
         call.depth = intent.depth + 1;
         let writes = registry.tool(&call.tool).is_some_and(|tool| !tool.is_read_only());
+        let has_id = call.caller.call_id.is_some();
         let result = registry.call(call).await;
         if writes && result.status == Status::Completed {
-            self.wrote();
+            self.0.wrote.store(true, Ordering::Relaxed);
+            self.0.would_repeat.fetch_or(!has_id, Ordering::Relaxed);
         }
         if result.handle.is_some() {
             let _ = self.0.waits_for.set(ToolResult { caller_may_decide: false, ..result.clone() });
@@ -252,6 +267,11 @@ impl CallContext {
 
     pub(crate) fn is_claimed(&self) -> bool {
         self.0.is_claimed
+    }
+
+    /// Whether starting the handler over would have an effect a second time, which its tool does not allow.
+    pub(crate) fn would_repeat_an_effect(&self) -> bool {
+        self.0.intent.terms.parks_unknown() && self.0.would_repeat.load(Ordering::Relaxed)
     }
 
     pub(crate) fn has_written(&self) -> bool {

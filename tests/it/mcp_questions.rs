@@ -204,3 +204,19 @@ fn an_old_form_does_not_settle_an_unknown_outcome() {
     assert_eq!(late["isError"], true);
     assert_eq!(backend.count(), 1);
 }
+
+#[test]
+fn a_route_that_has_written_is_not_started_over_for_an_answer() {
+    let backend = crate::harness::Backend::new();
+    let form = "{message: Sure?, requestedSchema: {type: object, properties: {}}}";
+    let steps = format!(
+        "to: '{}?httpMethod=POST', setBody: {{constant: {form}}}, to: 'ai-tool:current?operation=elicit'",
+        backend.url
+    );
+    let (_world, app) = World::running(&tool("t", "", &steps), "--mcp");
+    let mcp = Mcp { capabilities: json!({"elicitation": {}}), ..Mcp::at(&app.url) };
+    for _ in 0..2 {
+        says(mcp.call("t", json!({}))["content"][0]["text"].take(), "the effect is not repeated");
+    }
+    assert_eq!(backend.count(), 1);
+}
