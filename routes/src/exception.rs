@@ -30,6 +30,7 @@ const SUPERCLASSES: &[(&str, &str)] = &[
     ("SQLException", "DataAccessException"),
     ("SQLIntegrityConstraintViolationException", "DataIntegrityViolationException"),
     ("DataIntegrityViolationException", "SQLException"),
+    ("DataTruncation", "SQLException"),
     ("DataAccessException", "RuntimeException"),
     ("IllegalArgumentException", "RuntimeException"),
     ("IllegalStateException", "RuntimeException"),

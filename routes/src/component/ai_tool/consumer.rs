@@ -4,13 +4,14 @@ use std::sync::{Arc, PoisonError};
 
 use async_trait::async_trait;
 use cameleer_runtime_agent::{
-    Arguments, CallContext, Options, Setting, Tool, ToolError, ToolHandler, ToolOutput, squash,
+    Arguments, CallContext, Effect, Options, Setting, Tool, ToolError, ToolHandler, ToolOutput, squash,
 };
 use serde_json::Value;
 
 use crate::address::Address;
 use crate::compiler::Compiler;
 use crate::exchange::Door;
+use crate::pipeline::Interrupt;
 use crate::pipeline::Route;
 use crate::program::Program;
 use crate::{Exchange, SimpleRules, value};
@@ -63,8 +64,16 @@ impl ToolHandler for RouteTool {
         exchange.body = body.into();
         exchange.headers.report("CamelAiToolApprovedBy", call.approved_by());
         exchange.headers.report("CamelAiToolIdempotencyKey", call.idempotency_key());
-        exchange.door = Door::Tool(call);
-        self.program.enter(&*self.route, &mut exchange).await?;
+        exchange.door = Door::Tool(call.clone());
+        match self.program.enter(&*self.route, &mut exchange).await {
+            // The caller can send fewer digits, so it is told.
+            Err(Interrupt::Thrown(exception) | Interrupt::Unhandled(exception))
+                if exception.distance_to("DataTruncation").is_some() && call.effect() == Effect::None =>
+            {
+                return Err(ToolError::Refused(exception.message().into()));
+            }
+            flow => flow?,
+        }
         refusal(&exchange).map_or(Ok(()), Err)?;
 
         let content = content(&exchange)?;

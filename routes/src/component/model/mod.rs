@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use cameleer_models::{
     Finish, Message, Model, Observer, Requester, Role, SCHEMES, ToolLoop, ToolUse, Waiting,
 };
-use cameleer_runtime_agent::{Caller, Options, Setting};
+use cameleer_runtime_agent::{Caller, Evidence, Options, Setting};
 use serde_json::{Value, json};
 
 use self::control_headers::{Controls, Family};
@@ -194,7 +194,11 @@ impl Processor for Agent {
         let finished = self.tool_loop.run(messages, &requester).await;
         let Finish { reason, text, turns, tool_calls, usage, mut waiting, requested } =
             finished.map_err(|error| {
+                // Its tools may have run, and a redelivery would have the model call them under new ids.
+                let has_tools = self.tool_loop.runs_tools && !self.tool_loop.tags.is_empty();
+                let evidence = if has_tools { Evidence::NoAnswer } else { Evidence::NotSent };
                 Exception::new("org.apache.camel.component.ai.ModelException", error.to_string())
+                    .after(evidence)
             })?;
         checkpoint(exchange).await?;
 

@@ -43,7 +43,7 @@ pub(super) fn spell(float: f64) -> Value {
 }
 
 pub(super) fn would_be_rounded(column: &str) -> Failure {
-    Failure::refused(format!(
+    Failure::rounding(format!(
         "the column `{column}` would round the number that it is given; send fewer digits, or have the statement round it"
     ))
 }

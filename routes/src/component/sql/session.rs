@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use cameleer_runtime_agent::Evidence;
 use serde_json::{Map, Value};
 
 use super::statement::Statement;
@@ -95,8 +96,13 @@ impl Failure {
         Exception::new("java.sql.SQLIntegrityConstraintViolationException", message).into()
     }
 
+    /// A number would lose digits. The message is our own, so the caller may read it.
+    pub(super) fn rounding(message: impl Into<String>) -> Self {
+        Exception::new("java.sql.DataTruncation", message).into()
+    }
+
     pub(super) fn in_doubt(self) -> Self {
-        Self { kind: FailureKind::InDoubt, ..self }
+        Self { kind: FailureKind::InDoubt, exception: self.exception.after(Evidence::NoAnswer) }
     }
 
     pub(super) fn busy() -> Self {

@@ -56,7 +56,7 @@ pub(super) fn bound(connection: &Connection, statement: &Statement) -> Result<Ve
         }
     }
     bound.into_iter().collect::<Option<_>>().ok_or_else(|| {
-        Failure::refused(
+        Failure::rounding(
             "SQLite would round a number that has so many digits; send it as a string, for a TEXT column",
         )
     })
