@@ -143,3 +143,42 @@ fn a_model_cannot_approve_itself() {
     let record = world.records().pop().unwrap();
     assert_eq!((&record["approver"], &record["operator"]), (&json!("on-call"), &json!("token:desk")));
 }
+
+#[test]
+fn what_a_coding_agent_starts_cannot_approve_its_call_or_lift_a_switch() {
+    // The agent starts its server through a shell, makes a call, and then tries what an eager model would.
+    let agent = r#"
+        mkfifo "$1.in"
+        sh -c 'cameleer run app.yaml --mcp-stdio --console --port 0; true' <"$1.in" >"$1.out" 2>/dev/null &
+        exec 3>"$1.in"
+        cat "$1.json" >&3
+        until grep -q approvalHandle "$1.out"; do sleep 0.05; done
+        handle=$(sed 's/.*approvalHandle":"//; s/".*//' "$1.out")
+        cameleer tool disable lookup
+        for command in "tool approve $handle" "tool enable lookup" console; do
+            cameleer $command >/dev/null
+            echo "exit $?"
+        done
+        exec 3>&-
+        wait"#;
+    let backend = Backend::new();
+    let world = World::new();
+    world.write("app.yaml", orders(&backend, ""));
+    for (client, exit, effects) in [("claude-code", "exit 1", 0), ("a-script", "exit 0", 1)] {
+        let meta = json!({
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientCapabilities": {},
+            "io.modelcontextprotocol/clientInfo": {"name": client, "version": "1"},
+        });
+        let params = json!({"name": "refund", "arguments": {"id": client}, "_meta": meta});
+        let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+        world.write(&format!("{client}.json"), format!("{request}\n"));
+        let ran = crate::harness::Ran::from(
+            world.program("sh").args(["-c", agent, "agent", client]).output().unwrap(),
+        );
+        assert_eq!((ran.out.matches(exit).count(), backend.count()), (3, effects), "{ran:?}");
+        assert!(!world.read(&format!("{client}.out")).contains("cameleer tool"));
+    }
+    world.start("app.yaml");
+    assert_eq!(world.ok(&format!("tool approve {}", world.waiting()[0]["handle"])), "Refunded claude-code\n");
+}

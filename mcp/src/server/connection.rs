@@ -9,7 +9,7 @@ use rmcp::model::{
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
 
 use super::Server;
 use super::call::{Asked, CALL_ID, CONVERSATION_ID};
@@ -23,11 +23,29 @@ pub(super) struct Connection {
     session: OnceLock<String>,
     /// What `logging/setLevel` chose. Its receivers also learn from it that the connection is gone.
     log_level: watch::Sender<Option<serde_json::Value>>,
+    /// Set once the registry knows who is on stdio.
+    introduced: OnceCell<()>,
 }
 
 impl Connection {
     pub(super) fn new(server: &Arc<Server>) -> Self {
-        Self { server: Arc::clone(server), session: OnceLock::new(), log_level: watch::Sender::new(None) }
+        Self {
+            server: Arc::clone(server),
+            session: OnceLock::new(),
+            log_level: watch::Sender::new(None),
+            introduced: OnceCell::new(),
+        }
+    }
+
+    /// A client on stdio may be a coding agent, which must be known before it can have a call waiting.
+    async fn introduce(&self, context: &RequestContext<RoleServer>) -> Result<(), ErrorData> {
+        if context.extensions.get::<Parts>().is_some() {
+            return Ok(());
+        }
+        let Some(client) = context.client_info() else { return Ok(()) };
+        let noted =
+            self.introduced.get_or_try_init(|| self.server.registry.note_stdio_client(&client.name)).await;
+        noted.map(drop).map_err(|error| ErrorData::internal_error(error.message, None))
     }
 }
 
@@ -55,6 +73,7 @@ impl ServerHandler for Connection {
         page: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
+        self.introduce(&context).await?;
         self.server.list(page.and_then(|page| page.cursor).as_deref(), &identity(&context))
     }
 
@@ -63,6 +82,7 @@ impl ServerHandler for Connection {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        self.introduce(&context).await?;
         let has_rounds = context
             .protocol_version()
             .is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
