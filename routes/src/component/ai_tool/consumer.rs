@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use crate::address::Address;
 use crate::compiler::Compiler;
+use crate::exception::Interrupt;
 use crate::exchange::Door;
-use crate::pipeline::Interrupt;
 use crate::pipeline::Route;
 use crate::program::Program;
 use crate::{Exchange, SimpleRules, value};

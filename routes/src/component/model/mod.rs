@@ -167,7 +167,7 @@ impl Processor for Agent {
         };
         let mut messages = match user_message {
             Some(text) => vec![Message::new(Role::User, text)],
-            None => messages(&exchange.body)?,
+            None => messages(exchange)?,
         };
         messages.extend(developer_message.map(|text| Message::new(Role::System, text)));
 
@@ -259,14 +259,15 @@ fn notice(call: &Waiting, from: &Exchange) -> Exchange {
 }
 
 /// The body as text, or as a list of `{"role", "content"}`.
-fn messages(body: &Value) -> Result<Vec<Message>, Exception> {
+fn messages(exchange: &Exchange) -> Result<Vec<Message>, Exception> {
+    let body = &exchange.body;
     let message = |item: &Value| {
         let role = serde_json::from_value(item["role"].clone()).ok().filter(|role| *role != Role::Tool)?;
         // Text may come straight from a user, who does not get to write the instructions.
         (role != Role::System || body.is_array()).then_some(Message::new(role, item["content"].as_str()?))
     };
-    let listed =
-        value::tree(body).and_then(|tree| tree.as_array()?.iter().map(message).collect::<Option<Vec<_>>>());
+    let listed = value::measured_tree(body, exchange)?
+        .and_then(|tree| tree.as_array()?.iter().map(message).collect::<Option<Vec<_>>>());
     let messages = listed.unwrap_or_else(|| vec![Message::new(Role::User, value::text(body))]);
     let says_something =
         messages.iter().any(|message| message.role == Role::User && !message.text().trim().is_empty());
