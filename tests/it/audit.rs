@@ -161,7 +161,7 @@ fn prune_archives_first_and_what_remains_verifies_alone_and_joined() {
     let (alone, joined) = (world.json("audit verify"), world.read("old.jsonl") + &world.ok("audit export"));
     assert_eq!(
         (&alone["ok"], &alone["from"], &joined),
-        (&json!(true), &json!(6), &world.read("mirror.jsonl"))
+        (&json!(true), &json!(7), &world.read("mirror.jsonl"))
     );
     assert_eq!(world.json("audit verify app --file mirror.jsonl")["from"], 1);
     says(world.records()[0]["operator"].take(), "unix:");

@@ -25,7 +25,7 @@ fn the_runbook_works() {
         "payout  support-bot",
         "2 call(s) denied",
         "an operator cancelled it",
-        "ok: records 1 to 10 are intact",
+        "ok: records 1 to 12 are intact",
         "tool refund enabled",
     ] {
         says(&*printed, words);

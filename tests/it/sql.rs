@@ -347,13 +347,13 @@ fn a_number_is_kept_to_the_digit_or_refused(database: &Database) {
     let (world, app) = database.serve(&routes);
     let read_back = |tool: &str, digits: &str| {
         let result = Mcp::at(&app.url).call(tool, json!({"n": number(digits)}));
-        if result["isError"] == true {
-            let text = result["content"][0]["text"].as_str().unwrap();
+        let text = result["content"][0]["text"].as_str().unwrap();
+        if result["isError"] == true && !text.contains("would round") {
             let error_id = text.trim_end_matches('.').rsplit(' ').next().unwrap();
             let cause = eventually("the cause is logged", || {
                 app.log().lines().find(|line| line.contains(error_id)).map(String::from)
             });
-            assert!(cause.contains("would round") || cause.contains("out of range"), "{digits}: {cause}");
+            assert!(cause.contains("out of range"), "{digits}: {cause}");
         }
         let cell = &result["structuredContent"][0]["n"];
         (!cell.is_null()).then(|| cell.to_string().replace('"', ""))

@@ -12,7 +12,7 @@ use crate::value;
 /// Whether it is a number, or text that spells one, that some numeric type would round.
 pub(super) fn may_be_rounded(value: &Value) -> bool {
     // Even a 32-bit float holds every whole number below 2^24.
-    let is_small = |number: BigDecimal| number.is_integer() && number.abs() < BigDecimal::from(1 << 24);
+    let is_small = |number: BigDecimal| number.is_integer() && number.abs() < 1 << 24;
     decimal(value).map_or(value.is_number(), |number| !is_small(number))
 }
 

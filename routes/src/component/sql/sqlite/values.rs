@@ -91,7 +91,7 @@ fn exact(value: &Value) -> Option<Stored> {
     }
     let number = number::decimal(value)?;
     // From here on floats skip whole numbers, so two ids would become one.
-    let is_large = number.abs() >= BigDecimal::from(1_i64 << 53);
+    let is_large = number.abs() >= 1_i64 << 53;
     if is_large && let Some(integer) = number.to_i64().filter(|_| number.is_integer()) {
         return Some(Stored::Integer(integer));
     }
