@@ -159,7 +159,7 @@ fn tls_is_verified_and_the_password_is_kept_nowhere() {
     world.run("tool disable refund app").fails(1, "PGPASSWORD");
     world.variables.push(("PGPASSWORD".into(), "open-sesame".into()));
     world.ok("tool disable refund app");
-    assert_eq!(world.json("audit verify app")["to"], 1);
+    assert_eq!(world.json("audit verify app")["to"], 2);
 }
 
 #[test]
