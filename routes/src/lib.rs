@@ -24,41 +24,17 @@
 //! # }
 //! ```
 
-mod address;
-mod command_line;
-mod compiler;
+mod compile;
 mod component;
-mod context;
-mod control_headers;
-mod descriptors;
-mod dsl;
-mod exception;
-mod exchange;
-mod exits;
-mod fields;
-mod headers;
-mod jsonpath;
 mod language;
-mod pipeline;
-mod program;
-mod properties;
-mod route;
-mod running;
-mod simple;
+mod parse;
+mod run;
 mod step;
-mod tree;
-mod value;
-mod yaml;
 
-pub use context::{CamelContext, Compiled};
-pub use dsl::{
-    AgentDefinition, Expression, RouteBuilder, Steps, constant, header, jsonpath, simple, tokenize,
-};
-pub use exception::Exception;
-pub use exchange::Exchange;
-pub use headers::Headers;
-pub use properties::Properties;
-pub use running::Routes;
-pub use simple::SimpleRules;
-pub use value::is_same_value;
-pub use yaml::{Located, read_yaml};
+pub use compile::{CamelContext, Compiled};
+pub use language::simple::SimpleRules;
+pub use parse::dsl::{AgentDefinition, Expression, Steps, constant, header, jsonpath, simple, tokenize};
+pub use parse::yaml::{Located, read_yaml};
+pub use parse::{Properties, RouteBuilder};
+pub use run::value::is_same_value;
+pub use run::{Exception, Exchange, Headers, Routes};

@@ -6,13 +6,13 @@ use async_trait::async_trait;
 use cameleer_control_proto::text::cut;
 
 use super::{Component, Functions};
-use crate::address::Address;
-use crate::compiler::Compiler;
-use crate::exception::Flow;
-use crate::pipeline::{Processor, Route};
-use crate::simple::Template;
+use crate::compile::address::Address;
+use crate::compile::compiler::Compiler;
+use crate::language::simple::Template;
+use crate::run::exception::Flow;
+use crate::run::pipeline::{Processor, Route};
+use crate::run::{Exception, Exchange};
 use crate::step::Built;
-use crate::{Exception, Exchange};
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &["direct"],

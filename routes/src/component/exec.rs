@@ -13,16 +13,18 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Child;
 
 use super::{Component, Functions};
-use crate::address::Address;
-use crate::compiler::Compiler;
-use crate::exception::Flow;
-use crate::exits::EXIT_VALUE;
-use crate::headers::Source;
-use crate::pipeline::Processor;
-use crate::program::Program;
-use crate::simple::Template;
+use crate::compile::address::Address;
+use crate::compile::compiler::Compiler;
+use crate::component::control_headers;
+use crate::language::command_line;
+use crate::language::simple::Template;
+use crate::run::exception::Flow;
+use crate::run::exits::EXIT_VALUE;
+use crate::run::headers::Source;
+use crate::run::pipeline::Processor;
+use crate::run::program::Program;
+use crate::run::{Exception, Exchange, descriptors, value};
 use crate::step::Built;
-use crate::{Exception, Exchange, command_line, control_headers, descriptors, value};
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &["exec"],

@@ -7,14 +7,15 @@ use async_trait::async_trait;
 use cameleer_runtime_agent::read_text;
 
 use super::{Component, Functions};
-use crate::address::Address;
-use crate::compiler::Compiler;
-use crate::exception::Flow;
-use crate::fields::Fields;
-use crate::pipeline::Processor;
-use crate::simple::{Part, Template};
+use crate::compile::address::Address;
+use crate::compile::compiler::Compiler;
+use crate::compile::fields::Fields;
+use crate::component::control_headers;
+use crate::language::simple::{Part, Template};
+use crate::run::exception::Flow;
+use crate::run::pipeline::Processor;
+use crate::run::{Exception, Exchange, descriptors};
 use crate::step::Built;
-use crate::{Exception, Exchange, control_headers, descriptors};
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &["file"],
@@ -72,7 +73,7 @@ pub(crate) fn poll(fields: &mut Fields, compiler: &mut Compiler) -> Built {
 }
 
 /// The URI in `simple:` or `constant:`, under however many `expression:` keys.
-fn spelt_as_expression(fields: &mut Fields, compiler: &mut Compiler) -> Option<crate::tree::Entry> {
+fn spelt_as_expression(fields: &mut Fields, compiler: &mut Compiler) -> Option<crate::parse::tree::Entry> {
     let entry = ["expression", "simple", "constant"].into_iter().find_map(|name| fields.take(name))?;
     if entry.node.text().is_some() {
         return Some(entry);

@@ -17,14 +17,15 @@ pub(crate) use self::clients::HttpClients;
 pub(super) use self::request::content_type;
 use self::transfer::{Answer, Transfer};
 use super::{Component, Functions};
-use crate::address::Address;
-use crate::compiler::Compiler;
-use crate::exception::Flow;
-use crate::headers::Source;
-use crate::pipeline::Processor;
-use crate::simple::Template;
+use crate::compile::address::Address;
+use crate::compile::compiler::Compiler;
+use crate::component::control_headers;
+use crate::language::simple::Template;
+use crate::run::Exchange;
+use crate::run::exception::Flow;
+use crate::run::headers::Source;
+use crate::run::pipeline::Processor;
 use crate::step::Built;
-use crate::{Exchange, control_headers};
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &["http", "https"],

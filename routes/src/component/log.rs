@@ -4,12 +4,12 @@ use cameleer_control_proto::text::{cut, visible};
 use cameleer_runtime_agent::Options;
 
 use super::Component;
-use crate::address::Address;
-use crate::compiler::Compiler;
-use crate::headers::is_secret_name;
-use crate::pipeline::plain;
+use crate::compile::address::Address;
+use crate::compile::compiler::Compiler;
+use crate::run::headers::is_secret_name;
+use crate::run::pipeline::plain;
+use crate::run::value;
 use crate::step::Built;
-use crate::value;
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &["log"],

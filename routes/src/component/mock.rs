@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Component, Functions};
-use crate::address::Address;
-use crate::compiler::Compiler;
-use crate::pipeline::plain;
+use crate::compile::address::Address;
+use crate::compile::compiler::Compiler;
+use crate::run::pipeline::plain;
 use crate::step::Built;
 use cameleer_runtime_agent::Evidence;
 

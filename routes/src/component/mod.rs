@@ -1,6 +1,7 @@
 //! The endpoints that routes consume from and send to. Each is one file, and one line in [`COMPONENTS`].
 
 mod ai_tool;
+pub(crate) mod control_headers;
 mod direct;
 mod exec;
 mod file;
@@ -25,10 +26,10 @@ pub(crate) use self::model::agent_step;
 pub(crate) use self::platform_http::{Page, pages};
 pub(crate) use self::sql::{Connections, Databases};
 pub(crate) use self::timer::Timer;
-use crate::address::Address;
-use crate::compiler::Compiler;
-use crate::pipeline::Route;
-use crate::simple::has_function;
+use crate::compile::address::Address;
+use crate::compile::compiler::Compiler;
+use crate::language::simple::has_function;
+use crate::run::pipeline::Route;
 use crate::step::Built;
 
 const COMPONENTS: &[Component] = &[

@@ -13,13 +13,14 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::Component;
-use crate::address::Address;
-use crate::compiler::Compiler;
-use crate::exchange::Door;
-use crate::headers::Source;
-use crate::pipeline::Route;
-use crate::running::Live;
-use crate::{Exception, Exchange, control_headers, value};
+use crate::compile::address::Address;
+use crate::compile::compiler::Compiler;
+use crate::component::control_headers;
+use crate::run::exchange::Door;
+use crate::run::headers::Source;
+use crate::run::pipeline::Route;
+use crate::run::running::Live;
+use crate::run::{Exception, Exchange, value};
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &["platform-http"],

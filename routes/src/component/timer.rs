@@ -9,11 +9,11 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Component;
-use crate::address::Address;
-use crate::compiler::Compiler;
-use crate::pipeline::Route;
-use crate::program::Program;
-use crate::{Exception, Exchange};
+use crate::compile::address::Address;
+use crate::compile::compiler::Compiler;
+use crate::run::pipeline::Route;
+use crate::run::program::Program;
+use crate::run::{Exception, Exchange};
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &["timer"],

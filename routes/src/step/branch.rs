@@ -3,12 +3,12 @@
 use async_trait::async_trait;
 
 use super::{Built, steps};
-use crate::Exchange;
-use crate::compiler::Compiler;
-use crate::exception::Flow;
-use crate::fields::Fields;
+use crate::compile::compiler::Compiler;
+use crate::compile::fields::Fields;
 use crate::language::{Expression, Purpose};
-use crate::pipeline::{Pipeline, Processor};
+use crate::run::Exchange;
+use crate::run::exception::Flow;
+use crate::run::pipeline::{Pipeline, Processor};
 
 /// Runs the first branch whose condition holds.
 struct Choice(Vec<(Expression, Pipeline)>);

@@ -3,11 +3,12 @@
 use serde_json::Value;
 
 use super::Built;
-use crate::Exception;
-use crate::compiler::Compiler;
-use crate::fields::Fields;
-use crate::pipeline::plain;
-use crate::value::{self, Type};
+use crate::compile::compiler::Compiler;
+use crate::compile::fields::Fields;
+use crate::run::Exception;
+use crate::run::pipeline::plain;
+use crate::run::value;
+use crate::run::value::Type;
 
 pub(super) fn convert_body(fields: &mut Fields, compiler: &mut Compiler) -> Built {
     let name = fields.required_setting("type", compiler);

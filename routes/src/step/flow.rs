@@ -7,14 +7,16 @@ use async_trait::async_trait;
 use cameleer_runtime_agent::parse_duration;
 
 use super::Built;
-use crate::address::Address;
-use crate::compiler::Compiler;
-use crate::exception::{self, Flow, Interrupt};
-use crate::fields::Fields;
+use crate::compile::address::Address;
+use crate::compile::compiler::Compiler;
+use crate::compile::fields::Fields;
+use crate::component;
+use crate::language::simple::Template;
 use crate::language::{Expression, Purpose};
-use crate::pipeline::{Pipeline, Processor, plain};
-use crate::simple::Template;
-use crate::{Exception, Exchange, component, value};
+use crate::run::exception;
+use crate::run::exception::{Flow, Interrupt};
+use crate::run::pipeline::{Pipeline, Processor, plain};
+use crate::run::{Exception, Exchange, value};
 
 pub(super) fn to(fields: &mut Fields, compiler: &mut Compiler) -> Built {
     let address = Address::read(fields, false, compiler);

@@ -5,11 +5,12 @@ use serde_json::{Map, Value};
 use wildmatch::WildMatch;
 
 use super::Built;
-use crate::compiler::Compiler;
-use crate::fields::Fields;
+use crate::compile::compiler::Compiler;
+use crate::compile::fields::Fields;
+use crate::component::control_headers;
 use crate::language::{Expression, Purpose};
-use crate::pipeline::plain;
-use crate::{Exchange, control_headers};
+use crate::run::Exchange;
+use crate::run::pipeline::plain;
 
 /// The key that marks a `setBody` whose body is run as SQL.
 pub(super) const STATEMENT: &str = "(statement)";
@@ -133,7 +134,7 @@ pub(super) fn remove_headers(fields: &mut Fields, compiler: &mut Compiler) -> Bu
 fn name(fields: &mut Fields, compiler: &mut Compiler) -> Option<String> {
     let name = fields.required_setting("name", compiler)?;
     if name.value.trim().is_empty()
-        || crate::simple::has_function(&name.value)
+        || crate::language::simple::has_function(&name.value)
         || name.value.starts_with("global:")
     {
         compiler.fault(name.expected("a plain name"));

@@ -11,10 +11,11 @@ mod try_catch;
 use cameleer_runtime_agent::squash;
 
 pub(crate) use self::on_exception::Handlers;
-use crate::compiler::Compiler;
-use crate::fields::{self, Fields};
-use crate::pipeline::{Pipeline, Processor};
-use crate::tree::{Entry, Kind};
+use crate::compile::compiler::Compiler;
+use crate::compile::fields;
+use crate::compile::fields::Fields;
+use crate::parse::tree::{Entry, Kind};
+use crate::run::pipeline::{Pipeline, Processor};
 
 pub(crate) type Built = Option<Box<dyn Processor>>;
 type Build = fn(&mut Fields, &mut Compiler) -> Built;

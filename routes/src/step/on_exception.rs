@@ -7,13 +7,13 @@ use cameleer_runtime_agent::squash;
 use serde_json::json;
 
 use super::{pipeline, steps};
-use crate::compiler::Compiler;
-use crate::exception::{Flow, Interrupt};
-use crate::fields::Fields;
+use crate::compile::compiler::Compiler;
+use crate::compile::fields::Fields;
 use crate::language::{Expression, Purpose};
-use crate::pipeline::{Pipeline, Processor, checkpoint};
-use crate::tree::{Entry, Kind, Node};
-use crate::{Exception, Exchange};
+use crate::parse::tree::{Entry, Kind, Node};
+use crate::run::exception::{Flow, Interrupt};
+use crate::run::pipeline::{Pipeline, Processor, checkpoint};
+use crate::run::{Exception, Exchange};
 
 /// The handlers that cover a step, those of its own route first.
 #[derive(Clone, Default)]

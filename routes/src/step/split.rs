@@ -5,12 +5,13 @@ use futures_util::StreamExt;
 use serde_json::Value;
 
 use super::{Built, steps};
-use crate::compiler::Compiler;
-use crate::exception::{self, Flow, Interrupt};
-use crate::fields::Fields;
+use crate::compile::compiler::Compiler;
+use crate::compile::fields::Fields;
 use crate::language::{Expression, Purpose};
-use crate::pipeline::{Pipeline, Processor};
-use crate::{Exchange, value};
+use crate::run::exception;
+use crate::run::exception::{Flow, Interrupt};
+use crate::run::pipeline::{Pipeline, Processor};
+use crate::run::{Exchange, value};
 
 /// The size of Camel's default thread pool.
 const IN_PARALLEL: usize = 10;

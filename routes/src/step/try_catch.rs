@@ -5,11 +5,12 @@ use cameleer_runtime_agent::squash;
 
 use super::on_exception::Selector;
 use super::{Built, pipeline, steps};
-use crate::Exchange;
-use crate::compiler::Compiler;
-use crate::exception::{Flow, Interrupt};
-use crate::fields::{self, Fields};
-use crate::pipeline::{Pipeline, Processor};
+use crate::compile::compiler::Compiler;
+use crate::compile::fields;
+use crate::compile::fields::Fields;
+use crate::run::Exchange;
+use crate::run::exception::{Flow, Interrupt};
+use crate::run::pipeline::{Pipeline, Processor};
 
 struct Try {
     steps: Pipeline,

@@ -8,13 +8,14 @@ use cameleer_runtime_agent::{
 };
 use serde_json::Value;
 
-use crate::address::Address;
-use crate::compiler::Compiler;
-use crate::exception::Interrupt;
-use crate::exchange::Door;
-use crate::pipeline::Route;
-use crate::program::Program;
-use crate::{Exchange, SimpleRules, value};
+use crate::compile::address::Address;
+use crate::compile::compiler::Compiler;
+use crate::language::simple::SimpleRules;
+use crate::run::exception::Interrupt;
+use crate::run::exchange::Door;
+use crate::run::pipeline::Route;
+use crate::run::program::Program;
+use crate::run::{Exchange, value};
 
 struct RouteTool {
     program: Arc<Program>,

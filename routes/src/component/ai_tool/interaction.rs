@@ -4,10 +4,11 @@ use async_trait::async_trait;
 use cameleer_runtime_agent::{Notice, Question, ToolError, Unanswered};
 use serde_json::{Value, json};
 
-use crate::exception::{Flow, Interrupt};
-use crate::pipeline::Processor;
-use crate::value::{self, Type};
-use crate::{Exception, Exchange};
+use crate::run::exception::{Flow, Interrupt};
+use crate::run::pipeline::Processor;
+use crate::run::value;
+use crate::run::value::Type;
+use crate::run::{Exception, Exchange};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Talk {

@@ -6,13 +6,13 @@ use cameleer_runtime_agent::{AiRegistry, Operator, Status, ToolCall, ToolError, 
 use serde_json::Value;
 
 use super::interaction::{Interaction, Talk};
-use crate::address::Address;
-use crate::compiler::Compiler;
-use crate::exception::{Flow, Interrupt};
-use crate::exchange::Door;
-use crate::pipeline::Processor;
+use crate::compile::address::Address;
+use crate::compile::compiler::Compiler;
+use crate::run::exception::{Flow, Interrupt};
+use crate::run::exchange::Door;
+use crate::run::pipeline::Processor;
+use crate::run::{Exception, Exchange, value};
 use crate::step::Built;
-use crate::{Exception, Exchange, value};
 
 struct Producer {
     tool: String,

@@ -5,9 +5,9 @@ use reqwest::{Client, Method, RequestBuilder, StatusCode};
 use url::Url;
 
 use super::{Http, method};
-use crate::headers::{Source, is_secret_name};
-use crate::simple::{Template, encode};
-use crate::{Exception, Exchange, value};
+use crate::language::simple::{Template, encode};
+use crate::run::headers::{Source, is_secret_name};
+use crate::run::{Exception, Exchange, value};
 
 pub(super) struct Request {
     method: Method,

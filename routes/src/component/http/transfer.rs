@@ -8,8 +8,8 @@ use reqwest::{Response, StatusCode};
 
 use super::request::{Access, Request};
 use super::{Http, is_in};
-use crate::exception::{Interrupt, causes};
-use crate::{Exception, Exchange, descriptors};
+use crate::run::exception::{Interrupt, causes};
+use crate::run::{Exception, Exchange, descriptors};
 
 /// The longest `Retry-After` of a 429 that is waited for.
 const LONGEST_RETRY: Duration = Duration::from_secs(10);

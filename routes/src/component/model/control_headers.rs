@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use cameleer_models::Settings;
 
-use crate::{Exception, Headers};
+use crate::run::{Exception, Headers};
 
 /// What the headers of one message ask for.
 #[derive(Default)]

@@ -14,14 +14,14 @@ use serde_json::{Value, json};
 
 use self::control_headers::{Controls, Family};
 use super::Component;
-use crate::address::Address;
-use crate::compiler::Compiler;
-use crate::exception::Flow;
-use crate::exchange::Door;
-use crate::fields::Fields;
-use crate::pipeline::{Processor, checkpoint};
+use crate::compile::address::Address;
+use crate::compile::compiler::Compiler;
+use crate::compile::fields::Fields;
+use crate::run::exception::Flow;
+use crate::run::exchange::Door;
+use crate::run::pipeline::{Processor, checkpoint};
+use crate::run::{Exception, Exchange, value};
 use crate::step::Built;
-use crate::{Exception, Exchange, value};
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &SCHEMES,

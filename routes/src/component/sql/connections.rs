@@ -9,7 +9,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::session::{Database, Failure};
 use super::transaction::Link;
-use crate::{Exception, Exchange};
+use crate::run::{Exception, Exchange};
 
 type SharedLink = Arc<tokio::sync::Mutex<Link>>;
 

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use crate::value;
+use crate::run::value;
 
 const MASK: &str = "***";
 

@@ -27,13 +27,13 @@ pub(crate) use self::source::Databases;
 use self::statement::{Role, Statement};
 use self::transaction::Step;
 use super::{Component, Functions};
-use crate::address::Address;
-use crate::compiler::Compiler;
-use crate::exception::{Flow, Interrupt};
-use crate::headers::Source;
-use crate::pipeline::Processor;
+use crate::compile::address::Address;
+use crate::compile::compiler::Compiler;
+use crate::run::exception::{Flow, Interrupt};
+use crate::run::headers::Source;
+use crate::run::pipeline::Processor;
+use crate::run::{Exception, Exchange, value};
 use crate::step::Built;
-use crate::{Exception, Exchange, value};
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &["sql"],

@@ -7,7 +7,7 @@ use bigdecimal::BigDecimal;
 use serde_json::Value;
 
 use super::session::Failure;
-use crate::value;
+use crate::run::value;
 
 /// Whether it is a number, or text that spells one, that some numeric type would round.
 pub(super) fn may_be_rounded(value: &Value) -> bool {

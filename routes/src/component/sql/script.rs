@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::statement::{Role, Statement};
 use super::token::{Dialect, Kind, Parameter, Scanner, Source, Token};
-use crate::simple::Template;
-use crate::{Exception, Exchange, value};
+use crate::language::simple::Template;
+use crate::run::{Exception, Exchange, value};
 
 pub(super) struct Script {
     statements: Vec<Statement>,

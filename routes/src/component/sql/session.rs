@@ -10,8 +10,8 @@ use serde_json::{Map, Value};
 
 use super::statement::Statement;
 use super::token::Dialect;
-use crate::Exception;
-use crate::program::Program;
+use crate::run::Exception;
+use crate::run::program::Program;
 
 /// How many statements one database runs at once.
 pub(super) const CONNECTIONS: usize = 10;

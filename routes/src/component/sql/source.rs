@@ -7,7 +7,7 @@ use cameleer_runtime_agent::{Fault, Options, Origin, Setting};
 
 use super::session::Database;
 use super::sqlite::Sqlite;
-use crate::compiler::Compiler;
+use crate::compile::compiler::Compiler;
 
 /// The databases in use, so that endpoints share their connections.
 #[derive(Default)]

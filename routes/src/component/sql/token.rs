@@ -1,6 +1,6 @@
 //! Cuts SQL into tokens, and finds its parameters: `:#name`, `:#${...}`, `:#in:name`, `#`, and any function, in quotes or not.
 
-use crate::simple::{Part, Template};
+use crate::language::simple::{Part, Template};
 
 /// Stands for a function while the text is read. No statement may hold it: SQLite would take it for the end.
 const HOLE: char = '\0';

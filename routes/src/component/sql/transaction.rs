@@ -9,7 +9,7 @@ use cameleer_runtime_agent::Evidence;
 
 use super::session::{Answer, Begin, Database, Failure, FailureKind, Session};
 use super::statement::{Role, Statement};
-use crate::{Exception, Exchange};
+use crate::run::{Exception, Exchange};
 
 pub(super) struct Link {
     database: Arc<dyn Database>,

@@ -12,7 +12,7 @@ use super::failure_with;
 use super::values::{self, AsText, Binary};
 use crate::component::sql::session::{Answer, Failure, column_keys};
 use crate::component::sql::statement::Statement;
-use crate::program::Program;
+use crate::run::program::Program;
 
 /// How many cells the server is asked to convert at once. A select list has at most 1,664 entries.
 const CELLS_AT_ONCE: usize = 1000;

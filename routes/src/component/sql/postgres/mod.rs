@@ -19,8 +19,8 @@ use super::mask;
 use super::session::{Answer, Begin, CONNECTIONS, Database, Failure, FailureKind, LONGEST_WAIT, Session};
 use super::statement::Statement;
 use super::token::Dialect;
-use crate::exception::causes;
-use crate::program::Program;
+use crate::run::exception::causes;
+use crate::run::program::Program;
 
 /// `DISCARD ALL`, but for the driver's own prepared statements. It ends by asking whether there are no others.
 const RESET: &str = "SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; RESET ALL; CLOSE ALL; UNLISTEN *;

@@ -13,7 +13,7 @@ use crate::component::sql::destination::Destination;
 use crate::component::sql::number;
 use crate::component::sql::session::Failure;
 use crate::component::sql::statement::Statement;
-use crate::value;
+use crate::run::value;
 
 /// A table's columns in their order, each with its type and that type's modifier. A domain stands for its base type.
 const COLUMNS: &str = "SELECT attname::text,

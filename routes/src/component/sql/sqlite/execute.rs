@@ -6,8 +6,8 @@ use serde_json::{Map, Value};
 use super::{failure_with, values};
 use crate::component::sql::session::{Answer, Failure, column_keys};
 use crate::component::sql::statement::Statement;
-use crate::program::Program;
-use crate::value;
+use crate::run::program::Program;
+use crate::run::value;
 
 pub(super) struct Ran {
     pub(super) answer: Answer,

@@ -17,7 +17,7 @@ use super::mask;
 use super::session::{Answer, Begin, CONNECTIONS, Database, Failure, LONGEST_WAIT, Session};
 use super::statement::Statement;
 use super::token::Dialect;
-use crate::program::Program;
+use crate::run::program::Program;
 
 /// How many of SQLite's instructions run between two looks at whether to stop. They take well under a millisecond.
 const INSTRUCTIONS: i32 = 1000;

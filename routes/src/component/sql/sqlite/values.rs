@@ -9,7 +9,7 @@ use crate::component::sql::destination::Destination;
 use crate::component::sql::number;
 use crate::component::sql::session::Failure;
 use crate::component::sql::statement::Statement;
-use crate::value;
+use crate::run::value;
 
 /// What a column turns a value into.
 #[derive(Clone, Copy)]

@@ -1,0 +1,200 @@
+//! Collects route files and Rust routes, and compiles them together.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use cameleer_runtime_agent::{
+    AiRegistry, Evidence, Fault, Faults, Options, Origin, Setting, Tool, check_tools,
+};
+
+use crate::compile::compiler::Compiler;
+use crate::compile::route;
+use crate::component::{Page, Timer};
+use crate::parse::tree::Node;
+use crate::parse::{Properties, RouteBuilder, yaml};
+use crate::run::exception::Flow;
+use crate::run::pipeline::Processor;
+use crate::run::program::Program;
+use crate::run::{Exception, Exchange, Routes};
+
+/// The routes of an integration, before they are compiled.
+#[derive(Default)]
+pub struct CamelContext {
+    properties: Properties,
+    sources: Vec<Source>,
+    processors: HashMap<String, Arc<dyn Processor>>,
+}
+
+enum Source {
+    File(PathBuf),
+    Code(Node),
+}
+
+/// Routes in which nothing is wrong, and which have not started.
+pub struct Compiled {
+    pub(crate) program: Arc<Program>,
+    pub(crate) tools: Vec<Tool>,
+    pub(crate) pages: Vec<Page>,
+    pub(crate) timers: Vec<Timer>,
+    pub(crate) wanted_tools: Vec<(String, Origin)>,
+    count: usize,
+}
+
+impl CamelContext {
+    /// The `camel.ai.*` properties that routes read, which a host must not take for misspellings.
+    pub const PROPERTIES: [&str; 3] =
+        ["camel.ai.max-route-depth", "camel.ai.max-yaml-depth", "camel.ai.max-yaml-alias-size"];
+
+    /// A context without routes or properties.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A context whose placeholders, limits and data sources come from `properties`.
+    pub fn with_properties(properties: Properties) -> Self {
+        Self { properties, ..Self::default() }
+    }
+
+    /// Adds the routes of a YAML file. It is read by [`compile`](Self::compile).
+    pub fn add_file(&mut self, path: impl Into<PathBuf>) {
+        self.sources.push(Source::File(path.into()));
+    }
+
+    /// Adds routes that are written in Rust.
+    pub fn add_routes(&mut self, define: impl FnOnce(&mut RouteBuilder)) {
+        let mut builder = RouteBuilder::default();
+        define(&mut builder);
+        self.sources.push(Source::Code(builder.finish().into()));
+    }
+
+    /// Registers Rust code for the step `process: NAME`.
+    pub fn add_processor<F>(&mut self, name: &str, processor: impl Fn(Exchange) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = Result<Exchange, Exception>> + Send,
+    {
+        self.processors.insert(name.to_owned(), Arc::new(Closure(processor)));
+    }
+
+    /// Compiles every route, or reports everything that is wrong.
+    pub fn compile(self) -> Result<Compiled, Faults> {
+        let mut faults = Faults::default();
+        let mut options: Options = self.properties.under(&["camel.ai."], &mut faults).into_iter().collect();
+        let [route_depth, yaml_depth, alias_size] = Self::PROPERTIES;
+        // Both kinds of depth cost stack, so neither can be raised without end.
+        let max_depth = options.number_up_to(route_depth, 250).unwrap_or(100);
+        let usual = yaml::Limits::default();
+        let limits = yaml::Limits {
+            depth: options.number_up_to(yaml_depth, 250).unwrap_or(usual.depth),
+            alias_bytes: options.size(alias_size).unwrap_or(usual.alias_bytes),
+        };
+        let max_size = options.size("camel.ai.max-result-size").unwrap_or(8 << 20);
+        options.take_rest();
+        faults.keep(options.finish("property"));
+
+        let program = Arc::new(Program {
+            properties: self.properties,
+            processors: self.processors,
+            max_depth,
+            max_size,
+            ..Program::default()
+        });
+        let mut compiler = Compiler { faults, ..Compiler::new(Arc::clone(&program)) };
+        let mut are_all_read = true;
+        let read = |source| {
+            let documents = match source {
+                Source::File(path) => compiler
+                    .faults
+                    .keep(yaml::read(&path, limits).and_then(|documents| not_empty(documents, path))),
+                Source::Code(node) => Some(vec![node]),
+            };
+            are_all_read &= documents.is_some();
+            route::File::read(documents.unwrap_or_default(), &mut compiler)
+        };
+        let (files, mut count): (Vec<_>, _) = (self.sources.into_iter().map(read).collect(), 0);
+        files.into_iter().for_each(|file| file.compile(&mut count, &mut compiler));
+        // What is missing may be in the file that could not be read.
+        compiler.check_links(|_| !are_all_read);
+
+        let Compiler { mut faults, tools, directs, pages, mut timers, wanted_tools, .. } = compiler;
+        faults.keep(check_tools(&tools, |_| false, |_| true));
+        if are_all_read {
+            faults.keep(program.properties.check_camel_names());
+        }
+        program.directs.get_or_init(|| directs);
+        timers.sort_by_key(|timer| timer.startup_order);
+        faults.or(Compiled { program, tools, pages, timers, wanted_tools, count })
+    }
+
+    /// Compiles the routes, publishes their tools in `registry`, and starts their timers.
+    pub async fn start(self, registry: &AiRegistry) -> Result<Routes, Faults> {
+        self.compile()?.start(registry).await
+    }
+}
+
+fn not_empty(documents: Vec<Node>, path: PathBuf) -> Result<Vec<Node>, Fault> {
+    // An editor that saves in two steps shows an empty file for a moment, and a reload must not believe it.
+    if documents.iter().all(|document| document.text() == Some("")) {
+        return Err(Origin::File(path.into(), 0)
+            .fault("it holds no routes")
+            .hint("`cameleer init FILE` writes an example"));
+    }
+    Ok(documents)
+}
+
+impl Compiled {
+    /// How many routes there are.
+    pub fn route_count(&self) -> usize {
+        self.count
+    }
+
+    /// The tools that they publish.
+    pub fn tools(&self) -> &[Tool] {
+        &self.tools
+    }
+
+    /// Whether a route consumes from `platform-http`.
+    pub fn serves_http(&self) -> bool {
+        !self.pages.is_empty()
+    }
+
+    /// Checks that `uri` is an endpoint that can be sent to.
+    pub fn check_endpoint(&self, uri: &Setting) -> Result<(), Faults> {
+        self.program.endpoint(uri).map(drop)
+    }
+
+    /// Checks that every tool that a step calls is one of these routes', or one that `exists` elsewhere.
+    pub fn check_called_tools(&self, exists: impl Fn(&str) -> bool) -> Result<(), Faults> {
+        let (mut faults, names) = (Faults::default(), || self.tools.iter().map(Tool::name));
+        for (name, origin) in
+            self.wanted_tools.iter().filter(|(name, _)| !names().any(|own| own == name) && !exists(name))
+        {
+            faults.push(origin.fault(format!("nothing publishes the tool `{name}`")).suggest(name, names()));
+        }
+        faults.or(())
+    }
+
+    /// Publishes the tools in `registry`, and starts the timers.
+    pub async fn start(self, registry: &AiRegistry) -> Result<Routes, Faults> {
+        Routes::start(self, registry).await
+    }
+}
+
+struct Closure<F>(F);
+
+#[async_trait]
+impl<F, Fut> Processor for Closure<F>
+where
+    F: Fn(Exchange) -> Fut + Send + Sync,
+    Fut: Future<Output = Result<Exchange, Exception>> + Send,
+{
+    async fn process(&self, exchange: &mut Exchange) -> Flow {
+        // Only the message is taken back, so the closure may return any exchange.
+        let Exchange { body, headers, properties, variables, .. } = self.0(exchange.clone()).await?;
+        (exchange.body, exchange.headers, exchange.properties, exchange.variables) =
+            (body, headers, properties, variables);
+        exchange.saw(Evidence::Done);
+        Ok(())
+    }
+}
