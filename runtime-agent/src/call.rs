@@ -9,8 +9,7 @@ use cameleer_control_proto::reply::{CallReply, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Client;
-use crate::client::Line;
+use crate::client::{Client, Line};
 
 /// A tool's arguments, by name.
 pub type Arguments = Map<String, Value>;

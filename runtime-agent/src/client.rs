@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::tool::Schema;
-use crate::{CallContext, ToolError};
+use crate::catalog::{CallContext, Schema, ToolError};
+use crate::lock;
 
 /// The client behind a call. A door that can reach it, such as MCP, implements this.
 #[async_trait]
@@ -110,7 +110,7 @@ impl Line {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        crate::lock(&self.state)
+        lock(&self.state)
     }
 }
 

@@ -8,57 +8,46 @@
 #![doc = include_str!("../examples/billing.rs")]
 //! ```
 
-mod agent;
-mod audit_file;
+pub mod audit;
 mod call;
+mod catalog;
 mod client;
-mod config;
 mod control;
-mod conversation;
 mod digest;
 mod effect;
 mod envelope;
 mod fault;
-mod handler;
-mod http;
-mod import;
+mod host;
 pub mod limits;
 mod number;
 mod options;
+mod policy;
 #[cfg(feature = "postgres")]
 pub mod postgres;
-mod registry;
-mod running;
 mod seams;
-mod search;
-mod stats;
 mod store;
-mod switch;
-mod tool;
-mod upkeep;
 
-pub use agent::{Agent, Serving, StartError};
-pub use audit_file::AuditFileError;
+pub use audit::AuditFileError;
 pub use call::{Arguments, Caller, ToolCall, ToolResult};
 pub use cameleer_control_proto::reply::Status;
-pub use cameleer_control_proto::{Error, ErrorCode, audit};
+pub use cameleer_control_proto::{Error, ErrorCode};
+pub use catalog::{
+    CallContext, Definition, Hints, Imported, Tool, ToolBuilder, ToolError, ToolHandler, ToolOutput,
+    discovery, is_reserved_name,
+};
 pub use client::{Client, Notice, Question, Unanswered};
-pub use config::{Config, Provenance};
-pub use control::{Control, Operator, Tokens, Whereabouts};
-pub use conversation::{Conversation, Fate};
+pub use control::{Control, Operator, Tokens};
 pub use effect::{Effect, Evidence};
-pub use envelope::Recalled;
+pub use envelope::{Conversation, Fate, Recalled};
 pub use fault::{Fault, Faults, Origin};
-pub use handler::{CallContext, ToolError, ToolHandler, ToolOutput};
-pub use http::{OverLimit, RequestBody, Seat, ServerConfig, Visit};
-pub use import::Imported;
+pub use host::{
+    Agent, AiRegistry, AuditLog, Config, OverLimit, Provenance, RequestBody, Seat, ServerConfig, Serving,
+    StartError, Visit, WeakRegistry, Whereabouts, check_tools,
+};
 pub use options::{Options, Setting, parse_duration, parse_json, read_named_file, read_text, squash};
-pub use registry::{AiRegistry, AuditLog, WeakRegistry, check_tools};
+pub use policy::may_start_with;
 pub use seams::{Delivery, Endpoints, Rule, RuleCompiler, ToolAuthorizationPolicy};
-pub use search::discovery;
 pub use store::StoreError;
-pub use switch::may_start_with;
-pub use tool::{Definition, Hints, Tool, ToolBuilder, is_reserved_name};
 
 /// Our locks guard data that is whole between any two statements, so a panic elsewhere does not spoil it.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

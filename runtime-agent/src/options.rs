@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use cameleer_control_proto::text;
 
-use crate::{Fault, Faults, Origin};
+use crate::fault::{Fault, Faults, Origin};
 
 /// One pair, and where it was written.
 #[derive(Debug, Clone, PartialEq, Eq)]

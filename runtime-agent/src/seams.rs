@@ -5,7 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::{Map, Value};
 
-use crate::{Arguments, CallContext, Caller, Definition, ToolCall, ToolError};
+use crate::call::{Arguments, Caller, ToolCall};
+use crate::catalog::{CallContext, Definition, ToolError};
 
 /// Turns the text of `approval` and `authorize` into rules.
 pub trait RuleCompiler {

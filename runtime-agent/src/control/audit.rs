@@ -3,9 +3,12 @@
 use cameleer_control_proto::audit::Head;
 use cameleer_control_proto::command::AuditSearch;
 use cameleer_control_proto::reply::AuditPage;
+use cameleer_control_proto::{Error, ErrorCode};
 
+use super::operator::Operator;
+use crate::audit::mirror;
+use crate::host::AiRegistry;
 use crate::store::Wanted;
-use crate::{AiRegistry, Error, ErrorCode, Operator, audit_file};
 
 pub(super) async fn search(registry: &AiRegistry, asked: AuditSearch) -> Result<AuditPage, Error> {
     let (store, AuditSearch { mut after, last, tool, principal, decision, arguments }) =
@@ -34,7 +37,7 @@ pub(super) async fn prune(registry: &AiRegistry, last: Head, operator: &Operator
     let (store, failed) = (&registry.0.store, |why: String| {
         Error::new(ErrorCode::Failed, format!("nothing was pruned: {why}"))
     });
-    audit_file::catch_up(registry).await;
+    mirror::catch_up(registry).await;
     if let Some(file) = &registry.0.config.audit.file
         && registry.0.mirror.lock().await.seq < last.seq
     {
@@ -45,6 +48,6 @@ pub(super) async fn prune(registry: &AiRegistry, last: Head, operator: &Operator
         return Err(failed(format!("the store's record {seq} is not the one that was archived")));
     }
     while !store.sweep().await? {}
-    audit_file::catch_up(registry).await;
+    mirror::catch_up(registry).await;
     Ok(())
 }

@@ -3,11 +3,11 @@
 //! So those commands are refused to every process that descends from an agent which has connected. That stops an eager
 //! agent. A determined one can leave its parent, and only another account stops that.
 
-use cameleer_control_proto::Command;
 use cameleer_control_proto::platform::ProcessId;
+use cameleer_control_proto::{Command, Error, ErrorCode};
 
+use crate::host::AiRegistry;
 use crate::store::CodingAgent;
-use crate::{AiRegistry, Error, ErrorCode};
 
 /// How the names start that such clients give in MCP, in lower case and with `-` for a space.
 const NAMES: [&str; 16] = [

@@ -12,12 +12,12 @@ use axum::routing::{get, post};
 use cameleer_control_proto::command::{Decide, Switch};
 use cameleer_control_proto::frame::HEARTBEAT;
 use cameleer_control_proto::reply::{Reply, SwitchResult, SwitchResults};
-use cameleer_control_proto::{Command, text};
+use cameleer_control_proto::{Command, Error, ErrorCode, text};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Control, Operator};
-use crate::{Error, ErrorCode};
+use super::Control;
+use super::operator::{Operator, Tokens};
 
 pub(crate) fn routes(control: Control) -> Router {
     super::page::routes()
@@ -136,7 +136,7 @@ impl FromRequestParts<Control> for Door {
 pub(super) fn verify(control: &Control, headers: &HeaderMap) -> Result<Operator, Error> {
     let holder = control.registry.0.config.server.tokens.holder(headers);
     holder.map(|name| Operator::Token(name.to_owned())).ok_or_else(|| {
-        let message = match crate::Tokens::sent(headers) {
+        let message = match Tokens::sent(headers) {
 Some(_) => "the dev console does not accept that token; a generated one changes at each start",
 None => "the dev console needs an operator's token", };
 Error::new(ErrorCode::NoPermission, message)

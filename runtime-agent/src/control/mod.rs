@@ -8,7 +8,6 @@ mod operator;
 mod page;
 mod show;
 mod socket;
-mod stopped;
 mod switches;
 
 use std::sync::Arc;
@@ -16,7 +15,7 @@ use std::sync::Arc;
 use cameleer_control_proto::audit::{Decision, Entry};
 use cameleer_control_proto::command::{Call, Request};
 use cameleer_control_proto::reply::{CallReply, Calls, Compensation, Console, Hello};
-use cameleer_control_proto::{Command, PROTOCOL, VERSION, home, text};
+use cameleer_control_proto::{Command, Error, ErrorCode, PROTOCOL, VERSION, home, text};
 use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -26,9 +25,10 @@ pub(crate) use self::monitor::routes as monitor_routes;
 pub use self::operator::{Operator, Tokens};
 pub(crate) use self::show::{approval_row, approvals};
 pub(crate) use self::socket::ControlSocket;
-pub use self::stopped::Whereabouts;
+use crate::audit::mirror;
+use crate::call::ToolCall;
+use crate::host::AiRegistry;
 use crate::limits::JsonSize;
-use crate::{AiRegistry, Error, ErrorCode, ToolCall};
 
 /// Carries out operators' commands on one process.
 #[derive(Clone)]
@@ -90,7 +90,7 @@ impl Control {
             Command::Compensate { conversation } => json(self.compensate(&conversation, operator).await?),
             Command::AuditHead => {
                 let head = store.head().await?;
-                crate::audit_file::catch_up(registry).await;
+                mirror::catch_up(registry).await;
                 json(head)
             }
             Command::AuditPage { after, through } => json(store.audit_page(after, through).await?),

@@ -18,8 +18,9 @@ use tokio::time::{Instant, timeout};
 
 use super::Control;
 use super::console::{Failure, document, verify};
-use crate::AiRegistry;
-use crate::stats::Labels;
+use crate::catalog::Tool;
+use crate::envelope::Labels;
+use crate::host::AiRegistry;
 
 /// Anyone may ask whether we are ready, so the store is tried at most this often. It is also how long a try may take.
 const PROBE: Duration = Duration::from_secs(1);
@@ -82,7 +83,7 @@ async fn metrics(State(control): State<Control>, headers: HeaderMap) -> Result<R
         values.for_each(|(tool, value)| _ = family.get_or_create(&vec![("tool", tool.into())]).set(value));
         all.register(name, help, family);
     };
-    let is_off = |tool: &crate::Tool| registry.0.switchboard.holding(&tool.subject, None, now).is_some();
+    let is_off = |tool: &Tool| registry.0.switchboard.holding(&tool.subject, None, now).is_some();
     gauge(
         "tool_disabled",
         "Whether a switch holds the tool off for everyone",

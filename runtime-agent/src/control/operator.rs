@@ -6,7 +6,9 @@ use axum::http::{HeaderMap, header};
 use cameleer_control_proto::platform;
 use sha2::{Digest, Sha256};
 
-use crate::{Fault, Setting, digest};
+use crate::digest;
+use crate::fault::Fault;
+use crate::options::Setting;
 
 /// A verified operator. The chain records it beside whatever name was given.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -3,10 +3,13 @@
 use cameleer_control_proto::reply::{
     ApprovalRow, Approvals, Found, Shown, ToolDetail, ToolList, ToolRow, ToolStatus,
 };
+use cameleer_control_proto::{Error, ErrorCode};
 
+use super::operator::Operator;
+use crate::catalog::Tool;
+use crate::host::AiRegistry;
+use crate::policy::Switch;
 use crate::store::{Approval, Lookup, Outline, Parked};
-use crate::switch::Switch;
-use crate::{AiRegistry, Error, ErrorCode, Operator, Tool};
 
 pub(super) async fn list(registry: &AiRegistry) -> Result<ToolList, Error> {
     // This read also brings in the switches of other processes.

@@ -4,11 +4,11 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cameleer_control_proto::frame::{self, FrameError, HEARTBEAT};
+use cameleer_control_proto::frame::{FrameError, HEARTBEAT};
 use cameleer_control_proto::home::Announcement;
-use cameleer_control_proto::platform::{self, SocketPath};
+use cameleer_control_proto::platform::SocketPath;
 use cameleer_control_proto::reply::Reply;
-use interprocess::local_socket::tokio::prelude::*;
+use cameleer_control_proto::{Error, ErrorCode, frame, platform};
 use interprocess::local_socket::tokio::{Listener, Stream};
 use interprocess::local_socket::{GenericFilePath, ListenerOptions};
 use tokio::io::{AsyncWriteExt, BufReader};
@@ -16,8 +16,9 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
-use super::{Control, Operator};
-use crate::{Error, ErrorCode};
+use super::Control;
+use super::operator::Operator;
+use interprocess::local_socket::tokio::prelude::*;
 
 /// More than all operators and their scripts use together, and within the descriptors that are kept back. Further
 /// clients wait in the kernel's queue.

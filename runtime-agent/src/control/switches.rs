@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cameleer_control_proto::reply::{RunningRow, SwitchResult, SwitchResults, ToolStatus};
-use cameleer_control_proto::{command, text};
+use cameleer_control_proto::{Error, ErrorCode, command, text};
 
+use super::operator::Operator;
 use super::words;
 use crate::envelope::Patience;
-use crate::store::Wanted;
-use crate::switch::{Lift, Selector, Subject, Switch};
-use crate::{AiRegistry, Error, ErrorCode, Operator, StoreError};
+use crate::host::AiRegistry;
+use crate::policy::{Lift, Selector, Subject, Switch};
+use crate::store::{StoreError, Wanted};
 
 /// How long `--cancel` waits for the calls to end. Other processes act within a quarter of it.
 const CANCEL_WAIT: Duration = Duration::from_secs(2);

@@ -5,43 +5,44 @@ use std::sync::Arc;
 use cameleer_control_proto::audit::Entry;
 use tokio::sync::oneshot;
 
-use super::Refusal;
+use super::refusal::Refusal;
+use crate::call::{ToolCall, ToolResult};
 use crate::client::Line;
+use crate::host::AiRegistry;
 use crate::store::{Claim, Intent};
-use crate::{AiRegistry, ToolCall, ToolResult};
 
 /// A result, and what the chain must say about it.
-pub(super) struct Answer {
-    pub(super) result: ToolResult,
+pub(crate) struct Answer {
+    pub(crate) result: ToolResult,
     /// What was decided. Nothing, if the store wrote the record together with a change of state.
-    pub(super) record: Option<Entry>,
+    pub(crate) record: Option<Entry>,
 }
 
 impl Answer {
-    pub(super) fn new(result: ToolResult, record: Entry) -> Self {
+    pub(crate) fn new(result: ToolResult, record: Entry) -> Self {
         Self { result, record: Some(record) }
     }
 
-    pub(super) fn already_recorded(result: ToolResult) -> Self {
+    pub(crate) fn already_recorded(result: ToolResult) -> Self {
         Self { result, record: None }
     }
 }
 
-pub(super) struct Responder {
+pub(crate) struct Responder {
     registry: AiRegistry,
     /// Which call this is.
     subject: Box<Entry>,
     is_audited: bool,
     is_published: bool,
     /// The caller's client, for the tool to talk to.
-    pub(super) line: Option<Arc<Line>>,
+    pub(crate) line: Option<Arc<Line>>,
     /// The undeclared arguments that the call runs without.
-    pub(super) dropped: Vec<String>,
+    pub(crate) dropped: Vec<String>,
     reply: oneshot::Sender<ToolResult>,
 }
 
 impl Responder {
-    pub(super) fn new(registry: &AiRegistry, call: &ToolCall, reply: oneshot::Sender<ToolResult>) -> Self {
+    pub(crate) fn new(registry: &AiRegistry, call: &ToolCall, reply: oneshot::Sender<ToolResult>) -> Self {
         let tool = registry.tool(&call.tool);
         let tool_is_audited = tool.as_ref().is_none_or(|tool| tool.guards.audit);
         Self {
@@ -57,7 +58,7 @@ impl Responder {
     }
 
     /// For an operator who waits for the run that they have set off.
-    pub(super) fn for_claim(
+    pub(crate) fn for_claim(
         registry: &AiRegistry,
         claim: &Claim,
         reply: oneshot::Sender<ToolResult>,
@@ -73,17 +74,17 @@ impl Responder {
         }
     }
 
-    pub(super) fn identify(&mut self, intent: &Intent) {
+    pub(crate) fn identify(&mut self, intent: &Intent) {
         self.subject.arguments_digest = Some(intent.arguments_digest.clone());
     }
 
-    pub(super) async fn refuse(self, refusal: Refusal) {
+    pub(crate) async fn refuse(self, refusal: Refusal) {
         let answer = refusal.answer(self.subject.tool.as_deref().unwrap_or_default());
         self.answer(answer).await;
     }
 
     /// Counts the call in the metrics, whether or not it is audited.
-    pub(super) fn count(&self, record: &Entry) {
+    pub(crate) fn count(&self, record: &Entry) {
         self.registry
             .0
             .stats
@@ -91,7 +92,7 @@ impl Responder {
     }
 
     /// Records and answers, and says whether the caller was still there.
-    pub(super) fn answer(self, answer: Answer) -> impl Future<Output = bool> {
+    pub(crate) fn answer(self, answer: Answer) -> impl Future<Output = bool> {
         let Answer { mut result, record } = answer;
         record.iter().for_each(|record| self.count(record));
         let Self { registry, mut subject, is_audited, reply, dropped, .. } = self;

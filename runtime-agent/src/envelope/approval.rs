@@ -3,12 +3,15 @@
 
 use std::sync::atomic::Ordering;
 
+use cameleer_control_proto::reply::Status;
 use cameleer_control_proto::text;
 
-use super::{Answer, authorize};
+use super::answer::Answer;
+use super::authorize;
+use crate::call::ToolResult;
+use crate::catalog::{ApprovalRule, Tool};
+use crate::host::AiRegistry;
 use crate::store::{Approval, Intent, Vote, Wish};
-use crate::tool::ApprovalRule;
-use crate::{AiRegistry, Status, Tool, ToolResult};
 
 pub(super) fn wish(tool: &Tool, intent: &Intent, approved_by: Option<String>) -> Wish {
     let reason = match &tool.guards.approval {

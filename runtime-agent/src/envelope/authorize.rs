@@ -4,10 +4,11 @@ use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
 
-use super::Refusal;
+use super::refusal::Refusal;
+use crate::call::ToolCall;
+use crate::catalog::{NamedRule, Tool};
+use crate::host::AiRegistry;
 use crate::store::Intent;
-use crate::tool::NamedRule;
-use crate::{AiRegistry, Tool, ToolCall};
 
 /// `allowedRoles`, then `authorizationPolicy`.
 pub(super) async fn check_caller(registry: &AiRegistry, tool: &Tool, call: &ToolCall) -> Result<(), Refusal> {

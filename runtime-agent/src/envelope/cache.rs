@@ -8,9 +8,10 @@ use quick_cache::Weighter;
 use quick_cache::sync::DefaultLifecycle;
 use tokio::time::Instant;
 
-use super::Answer;
+use super::answer::Answer;
+use crate::call::ToolResult;
+use crate::catalog::Tool;
 use crate::store::{Ending, Intent};
-use crate::{Tool, ToolResult};
 
 /// Bounded by the bytes that it holds. It may evict anything: a miss only costs a call.
 pub(crate) struct Cache(quick_cache::sync::Cache<String, Arc<Cached>, ByBytes, RandomState>);

@@ -1,15 +1,20 @@
 //! Compensation: runs a conversation's undo steps, newest first.
 
-use cameleer_control_proto::reply::UndoRow;
+use cameleer_control_proto::reply::{Status, UndoRow};
+use cameleer_control_proto::{Error, ErrorCode};
 use serde_json::Map;
 use tokio::sync::oneshot;
 
+use super::answer::Responder;
 use super::idempotency::Patience;
-use super::{Pass, Responder, run};
+use super::run;
+use crate::call::ToolResult;
+use crate::catalog::{CallContext, ToolError, ToolOutput};
+use crate::control::Operator;
+use crate::host::AiRegistry;
+use crate::policy::Pass;
+use crate::seams::Delivery;
 use crate::store::{Claim, Intent, UndoClaim};
-use crate::{
-    AiRegistry, CallContext, Delivery, Error, ErrorCode, Operator, Status, ToolError, ToolOutput, ToolResult,
-};
 
 impl AiRegistry {
     /// Undoes the calls of `conversation`, newest first. A step that fails stays registered, and the others still run.

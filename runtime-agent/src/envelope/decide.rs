@@ -4,16 +4,20 @@ use std::sync::Arc;
 
 use cameleer_control_proto::audit::{Decision, Entry};
 use cameleer_control_proto::command::{Decide, DenyAll};
-use cameleer_control_proto::reply::{ApprovalRow, Denials};
-use cameleer_control_proto::text;
+use cameleer_control_proto::reply::{ApprovalRow, Denials, Status};
+use cameleer_control_proto::{Error, ErrorCode, text};
 use chrono::{DateTime, SecondsFormat, Utc};
 use tokio::sync::oneshot;
 
-use super::{Pass, Responder, approval, authorize, run};
-use crate::client::Line;
-use crate::control::narrowing;
+use super::answer::Responder;
+use super::{approval, authorize, run};
+use crate::call::{ToolCall, ToolResult};
+use crate::catalog::Tool;
+use crate::client::{Client, Line};
+use crate::control::{Operator, approval_row, approvals, narrowing, words};
+use crate::host::AiRegistry;
+use crate::policy::{Pass, switch};
 use crate::store::{Approval, Claim, Intent, Lookup, Parked, Undecided, Verdict, Vote};
-use crate::{AiRegistry, Client, Error, ErrorCode, Operator, Status, Tool, ToolCall, ToolResult, switch};
 
 /// What an approval came to.
 enum Voted {
@@ -137,9 +141,9 @@ impl AiRegistry {
 
     /// The calls that wait, oldest first, with long arguments cut.
     pub async fn waiting_calls(&self) -> Result<Vec<ApprovalRow>, Error> {
-        let mut all = crate::control::approvals(self, None).await?;
+        let mut all = approvals(self, None).await?;
         while let Some(after) = all.next {
-            let page = crate::control::approvals(self, Some(&after)).await?;
+            let page = approvals(self, Some(&after)).await?;
             all.approvals.extend(page.approvals);
             all.next = page.next;
         }
@@ -149,9 +153,7 @@ impl AiRegistry {
     /// The call that waits under exactly this handle.
     pub async fn waiting_call(&self, handle: &str) -> Result<ApprovalRow, Error> {
         match self.0.store.look_up(handle).await? {
-            Lookup::Waiting(parked) if parked.approval.handle == handle => {
-                Ok(crate::control::approval_row(self, parked))
-            }
+            Lookup::Waiting(parked) if parked.approval.handle == handle => Ok(approval_row(self, parked)),
             Lookup::Over(approval) if approval.handle == handle => Err(over(&approval)),
             // Whoever asks may be a stranger, who must learn nothing of other handles.
             _ => Err(self.not_waiting(handle, Lookup::Missing(Vec::new()))),
@@ -306,11 +308,11 @@ impl AiRegistry {
     }
 
     fn vote(&self, decide: &Decide, operator: &Operator) -> Result<Vote, Error> {
-        let approver = crate::control::words("a name", decide.by.as_deref(), 256)?;
+        let approver = words("a name", decide.by.as_deref(), 256)?;
         Ok(Vote {
             approver: approver.unwrap_or_else(|| operator.name().to_owned()),
             operator: Some(operator.to_string()),
-            reason: crate::control::words("a reason", decide.reason.as_deref(), 2000)?,
+            reason: words("a reason", decide.reason.as_deref(), 2000)?,
             at: self.0.config.clock.now(),
         })
     }

@@ -6,7 +6,8 @@ use std::task::Poll;
 
 use tokio::sync::oneshot;
 
-use crate::{AiRegistry, ToolCall, ToolResult};
+use crate::call::{ToolCall, ToolResult};
+use crate::host::AiRegistry;
 
 /// A call that has yet to end.
 struct Unfinished(Option<Pin<Box<dyn Future<Output = ()> + Send>>>);

@@ -1,14 +1,18 @@
 //! Judges what a handler returned: a result, a failure that is safe to retry, or an unknown outcome.
 
 use cameleer_control_proto::audit::Outcome;
+use cameleer_control_proto::reply::Status;
 use cameleer_control_proto::text;
 use serde_json::Value;
 
-use super::{Pass, Redaction};
-use crate::handler::Cut;
+use super::work::Returned;
+use crate::call::ToolResult;
+use crate::catalog::{CallContext, Cut, Tool, ToolError, ToolOutput};
+use crate::digest;
+use crate::host::AiRegistry;
 use crate::limits::{JsonLimits, JsonSize};
+use crate::policy::{Pass, Redaction};
 use crate::store::{Ending, Intent, Keys, LOST_LEASE};
-use crate::{AiRegistry, CallContext, Status, Tool, ToolError, ToolOutput, ToolResult, digest};
 
 /// The most of a failure's cause that is kept. It may quote a whole reply.
 const LONGEST_CAUSE: usize = 2000;
@@ -18,7 +22,7 @@ pub(super) async fn conclude(
     tool: Option<&Tool>,
     intent: &Intent,
     context: &CallContext,
-    returned: super::work::Returned,
+    returned: Returned,
     pass: &mut Pass,
 ) -> Ending {
     let none = Redaction::default();
@@ -92,7 +96,7 @@ pub(super) async fn conclude(
     Ending {
         // The author has said what happened, so a refusal after a write is no mystery; but it must not run again.
         had_effect: outcome == Outcome::Completed || (intent.terms.writes && context.has_written()),
-        result_digest: Some(digest(registry, &result)),
+        result_digest: Some(result_digest(registry, &result)),
         note: (redacted > 0).then(|| format!("redacted {redacted} value(s)")),
         unredacted,
         ..Ending::new(outcome, result)
@@ -190,7 +194,7 @@ pub(super) fn size(result: &ToolResult) -> usize {
     result.text.len() + result.content.iter().map(|block| block.to_string().len()).sum::<usize>()
 }
 
-pub(super) fn digest(registry: &AiRegistry, result: &ToolResult) -> String {
+pub(super) fn result_digest(registry: &AiRegistry, result: &ToolResult) -> String {
     let digests = registry.0.store.digests();
     match (&result.structured, result.content.is_empty()) {
         (None, true) => digests.text(&result.text),

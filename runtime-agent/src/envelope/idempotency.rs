@@ -6,11 +6,14 @@ use std::time::Duration;
 use cameleer_control_proto::audit::{Decision, Entry};
 use tokio::time::Instant;
 
-use super::{Answer, Refusal, approval};
+use super::answer::Answer;
+use super::approval;
+use super::refusal::Refusal;
+use crate::call::{Arguments, Caller, ToolResult};
+use crate::catalog::{Idempotency, Tool};
 use crate::digest::Digests;
+use crate::host::AiRegistry;
 use crate::store::{Earlier, Identity, Intent, Keys, Terms, Wish};
-use crate::tool::Idempotency;
-use crate::{AiRegistry, Arguments, Caller, Tool, ToolResult};
 
 const LEAST_PAUSE: Duration = Duration::from_millis(2);
 const KEY_ARGUMENT: &str = "idempotency_key";
@@ -153,7 +156,7 @@ pub(super) fn repeat(registry: &AiRegistry, intent: &Intent, earlier: Earlier) -
             Entry { handle: Some(handle), ..record(Decision::Rejected) },
         ),
         Earlier::Ended(result) => {
-            let result_digest = Some(super::ending::digest(registry, &result));
+            let result_digest = Some(super::ending::result_digest(registry, &result));
             (result, Entry { result_digest, ..record(Decision::Allowed) })
         }
     };

@@ -6,22 +6,21 @@
 mod answer;
 mod approval;
 mod authorize;
-mod breaker;
 mod cache;
 mod compensate;
+mod conversation;
 mod decide;
 mod door;
 mod ending;
 mod idempotency;
+mod in_flight;
 mod notice;
 mod rate_limit;
 mod recall;
-mod redact;
 mod refusal;
 mod run;
 mod seats;
-#[cfg(test)]
-pub(crate) mod tests;
+mod stats;
 
 mod work;
 
@@ -32,22 +31,22 @@ use tokio::sync::oneshot;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use self::answer::{Answer, Responder};
-pub(crate) use self::approval::denied;
-use self::breaker::Pass;
-pub(crate) use self::breaker::{Breaker, BreakerTerms};
 pub(crate) use self::cache::Cache;
+pub use self::conversation::{Conversation, Fate};
 pub(crate) use self::idempotency::Patience;
+pub(crate) use self::in_flight::InFlight;
 pub(crate) use self::notice::send_notices;
 pub use self::recall::Recalled;
-pub(crate) use self::redact::Redaction;
-use self::refusal::Refusal;
+pub(crate) use self::refusal::Refusal;
 use self::seats::Seat;
 pub(crate) use self::seats::Seats;
+pub(crate) use self::stats::{Labels, Stats};
+use crate::call::{ToolCall, ToolResult};
+use crate::catalog::{Prepared, Tool};
+use crate::host::AiRegistry;
 use crate::limits::JsonSize;
-use crate::store::{Admitted, Claim, Earlier, Intent, Wish};
-use crate::switch::Switch;
-use crate::tool::Prepared;
-use crate::{AiRegistry, Tool, ToolCall, ToolResult};
+use crate::policy::{Pass, Switch};
+use crate::store::{Admitted, Claim, Earlier, Full, Intent, Wish};
 
 /// The longest principal, call id or conversation id, in bytes.
 const LONGEST_ID: usize = 256;
@@ -181,7 +180,7 @@ async fn claim(
 /// The limits that a call meets before its tool is even looked up.
 fn take_seat(registry: &AiRegistry, call: &ToolCall) -> Result<Option<Seat>, Refusal> {
     let (inner, caller) = (&registry.0, &call.caller);
-    let full = |limit, of, property| Refusal::Full(crate::store::Full { limit: limit as u64, of, property });
+    let full = |limit, of, property| Refusal::Full(Full { limit: limit as u64, of, property });
     // A call made inside a running one is a part of letting that one finish.
     if inner.tasks.is_closed() && call.depth == 0 {
         return Err(Refusal::Stopping);

@@ -6,9 +6,11 @@ use std::time::Duration;
 use cameleer_control_proto::text;
 use tokio::sync::Semaphore;
 
+use crate::catalog::{CallContext, ToolError};
+use crate::host::AiRegistry;
 use crate::limits::JsonSize;
-use crate::store::{Lookup, Parked};
-use crate::{AiRegistry, CallContext, Delivery, StoreError, ToolError};
+use crate::seams::Delivery;
+use crate::store::{Lookup, Parked, StoreError};
 
 /// How many notices are on their way at once, so that a dead endpoint cannot pile up tasks.
 const AT_ONCE: usize = 32;

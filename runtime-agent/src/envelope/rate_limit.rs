@@ -1,8 +1,9 @@
 //! `rateLimit`: so many calls for each principal in any stretch of `rateLimitPeriod`.
 
-use super::Refusal;
+use super::refusal::Refusal;
+use crate::catalog::Tool;
+use crate::host::AiRegistry;
 use crate::store::{Intent, Rate};
-use crate::{AiRegistry, Tool};
 
 pub(super) async fn take(registry: &AiRegistry, tool: &Tool, intent: &Intent) -> Result<(), Refusal> {
     let Some((calls, period)) = tool.guards.rate_limit else { return Ok(()) };

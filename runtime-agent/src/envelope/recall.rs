@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::{Refusal, Responder, authorize, idempotency};
+use super::answer::Responder;
+use super::refusal::Refusal;
+use super::{authorize, idempotency};
+use crate::call::{ToolCall, ToolResult};
+use crate::host::AiRegistry;
 use crate::store::Earlier;
-use crate::{AiRegistry, ToolCall, ToolResult};
 
 /// What is known of an earlier call.
 #[derive(Debug)]

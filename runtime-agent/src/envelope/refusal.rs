@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use cameleer_control_proto::audit::{Decision, Entry};
+use cameleer_control_proto::reply::Status;
 
-use super::Answer;
-use crate::store::Full;
-use crate::switch::Switch;
-use crate::{Status, StoreError, ToolResult};
+use super::answer::Answer;
+use crate::call::ToolResult;
+use crate::policy::Switch;
+use crate::store::{Full, StoreError};
 
 #[derive(Debug)]
-pub(super) enum Refusal {
+pub(crate) enum Refusal {
     UnknownTool,
     Disabled(Box<Switch>),
     Roles,
@@ -43,7 +44,7 @@ impl From<StoreError> for Refusal {
 }
 
 impl Refusal {
-    pub(super) fn answer(self, tool: &str) -> Answer {
+    pub(crate) fn answer(self, tool: &str) -> Answer {
         let is_unlisted = matches!(self, Self::UnknownTool | Self::Disabled(_) | Self::Roles);
         let (decision, text, note) = match self {
             Self::Roles => (

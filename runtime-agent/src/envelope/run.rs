@@ -6,12 +6,15 @@ use std::time::Duration;
 use cameleer_control_proto::audit::Entry;
 use tokio::time::Instant;
 
+use super::answer::{Answer, Responder};
 use super::work::Work;
-use super::{Answer, Pass, Responder, approval, compensate, ending};
+use super::{approval, compensate, ending};
+use crate::call::ToolResult;
+use crate::catalog::{CallContext, Cut, Tool};
 use crate::client::Line;
-use crate::handler::Cut;
-use crate::store::{Claim, Ending, Finished, Intent, Keys};
-use crate::{AiRegistry, CallContext, Tool, ToolResult};
+use crate::host::AiRegistry;
+use crate::policy::Pass;
+use crate::store::{Claim, Ending, Finished, Intent, Keys, StoreError};
 
 /// How long to wait before trying again to record an ending.
 const RETRY: Duration = Duration::from_millis(250);
@@ -99,7 +102,7 @@ pub(super) async fn claimed(
     let finished = loop {
         match registry.0.store.finish(claim.clone(), Arc::clone(&ending)).await {
             Ok(finished) => break finished,
-            Err(crate::StoreError::Closed) => break Finished::Lost,
+            Err(StoreError::Closed) => break Finished::Lost,
             Err(error) => {
                 let why = format!("it ran, but the store cannot be written ({error})");
                 answer(&mut responder, unrecorded(intent, &why)).await;

@@ -1,8 +1,8 @@
 //! How many calls a process serves at once, and how much memory their arguments take. No principal gets all of either.
 
-use super::Refusal;
-use crate::ToolCall;
-use crate::config::Limits;
+use super::refusal::Refusal;
+use crate::call::ToolCall;
+use crate::host::Limits;
 use crate::limits::{JsonSize, Quota, QuotaFull, Share};
 use crate::store::Full;
 

@@ -8,9 +8,10 @@ use futures_util::FutureExt;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
+use super::in_flight::Listed;
+use crate::catalog::{CallContext, ToolError, ToolOutput};
 use crate::client::Line;
-use crate::running::Listed;
-use crate::{AiRegistry, CallContext, ToolError, ToolOutput};
+use crate::host::AiRegistry;
 
 type Output = Result<ToolOutput, ToolError>;
 

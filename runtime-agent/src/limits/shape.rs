@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::JsonSize;
+use super::weight::JsonSize;
 use crate::number;
 
 #[derive(Debug, Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::Arguments;
+use crate::call::Arguments;
 
 /// What one parsed value takes besides its text, with its allocation and the spare room in its array.
 const BYTES_FOR_A_VALUE: u64 = 128;

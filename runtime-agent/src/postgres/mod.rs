@@ -12,7 +12,8 @@ use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use self::parameters::Parameters;
-use crate::{Fault, Setting};
+use crate::fault::Fault;
+use crate::options::Setting;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 

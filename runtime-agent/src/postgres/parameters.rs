@@ -2,8 +2,9 @@
 
 use url::form_urlencoded;
 
-use super::tls::{self, Tls};
-use crate::Origin;
+use super::tls;
+use super::tls::Tls;
+use crate::fault::Origin;
 
 /// These tune caches, buffers and the logging of another driver. None changes where a statement runs, or what it does.
 const TUNING: &[&str] = &[

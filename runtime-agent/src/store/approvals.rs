@@ -7,10 +7,12 @@ use std::time::Duration;
 use cameleer_control_proto::audit::{Decision, Entry};
 
 use super::connection::News;
-use super::model::State;
-use super::{Approval, Approved, Claim, Intent, Need, Parked, Result, Store, StoreError, Tx, Verdict, Vote};
+use super::database::Tx;
+use super::model::{Approval, Approved, Claim, Intent, Parked, State, Verdict, Vote};
+use super::writer::Need;
+use super::{Result, Store, StoreError};
 use crate::digest;
-use crate::switch::{Subject, Switch};
+use crate::policy::{Subject, Switch};
 
 /// How long an unknown outcome waits, and how long a handle can still say who decided it.
 const WEEK: Duration = Duration::from_hours(7 * 24);

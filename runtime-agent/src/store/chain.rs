@@ -4,7 +4,9 @@ use cameleer_control_proto::audit::{Entry, Head, Record};
 use cameleer_control_proto::reply::AuditPage;
 use futures_util::future::Either;
 
-use super::{Need, Result, Store, Tx};
+use super::database::Tx;
+use super::writer::Need;
+use super::{Result, Store};
 
 /// Lines in one read, so that calls are not held up by an export.
 const PAGE: u64 = 2000;

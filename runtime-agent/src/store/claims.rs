@@ -6,11 +6,13 @@ use std::time::Duration;
 use cameleer_control_proto::audit::{Decision, Entry, Outcome};
 
 use super::connection::News;
-use super::model::{State, StoredCall, Verdict};
-use super::{Approval, Approved, Claim, Intent, Keys, Need, Result, Store, StoreError, Tx, Vote};
-use crate::ToolResult;
+use super::database::Tx;
+use super::model::{Approval, Approved, Claim, Intent, Keys, State, StoredCall, Verdict, Vote};
+use super::writer::Need;
+use super::{Result, Store, StoreError};
+use crate::call::ToolResult;
 use crate::limits::JsonSize;
-use crate::switch::{Subject, Switch};
+use crate::policy::{Subject, Switch};
 
 /// What to do with a call if it is not a repeat.
 #[derive(Debug, Clone)]

@@ -3,7 +3,9 @@
 use cameleer_control_proto::platform::ProcessId;
 use serde::{Deserialize, Serialize};
 
-use super::{Need, Result, Store, Tx};
+use super::database::Tx;
+use super::writer::Need;
+use super::{Result, Store};
 
 const KEY: &str = "coding-agents";
 /// Those on other machines are not known to have ended, so the oldest go.

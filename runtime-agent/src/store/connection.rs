@@ -2,7 +2,8 @@
 
 use chrono::{DateTime, Utc};
 
-use super::{Need, Result};
+use super::Result;
+use super::writer::Need;
 
 /// Each entry takes the schema from the version of its index to the next.
 pub(super) const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Need, Result, Store, Tx};
+use super::database::Tx;
+use super::writer::Need;
+use super::{Result, Store};
 use crate::lock;
 
 pub(crate) enum Taken {

@@ -11,10 +11,11 @@ use tokio::sync::Notify;
 use super::connection::{Connection, News};
 use super::keys::NewKeys;
 use super::model::Summary;
-use super::{Clock, Need, Result, StoreError};
-use crate::config::Limits;
+use super::writer::Need;
+use super::{Clock, Result, StoreError};
+use crate::host::Limits;
 use crate::lock;
-use crate::switch::{Switch, Switchboard};
+use crate::policy::{Switch, Switchboard};
 
 /// What a process's connections and its tasks all see.
 pub(super) struct Shared {

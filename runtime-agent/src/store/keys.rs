@@ -9,8 +9,9 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
+use super::Result;
+use super::database::Tx;
 use super::model::Indexing;
-use super::{Result, Tx};
 
 /// How many keys are gathered before they are indexed. Each takes about 40 bytes.
 const GATHERED: usize = if cfg!(test) { 4 } else { 1 << 16 };
@@ -120,7 +121,7 @@ mod tests {
     use super::super::{Need, StoreError};
     use super::*;
     use crate::Agent;
-    use crate::envelope::tests::config;
+    use crate::host::tests::config;
 
     fn key(number: u128) -> String {
         format!("{:032x}", number.wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835))

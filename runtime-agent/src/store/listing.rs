@@ -6,8 +6,11 @@ use cameleer_control_proto::text;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Approval, Need, Result, Store, Terms, Tx};
-use crate::Arguments;
+use super::database::Tx;
+use super::model::{Approval, Terms};
+use super::writer::Need;
+use super::{Result, Store};
+use crate::call::Arguments;
 
 const ROWS: u64 = 1000;
 /// A page ends early once this much has been read for it.

@@ -10,7 +10,8 @@ use cameleer_control_proto::home::Home;
 use super::connection::Connection;
 use super::sqlite::Sqlite;
 use super::{Result, StoreError};
-use crate::{Fault, Setting};
+use crate::fault::Fault;
+use crate::options::Setting;
 
 #[derive(Clone)]
 pub(crate) enum Location {

@@ -12,8 +12,10 @@ use chrono::{DateTime, Utc};
 use memchr::memmem::Finder;
 use sha2::{Digest, Sha256};
 
-use super::{Need, Result, Store, Tx};
-use crate::switch;
+use super::database::Tx;
+use super::writer::Need;
+use super::{Result, Store};
+use crate::policy::switch;
 
 /// Block `n` holds the records after `n * BLOCK`. This and the hashes are a part of the stored format.
 pub(super) const BLOCK: u64 = 2048;
@@ -206,7 +208,7 @@ mod tests {
     use cameleer_control_proto::audit::Entry;
 
     use super::*;
-    use crate::envelope::tests::config;
+    use crate::host::tests::config;
 
     #[tokio::test]
     async fn the_index_finds_what_a_scan_does() {

@@ -33,6 +33,7 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 
+use cameleer_control_proto::ErrorCode;
 use chrono::{DateTime, Utc};
 
 pub(crate) use self::approvals::{Lookup, Undecided};
@@ -43,18 +44,17 @@ use self::database::{Shared, Tx};
 pub(crate) use self::listing::Outline;
 pub(crate) use self::location::Location;
 pub(crate) use self::lookup::Wanted;
-pub(crate) use self::model::{
-    Approval, Approved, Claim, Identity, Intent, Keys, Parked, Terms, Verdict, Vote,
-};
+pub(crate) use self::model::{Approval, Claim, Identity, Intent, Keys, Parked, Terms, Verdict, Vote};
 pub(crate) use self::owners::LOST_LEASE;
 use self::owners::Locks;
 pub(crate) use self::pins::Unpinned;
 pub(crate) use self::rates::Rate;
 pub(crate) use self::undo::UndoClaim;
 use self::writer::{Need, Writer};
-use crate::digest::{self, Digests};
-use crate::switch::Switchboard;
-use crate::{Config, Provenance};
+use crate::digest;
+use crate::digest::Digests;
+use crate::host::{Config, Provenance, Whereabouts};
+use crate::policy::Switchboard;
 
 /// An open store.
 pub(crate) struct Store {
@@ -116,8 +116,8 @@ impl From<serde_json::Error> for StoreError {
 impl From<StoreError> for crate::Error {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::InDoubt(_) => Self::new(crate::ErrorCode::OutcomeUnknown, error.to_string()),
-            _ => Self::new(crate::ErrorCode::StoreUnavailable, format!("the store cannot be used: {error}")),
+            StoreError::InDoubt(_) => Self::new(ErrorCode::OutcomeUnknown, error.to_string()),
+            _ => Self::new(ErrorCode::StoreUnavailable, format!("the store cannot be used: {error}")),
         }
     }
 }
@@ -148,7 +148,7 @@ impl Store {
             news: Default::default(),
         });
         // A new store would have forgotten every key, and would pay again.
-        let may_create = !is_guest && !crate::Whereabouts::has_run_with(config);
+        let may_create = !is_guest && !Whereabouts::has_run_with(config);
         let writer = Writer::start(&location, &shared, true, may_create).await?;
         if !is_guest {
             writer.run(Need::Read, |tx| tx.sql.check_integrity()).await?;

@@ -9,7 +9,8 @@ use chrono::serde::ts_milliseconds;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::{Arguments, Caller, ToolResult};
+use crate::call::{Arguments, Caller, ToolResult};
+use crate::policy::Subject;
 
 /// The chain's head, and counts that would be slow to make afresh.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -110,8 +111,8 @@ impl Intent {
     }
 
     /// What is known of its tool, if that is no longer published.
-    pub(crate) fn subject(&self) -> crate::switch::Subject {
-        crate::switch::Subject { name: self.tool.clone(), tags: Vec::new(), writes: self.terms.writes }
+    pub(crate) fn subject(&self) -> Subject {
+        Subject { name: self.tool.clone(), tags: Vec::new(), writes: self.terms.writes }
     }
 
     pub(crate) fn running_row(

@@ -3,20 +3,22 @@
 //! On one machine a process lives while it holds a lock, which dies with it. On a server it lives while it renews its
 //! lease, by the server's clock.
 
-use std::fs::{self, File};
-use std::io;
+use std::fs::File;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use cameleer_control_proto::audit::Outcome;
 use cameleer_control_proto::reply::RunningRow;
 use cameleer_control_proto::{home, platform};
 use chrono::{DateTime, Utc};
 
-use super::database::Lease;
-use super::model::{State, StoredCall};
-use super::{Claim, Ending, Need, Result, Store, Tx, claims};
-use crate::ToolResult;
+use super::claims::Ending;
+use super::database::{Lease, Tx};
+use super::model::{Claim, State, StoredCall};
+use super::writer::Need;
+use super::{Result, Store, claims};
+use crate::call::ToolResult;
 
 /// How long before its last answer a dead process may have had others still on their way out.
 const IN_TRANSIT: Duration = Duration::from_secs(5);

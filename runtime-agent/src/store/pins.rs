@@ -7,7 +7,9 @@ use cameleer_control_proto::audit::{Decision, Entry};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Need, Result, Store, Tx};
+use super::database::Tx;
+use super::writer::Need;
+use super::{Result, Store};
 use crate::digest;
 
 /// Why a definition that is offered is not the pinned one.

@@ -20,7 +20,8 @@ use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage, Statement};
 use tokio_util::bytes::BytesMut;
 
 use super::connection::{Begun, Connection, MIGRATIONS, News, Param, Row};
-use super::{Need, Result, StoreError};
+use super::writer::Need;
+use super::{Result, StoreError};
 use crate::postgres::Server;
 
 const NOW: &str = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint";

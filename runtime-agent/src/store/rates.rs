@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Full, Need, Result, Store, Tx};
+use super::claims::Full;
+use super::database::Tx;
+use super::writer::Need;
+use super::{Result, Store};
 
 pub(crate) enum Rate {
     Taken,

@@ -11,12 +11,13 @@ use serde_json::{from_str, to_string};
 
 use super::connection::{News, Param, Row};
 use super::conversations::Kept;
+use super::database::Tx;
 use super::listing::Cursor;
 use super::lookup::BLOCK;
 use super::model::{Approval, Intent, State, StoredCall, Summary, UndoStep};
 use super::owners::Owner;
-use super::{Result, StoreError, Tx};
-use crate::switch::Switch;
+use super::{Result, StoreError};
+use crate::policy::Switch;
 
 macro_rules! params {
     ($($value:expr),*) => { &[$(Param::from($value)),*] };

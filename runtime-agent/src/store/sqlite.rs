@@ -10,7 +10,8 @@ use rusqlite::{ErrorCode, TransactionBehavior, params_from_iter};
 
 use super::checkpoint::Checkpoints;
 use super::connection::{Begun, Connection, MIGRATIONS, News, Param, Row};
-use super::{Need, Result, StoreError};
+use super::writer::Need;
+use super::{Result, StoreError};
 
 /// How long the log may keep what has since been removed from the store.
 const LOG_KEPT: Duration = if cfg!(test) { Duration::from_millis(200) } else { Duration::from_mins(1) };
@@ -243,7 +244,7 @@ mod tests {
         let store = folder.path().join("store.db");
         let config = crate::Config {
             store: Location::File(store.clone()),
-            ..crate::envelope::tests::config(folder.path())
+            ..crate::host::tests::config(folder.path())
         };
         let agent = crate::Agent::open(config).await.unwrap();
         for value in ["hunter2", ""] {

@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Need, Result, Store, Tx};
+use super::database::Tx;
+use super::writer::Need;
+use super::{Result, Store};
 
 /// Rows of each kind in one transaction, so that calls get their turn in between.
 const CHUNK: u64 = 500;

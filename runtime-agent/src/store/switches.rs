@@ -5,8 +5,12 @@ use std::sync::Arc;
 use cameleer_control_proto::audit::{Decision, Entry};
 use chrono::SecondsFormat;
 
-use super::{Intent, Need, Result, Store, Tx};
-use crate::switch::{Lift, Subject, Switch};
+use super::database::Tx;
+use super::model::Intent;
+use super::writer::Need;
+use super::{Result, Store};
+use crate::lock;
+use crate::policy::{Lift, Subject, Switch};
 
 impl Store {
     /// Stores a switch, in place of any for the same tools and principal that would not outlast it.
@@ -68,7 +72,7 @@ impl Store {
 
     /// Whether the switchboard may lack a switch that should bind by now, as after a pause of the process.
     pub(crate) fn is_stale(&self) -> bool {
-        crate::lock(&self.shared.read_at).elapsed() > std::time::Duration::from_millis(200)
+        lock(&self.shared.read_at).elapsed() > std::time::Duration::from_millis(200)
     }
 
     /// Keeps what switches need to know of the tools, for an operator who asks while no process publishes them.

@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use cameleer_control_proto::audit::Outcome;
 
-use super::model::{State, UndoStep};
-use super::{Claim, Ending, Intent, Keys, Need, Result, Store, Tx};
-use crate::{Caller, ToolResult};
+use super::claims::Ending;
+use super::database::Tx;
+use super::model::{Claim, Intent, Keys, State, UndoStep};
+use super::writer::Need;
+use super::{Result, Store};
+use crate::call::{Caller, ToolResult};
 
 /// What came of trying to claim an undo step.
 #[derive(Debug)]

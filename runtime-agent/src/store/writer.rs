@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::database::{Database, Shared};
+use super::database::{Database, Shared, Tx};
+use super::location::Location;
 use super::model::Summary;
-use super::{Location, Result, StoreError, Tx};
+use super::{Result, StoreError};
 use crate::lock;
 
 /// How often an idle process looks for other processes' switches. They must bind within 250 ms.

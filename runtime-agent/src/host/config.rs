@@ -1,0 +1,182 @@
+//! The `camel.ai.*` and `camel.server.*` properties that the agent itself reads.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use cameleer_control_proto::home::Home;
+use cameleer_control_proto::platform;
+use serde::{Deserialize, Serialize};
+
+use super::http::ServerConfig;
+use crate::fault::{Fault, Faults, Origin};
+use crate::limits::JsonLimits;
+use crate::options::{Options, Setting};
+use crate::store::{Clock, Location};
+
+/// How an integration is set up.
+#[derive(Debug, Clone)]
+pub struct Config {
+    /// Where its record, socket and state go.
+    pub home: Home,
+    /// The log that `cameleer log` shows, if the host writes one.
+    pub log: Option<PathBuf>,
+    /// Where it is started from, if its name should stay tied to that.
+    pub provenance: Option<Provenance>,
+    /// Lets a definition change under the same version while the process runs, for development.
+    pub unpinned: bool,
+    /// The HTTP listener.
+    pub server: ServerConfig,
+    pub(crate) name: String,
+    pub(crate) store: Location,
+    pub(crate) lease: Duration,
+    /// The group that the control socket admits.
+    pub(crate) group: Option<u32>,
+    pub(crate) disabled_tools: Option<Setting>,
+    pub(crate) manifest: Option<PathBuf>,
+    pub(crate) audit: AuditConfig,
+    pub(crate) limits: Limits,
+    pub(crate) shutdown_timeout: Duration,
+    pub(crate) clock: Clock,
+}
+
+/// The folder and profile that an integration is started from.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Provenance {
+    /// The folder of its first file.
+    pub folder: PathBuf,
+    /// Its profile.
+    pub profile: Option<String>,
+    /// Whether the user chose the name, and so means the store that goes with it.
+    #[serde(skip)]
+    pub name_is_chosen: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct AuditConfig {
+    pub(crate) enabled: bool,
+    pub(crate) file: Option<PathBuf>,
+    pub(crate) max_records: u64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) calls_in_flight: usize,
+    pub(crate) bytes_in_flight: usize,
+    pub(crate) waiting_per_principal: u64,
+    pub(crate) waiting: u64,
+    pub(crate) stored_calls: u64,
+    pub(crate) conversations: u64,
+    pub(crate) conversation_window: Duration,
+    pub(crate) result_size: usize,
+    pub(crate) json: JsonLimits,
+    pub(crate) call_depth: usize,
+    pub(crate) cache_size: usize,
+    pub(crate) undo_window: Duration,
+}
+
+impl Config {
+    /// The defaults, for the integration `name`.
+    pub fn new(name: &str) -> Result<Self, Faults> {
+        Self::with_properties(name, [])
+    }
+
+    /// The defaults, changed by properties such as `("camel.ai.store", "memory")`.
+    pub fn with_properties<'a>(
+        name: &str,
+        properties: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Result<Self, Faults> {
+        let mut options: Options =
+            properties.into_iter().map(|(key, value)| Setting::new(key, value)).collect();
+        let home = Home::from_env().map_err(|error| Origin::Code.fault(error.to_string()))?;
+        let config = Self::read(name, home, &mut options);
+        options.finish("property").map(|()| config)
+    }
+
+    /// Takes the agent's properties out of `options`, and leaves its faults there.
+    pub fn read(name: &str, mut home: Home, options: &mut Options) -> Self {
+        options.faults().keep(check_name(name));
+        let lease = options.read("camel.ai.lease", |it| {
+            crate::parse_duration(&it.value)
+                .ok()
+                .filter(|time| (1..=3600).contains(&time.as_secs()))
+                .ok_or_else(|| it.expected("a duration from 1s to 1h"))
+        });
+        let lease = lease.unwrap_or(Duration::from_secs(10));
+        let store = options
+            .read("camel.ai.store", |it| Location::parse(it, &home, name, lease))
+            .unwrap_or_else(|| Location::usual(&home, name));
+        let group = options.filled("camel.control.group").and_then(|it| {
+            options.faults().keep(
+                platform::group_id(it.value.trim()).ok_or_else(|| it.expected("a group of this machine")),
+            )
+        });
+        home.shared_dir = options.path("camel.control.dir").unwrap_or(home.shared_dir);
+        Self {
+            home,
+            log: None,
+            provenance: None,
+            unpinned: false,
+            server: ServerConfig::read(options),
+            name: name.to_owned(),
+            store,
+            lease,
+            group,
+            disabled_tools: options.take("camel.ai.disabled-tools"),
+            manifest: options.path("camel.ai.manifest"),
+            audit: AuditConfig {
+                enabled: options.flag("camel.ai.audit.enabled").unwrap_or(true),
+                file: options.path("camel.ai.audit.file"),
+                max_records: options.number::<u32>("camel.ai.audit.max-records").unwrap_or(1000).into(),
+            },
+            limits: Limits {
+                calls_in_flight: options.number("camel.ai.max-calls-in-flight").unwrap_or(1024),
+                bytes_in_flight: options.size("camel.ai.max-bytes-in-flight").unwrap_or(128 << 20),
+                waiting_per_principal: options.number("camel.ai.max-waiting-calls").unwrap_or(100),
+                waiting: options.number("camel.ai.max-waiting-calls-total").unwrap_or(100_000),
+                stored_calls: options.number("camel.ai.max-stored-calls").unwrap_or(10_000_000),
+                conversations: options.number("camel.ai.max-conversations").unwrap_or(1_000_000),
+                conversation_window: options
+                    .period("camel.ai.conversation-window")
+                    .unwrap_or(Duration::from_hours(30 * 24)),
+                result_size: options.size("camel.ai.max-result-size").unwrap_or(8 << 20),
+                json: JsonLimits {
+                    // A stored call must parse again, and the JSON parser stops at 128 levels.
+                    depth: options.number_up_to("camel.ai.max-json-depth", 100).unwrap_or(64),
+                    values: options.number("camel.ai.max-json-values").unwrap_or(250_000),
+                },
+                call_depth: options.number("camel.ai.max-call-depth").unwrap_or(16),
+                cache_size: options.size("camel.ai.cache-size").unwrap_or(64 << 20),
+                undo_window: options.period("camel.ai.undo-window").unwrap_or(Duration::from_hours(7 * 24)),
+            },
+            shutdown_timeout: options
+                .duration("camel.ai.shutdown-timeout")
+                .unwrap_or(Duration::from_secs(45)),
+            clock: Clock::default(),
+        }
+    }
+
+    /// The integration's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The largest result of a call, in bytes.
+    pub fn max_result_size(&self) -> usize {
+        self.limits.result_size
+    }
+
+    /// The most values in one JSON document that is parsed.
+    pub fn max_json_values(&self) -> usize {
+        self.limits.json.values
+    }
+}
+
+/// A name becomes a file name, and is matched by patterns.
+fn check_name(name: &str) -> Result<(), Fault> {
+    let fits = |c: char| c.is_alphanumeric() || " -_.+@()".contains(c) || ('\u{300}'..'\u{370}').contains(&c);
+    if name.is_empty() || name.len() > 128 || name.starts_with(['.', '-']) || !name.chars().all(fits) {
+        let fault = Origin::Code.fault(format!("`{name}` cannot be an integration's name"));
+        return Err(fault.hint("choose one with --name, of letters, digits, `-` and `_`"));
+    }
+    Ok(())
+}

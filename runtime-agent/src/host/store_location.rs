@@ -1,0 +1,107 @@
+//! Commands on an integration that does not answer: the same door, opened on its store.
+
+use std::io;
+use std::path::PathBuf;
+
+use cameleer_control_proto::home::Home;
+use cameleer_control_proto::{Error, ErrorCode, platform};
+use serde::{Deserialize, Serialize};
+
+use super::config::Config;
+use super::registry::AiRegistry;
+use crate::control::Control;
+use crate::digest;
+use crate::fault::Faults;
+use crate::options::{Options, Setting};
+
+/// A store that an integration has run with. Its record holds no password.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Whereabouts {
+    /// As `camel.ai.store` has it.
+    store: String,
+    audit_file: Option<PathBuf>,
+}
+
+fn records(home: &Home, name: &str) -> PathBuf {
+    home.state_dir(name).join("locations")
+}
+
+impl Whereabouts {
+    /// Each store has a record of its own, so that a run with another one never hides the first.
+    pub(crate) fn record(config: &Config) -> io::Result<()> {
+        if config.store.is_memory() {
+            return Ok(());
+        }
+        let folder = records(&config.home, &config.name);
+        let path = Self::record_of(config);
+        let (audit_file, draft) = (
+            config.audit.file.as_ref().map(std::path::absolute).transpose()?,
+            path.with_extension(digest::random_id(8)),
+        );
+        platform::create_private_dir(&folder)?;
+        let file = platform::private_file().write(true).create_new(true).open(&draft)?;
+        serde_json::to_writer(&file, &Self { store: config.store.setting().into(), audit_file })?;
+        file.sync_data()?;
+        std::fs::rename(draft, path)
+    }
+
+    pub(crate) fn record_of(config: &Config) -> PathBuf {
+        let hash = digest::hash(&config.store.to_string().into());
+        records(&config.home, &config.name).join(format!("{hash:.16}.json"))
+    }
+
+    pub(crate) fn has_run_with(config: &Config) -> bool {
+        Self::record_of(config).exists()
+    }
+
+    /// The stores that `name` has run with from `home`, or else the one that `CAMEL_AI_STORE` chooses.
+    pub fn of(home: &Home, name: &str) -> Vec<Self> {
+        let files =
+            std::fs::read_dir(records(home, name)).into_iter().flatten().flatten().map(|entry| entry.path());
+        let read = |path: PathBuf| serde_json::from_slice(&std::fs::read(path).ok()?).ok();
+        let recorded: Vec<Self> =
+            files.filter(|path| path.extension().is_some_and(|it| it == "json")).filter_map(read).collect();
+        // A store that was restored from a backup has no record.
+        let restored =
+            (recorded.is_empty() && home.state_dir(name).join("store.db").exists()).then(|| "sqlite".into());
+        let Some(store) = std::env::var("CAMEL_AI_STORE").ok().or(restored) else { return recorded };
+        let chosen = Self { store, audit_file: None };
+        let same = recorded.into_iter().find(|it| it.location(home, name) == chosen.location(home, name));
+        vec![Self { audit_file: same.and_then(|it| it.audit_file), ..chosen }]
+    }
+
+    /// Where it is, as a process that runs on it says.
+    pub fn location(&self, home: &Home, name: &str) -> String {
+        self.config(home, name).map_or_else(|_| "camel.ai.store".into(), |config| config.store.to_string())
+    }
+
+    fn config(&self, home: &Home, name: &str) -> Result<Config, Faults> {
+        let mut options = Options::from_iter([Setting::new("camel.ai.store", &self.store)]);
+        let mut config = Config::read(name, home.clone(), &mut options);
+        config.audit.file = self.audit_file.clone();
+        options.finish("property").map(|()| config)
+    }
+
+    /// Opens the door on the store. It has no tools, so only switches and the audit chain can be worked on.
+    pub async fn open(&self, home: &Home, name: &str) -> Result<Control, Error> {
+        let failed = |why: &dyn std::fmt::Display| {
+            Error::new(
+                ErrorCode::StoreUnavailable,
+                format!("cannot open {}: {why}", self.location(home, name)),
+            )
+        };
+        let config = self.config(home, name).map_err(|faults| failed(&faults))?;
+        let forget =
+            format!("if it is no longer used, remove its record from {}", records(home, name).display());
+        let hint = if config.store.is_server() {
+            format!("its password goes in PGPASSWORD; {forget}")
+        } else {
+            forget
+        };
+        Ok(Control::new(
+            AiRegistry::open(config, true).await.map_err(|error| failed(&error).hint(hint))?,
+            None,
+        ))
+    }
+}
