@@ -234,6 +234,12 @@ pub struct ApprovalRow {
     pub integration: String,
     /// What `approve` and `deny` take.
     pub handle: String,
+    /// The call's public id, which stays the same under every handle.
+    #[serde(default)]
+    pub id: String,
+    /// How often it has begun to run.
+    #[serde(default)]
+    pub attempt: u32,
     /// The tool.
     pub tool: String,
     /// Who asked.
@@ -247,7 +253,7 @@ pub struct ApprovalRow {
     pub reason: String,
     /// When it was parked.
     pub requested_at: DateTime<Utc>,
-    /// When it stops waiting.
+    /// When it stops waiting. For an unknown outcome that is never, which is written as the end of the year 9999.
     pub expires_at: DateTime<Utc>,
     /// The caller's id for the call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -258,6 +264,9 @@ pub struct ApprovalRow {
     /// It has run once already, and nobody knows whether that had its effect.
     #[serde(default)]
     pub outcome_unknown: bool,
+    /// The same call ran before, and others may have changed things since. Denying it gives its caller that result.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_repeat: bool,
     /// How many operators must approve it.
     pub approvers: u32,
     /// The operators who have.

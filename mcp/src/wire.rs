@@ -1,6 +1,6 @@
 //! Our tools and results as MCP's.
 
-use cameleer_runtime_agent::ToolResult;
+use cameleer_runtime_agent::{Definition, Status, ToolResult};
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -13,6 +13,24 @@ pub(crate) fn typed<T: DeserializeOwned>(value: &Value) -> serde_json::Result<T>
 
 pub(crate) fn tool(object: Value) -> Tool {
     typed(&object).expect("the registry makes valid tool objects")
+}
+
+/// Some clients show a model only `structuredContent`, so a repeat must say there too that it did not run.
+///
+/// Where the schema leaves no room for that, the answer goes without structure. A client then accepts it only as an error.
+pub(crate) fn say_that_it_did_not_run(result: &mut ToolResult, tool: &Definition) {
+    let Some(notice) = result.notice().filter(|_| result.is_second_answer) else { return };
+    let Some(mut structured) = result.structured.take() else { return };
+    if let Some(fields) = structured.as_object_mut() {
+        fields.insert("cameleerNotice".into(), notice.clone().into());
+    }
+    if structured.is_object() && tool.allows_output(&structured) {
+        result.structured = Some(structured);
+    } else if tool.output_schema().is_some() {
+        result.text = format!("{notice} It succeeded then, with this result: {}", result.text);
+        result.content.clear();
+        result.status = Status::Error;
+    }
 }
 
 pub(crate) fn result(result: ToolResult, exposes_errors: bool) -> CallToolResult {

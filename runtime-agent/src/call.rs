@@ -9,7 +9,10 @@ use cameleer_control_proto::reply::{CallReply, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::client::{Client, Line};
+use crate::client::{Client, ClientLink};
+use crate::effect::Effect;
+use crate::limits::{JsonSize, Room};
+use crate::receipt::{Receipt, Session};
 
 /// A tool's arguments, by name.
 pub type Arguments = Map<String, Value>;
@@ -26,9 +29,13 @@ pub struct ToolCall {
     pub(crate) approved_by: Option<String>,
     /// How many tools' routes this call is made from.
     pub(crate) depth: usize,
-    /// The id that it would have in another session, if it is made from a call that is matched across sessions.
-    pub(crate) reconnect_id: Option<String>,
-    pub(crate) line: Option<Arc<Line>>,
+    /// Set if its call id is made from the call that it is inside: with the ids that 0.1.0 would have made.
+    pub(crate) former_step_ids: Option<Vec<String>>,
+    pub(crate) client: Option<Arc<ClientLink>>,
+    pub(crate) session: Option<Session>,
+    pub(crate) confirms: bool,
+    /// That of the call that it is inside.
+    pub(crate) room: Option<Room>,
 }
 
 impl ToolCall {
@@ -40,8 +47,11 @@ impl ToolCall {
             caller: Caller::default(),
             approved_by: None,
             depth: 0,
-            reconnect_id: None,
-            line: None,
+            former_step_ids: None,
+            client: None,
+            session: None,
+            confirms: false,
+            room: None,
         }
     }
 
@@ -69,7 +79,23 @@ impl ToolCall {
     /// Lets the tool reach the client that makes the call.
     #[must_use]
     pub fn with_client(mut self, client: Arc<dyn Client>) -> Self {
-        self.line = Some(Line::to(client));
+        self.client = Some(ClientLink::to(client));
+        self
+    }
+
+    /// Makes it the next call of `session`, which stands in for a conversation if none is named.
+    #[must_use]
+    pub fn in_session(mut self, session: &Session) -> Self {
+        session.count_call();
+        self.caller.session = Some(session.id().to_owned());
+        self.session = Some(session.clone());
+        self
+    }
+
+    /// Says that the answer has a way to go. The caller is not taken to have it until the result's [`Receipt`] is confirmed.
+    #[must_use]
+    pub fn confirming(mut self) -> Self {
+        self.confirms = true;
         self
     }
 
@@ -170,6 +196,22 @@ pub struct ToolResult {
     /// The call was refused because its caller could not have listed the tool.
     #[serde(skip)]
     pub is_unlisted: bool,
+    /// It is a duplicate that only its arguments make one, and the first call has an answer of its own. A model that does not
+    /// see the [notice](Self::notice) would count two effects.
+    #[serde(skip)]
+    pub is_second_answer: bool,
+    /// The public id of the stored call that this is about.
+    #[serde(skip)]
+    pub call: Option<String>,
+    /// What a call that has not completed may have done all the same.
+    #[serde(skip)]
+    pub effect: Effect,
+    /// See [`ToolCall::confirming`].
+    #[serde(skip)]
+    pub receipt: Receipt,
+    /// Its share of the memory for large results.
+    #[serde(skip)]
+    pub room: Room,
 }
 
 impl ToolResult {
@@ -186,12 +228,27 @@ impl ToolResult {
             needs_input: false,
             caller_may_decide: false,
             is_unlisted: false,
+            is_second_answer: false,
+            call: None,
+            effect: Effect::None,
+            receipt: Receipt::default(),
+            room: Room::default(),
         }
     }
 
     /// The answer for a call that failed or was refused.
     pub fn error(text: impl Into<String>) -> Self {
         Self::new(Status::Error, text)
+    }
+
+    /// The answer for a call that may or may not have had its effect.
+    pub(crate) fn unknown(text: impl Into<String>) -> Self {
+        Self { effect: Effect::Unknown, ..Self::error(text) }
+    }
+
+    /// The size of its text and its content.
+    pub(crate) fn bytes(&self) -> usize {
+        self.text.len() + self.content.iter().map(|block| JsonSize::of_value(block).bytes).sum::<usize>()
     }
 
     /// The answer for a tool that does not exist, or that the caller must not learn of.

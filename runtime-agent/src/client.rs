@@ -1,4 +1,4 @@
-//! A running call's line to the client that made it: progress, logs, and questions for its user or its model.
+//! A running call's link to the client that made it: progress, logs, and questions for its user or its model.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -8,7 +8,6 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::catalog::{CallContext, Schema, ToolError};
 use crate::lock;
 
 /// The client behind a call. A door that can reach it, such as MCP, implements this.
@@ -68,17 +67,8 @@ pub enum Unanswered {
     Later,
 }
 
-impl From<Unanswered> for ToolError {
-    fn from(unanswered: Unanswered) -> Self {
-        match unanswered {
-            Unanswered::Unavailable(why) => Self::Refused(why),
-            Unanswered::Later => Self::InputRequired,
-        }
-    }
-}
-
 /// A client, as a call and the calls inside it share it.
-pub(crate) struct Line {
+pub(crate) struct ClientLink {
     client: Arc<dyn Client>,
     state: Mutex<State>,
 }
@@ -92,15 +82,32 @@ struct State {
     waited: Duration,
 }
 
-impl std::fmt::Debug for Line {
+impl std::fmt::Debug for ClientLink {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Line")
+        f.write_str("ClientLink")
     }
 }
 
-impl Line {
+impl ClientLink {
     pub(crate) fn to(client: Arc<dyn Client>) -> Arc<Self> {
         Arc::new(Self { client, state: Mutex::default() })
+    }
+
+    pub(crate) async fn notify(&self, notice: Notice) {
+        self.client.notify(notice).await;
+    }
+
+    /// A key that is asked again gets a number.
+    pub(crate) async fn ask(&self, key: String, question: &Question) -> Result<Value, Unanswered> {
+        let key = {
+            let mut state = self.state();
+            state.open = Some(state.open.map_or((1, Instant::now()), |(count, since)| (count + 1, since)));
+            let count = state.asked.entry(key.clone()).or_default();
+            *count += 1;
+            if *count == 1 { key } else { format!("{key}-{count}") }
+        };
+        let _waiting = Waiting(self);
+        self.client.ask(&key, question).await
     }
 
     /// The time spent waiting for answers, which no timeout counts.
@@ -115,7 +122,7 @@ impl Line {
 }
 
 /// One open question.
-struct Waiting<'a>(&'a Line);
+struct Waiting<'a>(&'a ClientLink);
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
@@ -124,58 +131,5 @@ impl Drop for Waiting<'_> {
             Some((1, since)) => state.waited += since.elapsed(),
             open => state.open = open.map(|(count, since)| (count - 1, since)),
         }
-    }
-}
-
-impl CallContext {
-    /// Tells the client something, redacted as a result would be. Without a client, nothing happens.
-    pub async fn notify(&self, notice: Notice) {
-        let Some(line) = self.line() else { return };
-        let (redaction, limits) = self.redaction();
-        let notice = match notice {
-            Notice::Progress { progress, total, message: Some(message) } => {
-                Notice::Progress { progress, total, message: Some(redaction.text(message, limits).await) }
-            }
-            Notice::Log { level, logger, data } => {
-                Notice::Log { level, logger, data: redaction.value(data, limits).await }
-            }
-            bare => bare,
-        };
-        line.client.notify(notice).await;
-    }
-
-    /// Asks the client. `key` must be the same whenever the handler runs again for this call.
-    pub async fn ask(&self, key: &str, question: Question) -> Result<Value, Unanswered> {
-        let line = self.line().ok_or_else(|| {
-            Unanswered::Unavailable("this call has no MCP client that could be asked".into())
-        })?;
-        // An inner call that has completed is not run again, so its questions must not be counted with ours.
-        let key =
-            if self.is_nested() { format!("{:.8}-{key}", self.idempotency_key()) } else { key.to_owned() };
-        let key = {
-            let mut state = line.state();
-            state.open = Some(state.open.map_or((1, Instant::now()), |(count, since)| (count + 1, since)));
-            let count = state.asked.entry(key.clone()).or_default();
-            *count += 1;
-            if *count == 1 { key } else { format!("{key}-{count}") }
-        };
-        let _waiting = Waiting(line);
-        let answer = match line.client.ask(&key, &question).await {
-            Err(Unanswered::Later) if self.would_repeat_an_effect() => {
-                let why = "the tool has had an effect and then needed an answer, for which this client would have it start over. \
-                    It was stopped there, so that the effect is not repeated";
-                return Err(Unanswered::Unavailable(why.into()));
-            }
-            answer => answer?,
-        };
-        if let Question::Elicit(form) = &question
-            && answer["action"] == "accept"
-            && let Ok(schema) = Schema::compile(form["requestedSchema"].clone())
-            && let [problem, ..] =
-                &schema.problems(answer.get("content").unwrap_or(&serde_json::json!({})))[..]
-        {
-            return Err(Unanswered::Unavailable(format!("the answer does not match the form: {problem}")));
-        }
-        Ok(answer)
     }
 }

@@ -98,9 +98,19 @@ fn write_plain(value: &impl serde::Serialize, to: &mut Vec<u8>) {
 
 /// `length` characters from the system's randomness, five bits each, with no letters that look alike.
 pub(crate) fn random_id(length: usize) -> String {
+    id_from(length, system_randomness)
+}
+
+/// A cryptographic generator that the system seeds. Asking the system each time would slow every write.
+pub(crate) fn system_randomness(bytes: &mut [u8]) {
+    rand::fill(bytes);
+}
+
+/// Like [`random_id`], from the bytes that `fill` gives.
+pub(crate) fn id_from(length: usize, fill: impl FnOnce(&mut [u8])) -> String {
     const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
     let mut bytes = vec![0; length];
-    getrandom::fill(&mut bytes).expect("the system provides randomness");
+    fill(&mut bytes);
     bytes.into_iter().map(|byte| char::from(ALPHABET[usize::from(byte % 32)])).collect()
 }
 

@@ -3,6 +3,8 @@
 //! Once a write may have reached the other side, only a definite refusal lets a retry run. A component says what it saw,
 //! as [`Evidence`], and does not judge that itself.
 
+use serde::{Deserialize, Serialize};
+
 /// What a step saw after it tried to write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Evidence {
@@ -27,9 +29,11 @@ pub enum Evidence {
 }
 
 /// What a write did.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Effect {
     /// Plainly nothing, so a retry may run.
+    #[default]
     None,
     /// The other side acted, and said how that went.
     Happened,

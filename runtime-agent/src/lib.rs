@@ -18,13 +18,15 @@ mod effect;
 mod envelope;
 mod fault;
 mod host;
+mod lifecycle;
 pub mod limits;
 mod number;
+mod operator;
 mod options;
 mod policy;
 #[cfg(feature = "postgres")]
 pub mod postgres;
-mod seams;
+mod receipt;
 mod store;
 
 pub use audit::AuditFileError;
@@ -32,21 +34,22 @@ pub use call::{Arguments, Caller, ToolCall, ToolResult};
 pub use cameleer_control_proto::reply::Status;
 pub use cameleer_control_proto::{Error, ErrorCode};
 pub use catalog::{
-    CallContext, Definition, Hints, Imported, Tool, ToolBuilder, ToolError, ToolHandler, ToolOutput,
-    discovery, is_reserved_name,
+    CallContext, Catalog, Definition, Hints, Imported, Tool, ToolBuilder, ToolError, ToolHandler, ToolOutput,
+    check_tools, discovery, is_reserved_name,
 };
 pub use client::{Client, Notice, Question, Unanswered};
-pub use control::{Control, Operator, Tokens};
+pub use control::{Control, Tokens};
 pub use effect::{Effect, Evidence};
-pub use envelope::{Conversation, Fate, Recalled};
+pub use envelope::{CallOutcome, Conversation, Delivery, Endpoints, Recalled};
 pub use fault::{Fault, Faults, Origin};
 pub use host::{
-    Agent, AiRegistry, AuditLog, Config, OverLimit, Provenance, RequestBody, Seat, ServerConfig, Serving,
-    StartError, Visit, WeakRegistry, Whereabouts, check_tools,
+    Agent, AiRegistry, AuditLog, Config, Mount, OverLimit, Provenance, RequestBody, Seat, ServerConfig,
+    Serving, StartError, StoreLocation, Visit, WeakRegistry,
 };
+pub use operator::Operator;
 pub use options::{Options, Setting, parse_duration, parse_json, read_named_file, read_text, squash};
-pub use policy::may_start_with;
-pub use seams::{Delivery, Endpoints, Rule, RuleCompiler, ToolAuthorizationPolicy};
+pub use policy::{Rule, RuleCompiler, RuleScope, ToolAuthorizationPolicy, may_start_with};
+pub use receipt::{Receipt, Receipts, Session};
 pub use store::StoreError;
 
 /// Our locks guard data that is whole between any two statements, so a panic elsewhere does not spoil it.

@@ -119,7 +119,9 @@ fn a_paused_conversation_resumes_after_a_crash() {
     world.ok(&format!("tool approve {handle}"));
     world.ok("tool disable refund");
     assert_eq!(ask(&app, "case=1", "and now?").text, "paid");
-    assert_eq!(Chat::results(&model, 1), ["Refunded A", "Order B"]);
+    let refunded =
+        "Refunded A\nThe tool does not have these arguments, so they were ignored: CamelAiToolApprovedBy.";
+    assert_eq!(Chat::results(&model, 1), [refunded, "Order B"]);
     assert_eq!(Chat::roles(&model, 1), "user assistant tool tool user");
     assert_eq!((backend.count(), model.count()), (1, 2));
 }

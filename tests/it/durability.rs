@@ -48,7 +48,8 @@ fn the_store_is_synced_before_an_effect_and_before_an_answer() {
         note(&world.path("events"), "A");
         regex::Regex::new("w+").unwrap().replace_all(&world.read("events"), "w").into_owned()
     };
-    assert_eq!(watch(r#"tool call refund --args '{"id": "small"}'"#), "wsEwsA");
+    // With a call id, nothing is written once the answer is out.
+    assert_eq!(watch(r#"tool call refund --call-id 1 --args '{"id": "small"}'"#), "wsEwsA");
     assert_eq!(watch(&format!("tool approve {handle}")), "wsEwsA");
     assert_eq!(watch("tool disable refund"), "wsA");
     assert!(watch("tool call lookup").starts_with('w'));

@@ -61,14 +61,13 @@ fn a_retry_runs_once_by_each_kind_of_key() {
         is_new("--conversation b", json!({"id": "A"}))
             && is_new("--conversation a --principal other", json!({"id": "A"}))
     );
-    assert!(
-        is_new("--call-id 1", json!({"id": "A"}))
-            && !is_new("--call-id 1 --conversation c", json!({"id": "A"}))
-    );
+    for flags in ["--call-id 1", "--call-id 1 --conversation c", "--call-id 1 --conversation d"] {
+        assert!(is_new(flags, json!({"id": "A"})) && !is_new(flags, json!({"id": "A"})), "{flags}");
+    }
     let keyed = json!({"id": "A", "idempotency_key": "k"});
     assert!(is_new("--call-id 2", keyed.clone()) && !is_new("--call-id 3", keyed));
     says(world.call("refund --call-id 1", json!({"id": "B"}))["text"].clone(), "other arguments");
-    assert_eq!(backend.count(), 5);
+    assert_eq!(backend.count(), 7);
 }
 
 #[test]

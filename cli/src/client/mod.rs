@@ -8,7 +8,7 @@ use cameleer_control_proto::frame::{self, PATIENCE};
 use cameleer_control_proto::home::Home;
 use cameleer_control_proto::reply::{Hello, Reply};
 use cameleer_control_proto::{Command, Error, ErrorCode, PROTOCOL, VERSION};
-use cameleer_runtime_agent::{Control, Operator, Whereabouts};
+use cameleer_runtime_agent::{Control, Operator, StoreLocation};
 use futures_util::future::{join_all, select_ok};
 use serde::de::DeserializeOwned;
 use tokio::io::AsyncBufRead;
@@ -43,7 +43,7 @@ impl Integration {
 
     /// The stores that `name` has run with, each in place of its processes. One that cannot be opened says so when it is asked.
     pub(crate) async fn stopped(home: &Home, name: &str) -> Vec<Self> {
-        let open = async |store: &Whereabouts| Self {
+        let open = async |store: &StoreLocation| Self {
             processes: vec![Hello {
                 name: name.into(),
                 store: store.location(home, name),
@@ -51,7 +51,7 @@ impl Integration {
             }],
             carrier: Carrier::Store(Box::pin(store.open(home, name)).await),
         };
-        join_all(Whereabouts::of(home, name).iter().map(open)).await
+        join_all(StoreLocation::of(home, name).iter().map(open)).await
     }
 
     /// Its store, in place of its processes.

@@ -44,6 +44,12 @@ pub struct Entry {
     /// The conversation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub conversation_id: Option<String>,
+    /// The public id of the call, if it is stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<String>,
+    /// Which attempt at that call, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<u32>,
     /// A keyed digest of the arguments.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments_digest: Option<String>,
@@ -84,6 +90,8 @@ impl Entry {
             principal,
             call_id,
             conversation_id,
+            call,
+            attempt,
             arguments_digest,
             result_digest,
             decision,
@@ -96,7 +104,7 @@ impl Entry {
             note,
         } = self;
         head.seq += 1;
-        let mut line = Line(Vec::with_capacity(512));
+        let mut line = LineWriter(Vec::with_capacity(512));
         line.value(r#"{"seq":"#, Some(head.seq));
         line.text(r#","time":"#, Some(time.to_rfc3339_opts(SecondsFormat::Millis, true)));
         line.text(r#","instance":"#, Some(instance));
@@ -104,6 +112,8 @@ impl Entry {
         line.text(r#","principal":"#, principal.as_ref());
         line.text(r#","callId":"#, call_id.as_ref());
         line.text(r#","conversationId":"#, conversation_id.as_ref());
+        line.text(r#","call":"#, call.as_ref());
+        line.value(r#","attempt":"#, *attempt);
         line.text(r#","argumentsDigest":"#, arguments_digest.as_ref());
         line.text(r#","resultDigest":"#, result_digest.as_ref());
         line.value(r#","decision":"#, Some(decision));
@@ -150,9 +160,9 @@ impl Entry {
 }
 
 /// A line that is being written. A field without a value is left out.
-struct Line(Vec<u8>);
+struct LineWriter(Vec<u8>);
 
-impl Line {
+impl LineWriter {
     fn value(&mut self, opening: &str, value: Option<impl Serialize>) {
         let Some(value) = value else { return };
         self.0.extend(opening.as_bytes());
@@ -305,6 +315,8 @@ mod tests {
         for words in ["", "plain", "a\"b", "a\\b", "\u{7f}\n", "Zoë \u{202e}"] {
             let text = || Some(words.to_owned());
             let full = Entry {
+                call: Some("a-1".into()),
+                attempt: Some(2),
                 tool: text(),
                 principal: text(),
                 call_id: text(),

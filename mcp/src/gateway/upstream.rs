@@ -12,6 +12,7 @@ use rmcp::{Peer, RoleClient, ServiceError};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::config::{Rules, Server};
 use super::connect::{Connection, connect};
@@ -31,13 +32,15 @@ pub(super) struct Upstream {
     link: watch::Sender<Link>,
     /// Asks for the list to be read, or for the next attempt to connect.
     nudge: Arc<Notify>,
+    /// Has a token for each call that is on its way.
+    in_flight: TaskTracker,
 }
 
 #[derive(Clone)]
 pub(super) enum Link {
     Connecting,
-    /// With the tools that it offers. Each call in flight holds the peer.
-    Up(Arc<Peer<RoleClient>>, Arc<Vec<Tool>>),
+    /// With the tools that it offers.
+    Up(Peer<RoleClient>, Arc<Vec<Tool>>),
     Down(String),
     /// The configuration names tools that it does not have, so none is published.
     Misnamed(Faults),
@@ -45,7 +48,13 @@ pub(super) enum Link {
 
 impl Upstream {
     pub(super) fn new(server: Server, rules: Rules) -> Self {
-        Self { server, rules, link: watch::Sender::new(Link::Connecting), nudge: Arc::default() }
+        Self {
+            server,
+            rules,
+            link: watch::Sender::new(Link::Connecting),
+            nudge: Arc::default(),
+            in_flight: TaskTracker::new(),
+        }
     }
 
     pub(super) async fn first_link(&self) -> Link {
@@ -106,7 +115,7 @@ impl Upstream {
         registry: &AiRegistry,
         imported: &mut Option<Arc<Vec<Tool>>>,
     ) -> String {
-        let peer = Arc::new(connection.service.peer().clone());
+        let peer = connection.service.peer().clone();
         let relist = async {
             loop {
                 match timeout(RELIST, peer.list_all_tools()).await {
@@ -131,11 +140,10 @@ impl Upstream {
                             }
                             *imported = Some(Arc::new(offered));
                         }
-                        self.link
-                            .send_replace(Link::Up(Arc::clone(&peer), imported.clone().unwrap_or_default()));
+                        self.link.send_replace(Link::Up(peer.clone(), imported.clone().unwrap_or_default()));
                     }
                     // Closing the connection would cut off the calls that are in flight.
-                    Ok(Err(_)) | Err(_) if Arc::strong_count(&peer) > 2 => {
+                    Ok(Err(_)) | Err(_) if !self.in_flight.is_empty() => {
                         sleep(Duration::from_millis(250)).await;
                         continue;
                     }
@@ -210,6 +218,7 @@ impl Upstream {
             if context.is_cancelled() {
                 break;
             }
+            let _in_flight = self.in_flight.token();
             let mut request = CallToolRequestParams::new(tool.name.clone());
             request.arguments = Some(arguments.clone());
             let answer = tokio::select! {

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use cameleer_control_proto::command::Decide;
 use cameleer_control_proto::text;
-use cameleer_runtime_agent::{Client, ErrorCode, Operator, Question, ToolCall, ToolResult, Unanswered};
+use cameleer_runtime_agent::{
+    Client, ErrorCode, Operator, Question, Status, ToolCall, ToolResult, Unanswered,
+};
 use serde_json::{Value, json};
 
 use super::Server;
-use super::line::Line;
+use super::channel::CallChannel;
 use crate::auth::Identity;
 
 /// The form's key among a round's questions.
@@ -29,10 +31,10 @@ impl Server {
         call: &ToolCall,
         handle: &str,
         mut waiting: ToolResult,
-        line: &Arc<Line>,
+        channel: &Arc<CallChannel>,
     ) -> ToolResult {
         let Ok(parked) = self.registry.waiting_call(handle).await else {
-            return self.repeat(call, line).await;
+            return self.repeat(call, channel).await;
         };
         // These are the stored arguments, which are what would run.
         let (tool, arguments, reason) =
@@ -52,18 +54,18 @@ impl Server {
             }
         };
         // Only sealed state carries an answer to this form, never a key that the client chose.
-        line.forget(KEY);
+        channel.forget(KEY);
         tokio::select! {
             biased;
-            answer = line.ask(KEY, &form) => match answer {
-                Ok(answer) => self.decide(call, handle, &answer, line).await,
+            answer = channel.ask(KEY, &form) => match answer {
+                Ok(answer) => self.decide(call, handle, &answer, channel).await,
                 Err(unanswered) => {
                     waiting.needs_input = matches!(unanswered, Unanswered::Later);
-                    line.let_answer_decide(handle);
+                    channel.let_answer_decide(handle);
                     waiting
                 }
             },
-            () = decided_elsewhere => self.repeat(call, line).await,
+            () = decided_elsewhere => self.repeat(call, channel).await,
         }
     }
 
@@ -72,35 +74,44 @@ impl Server {
         call: &ToolCall,
         handle: &str,
         answer: &Value,
-        line: &Arc<Line>,
+        channel: &Arc<CallChannel>,
     ) -> ToolResult {
+        let parked = self.registry.waiting_call(handle).await.ok();
         // Since the form was shown, an operator may have run the call. Its outcome is then for operators to settle.
-        if self.registry.waiting_call(handle).await.is_ok_and(|parked| parked.outcome_unknown) {
-            return self.repeat(call, line).await;
+        if parked.as_ref().is_some_and(|parked| parked.outcome_unknown) {
+            return self.repeat(call, channel).await;
         }
         let decide = Decide { handle: handle.into(), ..Decide::default() };
         let user = Operator::Mcp(call.caller.principal.clone());
         let decided = match (answer["action"].as_str(), answer["content"]["approve"].as_bool()) {
             (Some("accept"), Some(true)) => {
-                self.registry.approve_for_caller(decide, &user, line.clone()).await
+                self.registry
+                    .approve_for_caller(decide, &user, &call.clone().with_client(channel.clone()))
+                    .await
             }
             (Some("accept"), Some(false)) | (Some("decline"), _) => {
                 self.registry.deny_as(decide, &user).await
             }
             // A form that was dismissed decides nothing.
-            _ => return self.repeat(call, line).await,
+            _ => return self.repeat(call, channel).await,
         };
         match decided {
+            // Declining a repeat asks for the recorded result.
+            Ok(result)
+                if result.status == Status::Denied && parked.is_some_and(|parked| parked.is_repeat) =>
+            {
+                self.repeat(call, channel).await
+            }
             Ok(result) => result,
             Err(error) if matches!(error.code, ErrorCode::AlreadyDecided | ErrorCode::ToolDisabled) => {
-                self.repeat(call, line).await
+                self.repeat(call, channel).await
             }
             Err(error) => ToolResult::error(error.message),
         }
     }
 
     /// The same call again, which is answered from wherever the first one stands.
-    async fn repeat(&self, call: &ToolCall, line: &Arc<Line>) -> ToolResult {
-        self.registry.call(call.clone().with_client(line.clone())).await
+    async fn repeat(&self, call: &ToolCall, channel: &Arc<CallChannel>) -> ToolResult {
+        self.registry.call(call.clone().with_client(channel.clone())).await
     }
 }

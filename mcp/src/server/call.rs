@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use cameleer_runtime_agent::limits::JsonSize;
-use cameleer_runtime_agent::{OverLimit, ToolCall, ToolResult, discovery};
+use cameleer_runtime_agent::{OverLimit, Receipt, ToolCall, ToolResult, discovery};
 use rmcp::ErrorData;
 use rmcp::model::{CallToolResponse, InputRequiredResult, InputResponses, JsonObject};
 use serde_json::Value;
 
-use super::line::{Abilities, Line, Way};
+use super::channel::{Abilities, CallChannel, Way};
 use super::round::Round;
 use super::{Server, oversized};
 use crate::auth::Identity;
@@ -31,6 +31,14 @@ pub(super) enum Answer {
     Question(Box<InputRequiredResult>),
 }
 
+impl Answer {
+    /// What the transport confirms once it has written this, if anything.
+    pub(super) fn receipt(&self) -> Option<Receipt> {
+        let Self::Result(result) = self else { return None };
+        result.receipt.is_needed().then(|| result.receipt.clone())
+    }
+}
+
 impl Asked {
     /// `ids` are those of the call and of its conversation.
     pub(super) fn new(
@@ -43,7 +51,7 @@ impl Asked {
         let [call_id, conversation] = ids.map(|id| {
             id.filter(|id| !id.is_null()).map(|id| id.as_str().map_or_else(|| id.to_string(), str::to_owned))
         });
-        let mut call = Box::new(ToolCall::new(tool, arguments.into()));
+        let mut call = Box::new(ToolCall::new(tool, arguments.into()).confirming());
         identity.vouch_for(&mut call.caller);
         (call.caller.call_id, call.caller.conversation) = (call_id, conversation);
         Self { call, abilities, state: None, responses: InputResponses::new() }
@@ -97,31 +105,34 @@ impl Server {
         let is_trusted = self.trusts_form_of(identity);
         // Another process may have shown the form, under other settings.
         let approval = approval.filter(|_| is_trusted);
-        let (line, requests) = Line::new(abilities, answers, way.is_some());
+        let (channel, requests) = CallChannel::new(abilities, answers, way.is_some());
         // A question may need the call again.
-        let kept = (line.can_be_asked() || approval.is_some()).then(|| call.clone());
-        let mut work = std::pin::pin!(self.run(call, kept.as_deref(), approval, is_trusted, &line));
-        let result = match way.zip(requests) {
+        let kept = (channel.can_be_asked() || approval.is_some()).then(|| call.clone());
+        let mut work = std::pin::pin!(self.run(call, kept.as_deref(), approval, is_trusted, &channel));
+        let mut result = match way.zip(requests) {
             Some((way, requests)) => Box::pin(way.serve(requests, work.as_mut())).await,
             None => work.await,
         };
-        if let Some(capability) = line.missing_capability(&result) {
+        if let Some(capability) = channel.missing_capability(&result) {
             return Err(capability);
         }
         match kept
             .as_deref()
             .filter(|_| result.needs_input)
-            .and_then(|call| Some((call, line.open_question()?)))
+            .and_then(|call| Some((call, channel.open_question()?)))
         {
             Some((call, question)) => {
-                Ok(Answer::Question(self.suspend(call, question, line.answers())?.into()))
+                Ok(Answer::Question(self.suspend(call, question, channel.answers())?.into()))
             }
             None if is_wrapped
                 && (result.is_unlisted || (is_hidden && result.is_error() && result.handle.is_none())) =>
             {
                 answer(discovery::not_found())
             }
-            None => answer(result),
+            None => {
+                wire::say_that_it_did_not_run(&mut result, tool.definition());
+                answer(result)
+            }
         }
     }
 
@@ -138,16 +149,16 @@ impl Server {
         kept: Option<&ToolCall>,
         form: Option<Box<(String, Value)>>,
         is_trusted: bool,
-        line: &Arc<Line>,
+        channel: &Arc<CallChannel>,
     ) -> ToolResult {
         if let Some((handle, answer)) = form.as_deref() {
-            return Box::pin(self.decide(&call, handle, answer, line)).await;
+            return Box::pin(self.decide(&call, handle, answer, channel)).await;
         }
-        *call = call.with_client(line.clone());
+        *call = call.with_client(channel.clone());
         let result = self.registry.call(call).await;
-        let may_ask = result.caller_may_decide && is_trusted && line.can_elicit();
+        let may_ask = result.caller_may_decide && is_trusted && channel.can_elicit();
         match kept.filter(|_| may_ask).zip(result.handle.clone()) {
-            Some((call, handle)) => Box::pin(self.ask_for_approval(call, &handle, result, line)).await,
+            Some((call, handle)) => Box::pin(self.ask_for_approval(call, &handle, result, channel)).await,
             None => result,
         }
     }

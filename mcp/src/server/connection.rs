@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use axum::http::request::Parts;
+use cameleer_runtime_agent::{Receipts, Session};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, ListToolsResult, PaginatedRequestParams, ProtocolVersion,
     ServerConfig, SubscriptionFilter, Tool,
@@ -13,14 +14,16 @@ use tokio::sync::{OnceCell, watch};
 
 use super::Server;
 use super::call::{Asked, CALL_ID, CONVERSATION_ID};
-use super::line::{Abilities, EventStream, Way};
+use super::channel::{Abilities, EventStream, Way};
+use super::stdio::Unsent;
 use crate::auth::Identity;
 use crate::wire;
 
 pub(super) struct Connection {
     server: Arc<Server>,
-    /// What stands in for a conversation in the older era. It is not the session's id, which would let anyone in.
-    session: OnceLock<String>,
+    /// What stands in for a conversation in the older era, once it has made a call.
+    session: OnceLock<Session>,
+    unsent: Arc<Unsent>,
     /// What `logging/setLevel` chose. Its receivers also learn from it that the connection is gone.
     log_level: watch::Sender<Option<serde_json::Value>>,
     /// Set once the registry knows who is on stdio.
@@ -28,10 +31,11 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(server: &Arc<Server>) -> Self {
+    pub(super) fn new(server: &Arc<Server>, unsent: Arc<Unsent>) -> Self {
         Self {
             server: Arc::clone(server),
             session: OnceLock::new(),
+            unsent,
             log_level: watch::Sender::new(None),
             introduced: OnceCell::new(),
         }
@@ -46,6 +50,12 @@ impl Connection {
         let noted =
             self.introduced.get_or_try_init(|| self.server.registry.note_stdio_client(&client.name)).await;
         noted.map(drop).map_err(|error| ErrorData::internal_error(error.message, None))
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.session.get().into_iter().for_each(Session::end);
     }
 }
 
@@ -96,19 +106,24 @@ impl ServerHandler for Connection {
         let mut asked =
             Asked::new(&request.name, request.arguments.unwrap_or_default(), ids, &identity, abilities);
         (asked.state, asked.responses) = (request.request_state, request.input_responses.unwrap_or_default());
-        asked.call.caller.session = (!has_rounds)
-            .then(|| self.session.get_or_init(|| uuid::Uuid::new_v4().simple().to_string()))
-            .cloned();
-        let events =
-            context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<EventStream>());
+        let http = context.extensions.get::<Parts>().map(|parts| &parts.extensions);
+        if !has_rounds {
+            let begin = || http.and_then(|http| http.get()).cloned().unwrap_or_else(Session::begin);
+            *asked.call = asked.call.in_session(self.session.get_or_init(begin));
+        }
+
+        let events = http.and_then(|http| http.get::<EventStream>());
         let call = self.server.call(asked, &identity, Some(Way { peer: &context.peer, events }));
         // The call itself is a task of its own, and goes on.
-        context
-            .ct
-            .run_until_cancelled(call)
-            .await
-            .unwrap_or_else(|| Err(ErrorData::internal_error("the request was cancelled", None)))
-            .map(|answer| self.server.to_wire(answer))
+        let cancelled = || Err(ErrorData::internal_error("the request was cancelled", None));
+        let answer = context.ct.run_until_cancelled(call).await.unwrap_or_else(cancelled)?;
+        if let Some(receipt) = answer.receipt().filter(|_| !context.ct.is_cancelled()) {
+            match http.and_then(|http| http.get::<Receipts>()) {
+                Some(receipts) => receipts.add(receipt),
+                None => self.unsent.add(context.id.clone(), receipt),
+            }
+        }
+        Ok(self.server.to_wire(answer))
     }
 
     async fn set_level(

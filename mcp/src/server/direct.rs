@@ -5,7 +5,7 @@
 
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::Response;
-use cameleer_runtime_agent::{Status, ToolResult};
+use cameleer_runtime_agent::{Receipts, Status, ToolResult};
 use rmcp::ErrorData;
 use rmcp::model::{
     ClientCapabilities, ErrorCode, Implementation, JsonObject, RequestId, ServerJsonRpcMessage, ServerResult,
@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::call::{Answer, Asked};
-use super::line::Abilities;
+use super::channel::Abilities;
 use super::{Server, question};
 use crate::auth::Identity;
 
@@ -128,6 +128,7 @@ impl Server {
         answer: Result<Answer, ErrorData>,
         mut headers: HeaderMap,
     ) -> Response {
+        let receipt = answer.as_ref().ok().and_then(Answer::receipt);
         let (mut body, mut status) = (Vec::with_capacity(256), StatusCode::OK);
         let written = match answer {
             Ok(Answer::Result(result)) if is_only_text(&result) => write_text(&id, &result.text, &mut body),
@@ -147,6 +148,9 @@ impl Server {
         headers.insert(header::CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
         let mut response = Response::new(body.into());
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        if let Some(receipt) = receipt {
+            response.extensions_mut().get_or_insert_default::<Receipts>().add(receipt);
+        }
         response
     }
 }

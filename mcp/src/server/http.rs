@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use cameleer_runtime_agent::limits::{Quota, Share};
-use cameleer_runtime_agent::{Agent, OverLimit, RequestBody, Seat, Visit};
+use cameleer_runtime_agent::{Agent, Mount, OverLimit, Receipts, RequestBody, Seat, Visit};
 use futures_util::StreamExt;
 use rmcp::model::ServerJsonRpcMessage;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
@@ -19,8 +19,8 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
+use super::channel::EventStream;
 use super::connection::Connection;
-use super::line::EventStream;
 use super::oversized::{self, Heading};
 use super::sessions::Sessions;
 use super::{McpServer, Server, direct, question};
@@ -45,7 +45,7 @@ impl McpServer {
             .with_max_request_body_bytes(listener.max_body_size);
         let sessions = Sessions::new(config);
         let server = Arc::clone(&self.0);
-        let connect = move || Ok(Connection::new(&server));
+        let connect = move || Ok(Connection::new(&server, Arc::default()));
         let endpoint = Arc::new(Endpoint {
             server: Arc::clone(&self.0),
             service: StreamableHttpService::new(connect, Arc::clone(&sessions.manager), transport),
@@ -53,7 +53,9 @@ impl McpServer {
             // Streams never end by themselves, so they must leave connections for calls.
             streams: Quota::new(config.max_streams.min(listener.max_connections() / 2) as u64),
         });
-        agent.mount_at(&config.path, move |request, visit| serve(Arc::clone(&endpoint), request, visit));
+        agent.mount(Mount::at(&config.path, move |request, visit| {
+            serve(Arc::clone(&endpoint), request, visit)
+        }));
         if let Auth::Jwt(jwt) = &config.auth {
             let jwt = Arc::clone(jwt);
             let metadata = get(move |headers: HeaderMap| std::future::ready(Json(jwt.metadata(&headers))));
@@ -111,10 +113,15 @@ impl Endpoint {
         seat: Seat,
     ) -> Response {
         let session = session_id(request.headers());
-        if session.as_ref().is_some_and(|id| !self.sessions.belongs_to(id, &identity.principal)) {
+        if let Some(id) = &session {
             // Someone else's session is answered like one that has ended.
-            return (StatusCode::NOT_FOUND, "Not Found: Session not found").into_response();
+            let Some(own) = self.sessions.of(id, &identity.principal) else {
+                return (StatusCode::NOT_FOUND, "Not Found: Session not found").into_response();
+            };
+            request.extensions_mut().insert(own);
         }
+        let receipts = Receipts::default();
+        request.extensions_mut().insert(receipts.clone());
         let method = request.method().clone();
         let named = request.headers().get("mcp-method").cloned();
         let is_named = |name: &str| named.as_ref().is_some_and(|named| named == name);
@@ -147,6 +154,7 @@ impl Endpoint {
             *response.status_mut() = StatusCode::OK;
         }
 
+        response.extensions_mut().insert(receipts);
         let may_be_a_round = is_named("tools/call");
         if response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "text/event-stream") {
             response.map(|body| merged(body, events, may_be_a_round, (seat, stream)))

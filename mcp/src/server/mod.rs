@@ -2,10 +2,10 @@
 
 mod approval;
 mod call;
+mod channel;
 mod connection;
 mod direct;
 mod http;
-mod line;
 mod list;
 mod oversized;
 mod question;

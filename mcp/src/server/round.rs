@@ -10,7 +10,7 @@ use rmcp::model::{InputRequiredResult, InputResponses, SealOptions};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::line::OpenQuestion;
+use super::channel::OpenQuestion;
 use super::{Server, approval};
 
 /// How long a person has to answer.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use cameleer_runtime_agent::Session;
 use cameleer_runtime_agent::limits::{JsonSize, Quota, QuotaFull, Share};
 use rmcp::transport::streamable_http_server::SessionManager;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
@@ -21,6 +22,7 @@ pub(super) struct Sessions {
 
 struct Owner {
     principal: String,
+    session: Session,
     _share: Share,
 }
 
@@ -41,8 +43,9 @@ impl Sessions {
         self.quota.limit()
     }
 
-    pub(super) fn belongs_to(&self, id: &str, principal: &str) -> bool {
-        self.owners().get(id).is_some_and(|owner| owner.principal == principal)
+    /// The session `id`, if it is `principal`'s.
+    pub(super) fn of(&self, id: &str, principal: &str) -> Option<Session> {
+        self.owners().get(id).filter(|owner| owner.principal == principal).map(|owner| owner.session.clone())
     }
 
     /// Notes whose a new session is, or closes it if that principal has too many.
@@ -62,7 +65,10 @@ impl Sessions {
         }
         match share {
             Ok(share) => {
-                self.owners().insert(id, Owner { principal: principal.to_owned(), _share: share });
+                self.owners().insert(
+                    id,
+                    Owner { principal: principal.to_owned(), session: Session::begin(), _share: share },
+                );
                 Ok(())
             }
             Err(full) => {
@@ -72,8 +78,9 @@ impl Sessions {
         }
     }
 
+    /// Its end is noted before its client is answered, and so before that can open the next.
     pub(super) fn forget(&self, id: &str) {
-        self.owners().remove(id);
+        self.owners().remove(id).iter().for_each(|owner| owner.session.end());
     }
 
     fn owners(&self) -> MutexGuard<'_, HashMap<String, Owner>> {

@@ -1,11 +1,14 @@
 //! MCP over standard input and output, for the client that started this process. Each line is measured before rmcp sees it.
 
+use std::collections::HashMap;
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use cameleer_runtime_agent::OverLimit;
 use cameleer_runtime_agent::limits::JsonSize;
+use cameleer_runtime_agent::{OverLimit, Receipt};
 use rmcp::RoleServer;
-use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, RequestId, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, Stdin, Stdout};
@@ -31,6 +34,26 @@ struct Screen {
 struct Screened {
     transport: AsyncRwTransport<RoleServer, DuplexStream, Stdout>,
     refused: mpsc::Receiver<(Heading, OverLimit)>,
+    unsent: Arc<Unsent>,
+}
+
+/// The receipts of the answers that have yet to be written.
+#[derive(Default)]
+pub(super) struct Unsent {
+    receipts: Mutex<HashMap<RequestId, Receipt>>,
+    /// A client that has closed our input is on its way out, and may read nothing more.
+    has_client_left: AtomicBool,
+}
+
+impl Unsent {
+    pub(super) fn add(&self, id: RequestId, receipt: Receipt) {
+        self.receipts.lock().unwrap_or_else(PoisonError::into_inner).insert(id, receipt);
+    }
+
+    fn take(&self, id: &RequestId) -> Option<Receipt> {
+        let receipt = self.receipts.lock().unwrap_or_else(PoisonError::into_inner).remove(id);
+        receipt.filter(|_| !self.has_client_left.load(Ordering::Relaxed))
+    }
 }
 
 impl McpServer {
@@ -50,7 +73,9 @@ impl McpServer {
         let _screening = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(screen.run()));
         let transport =
             AsyncRwTransport::new_server(lines, tokio::io::stdout()).with_max_line_length(usize::MAX);
-        match rmcp::serve_server(Connection::new(&self.0), Screened { transport, refused }).await {
+        let unsent = Arc::default();
+        let connection = Connection::new(&self.0, Arc::clone(&unsent));
+        match rmcp::serve_server(connection, Screened { transport, refused, unsent }).await {
             Ok(running) => drop(running.waiting().await),
             Err(error) => tracing::info!("the MCP client did not connect: {error}"),
         }
@@ -103,10 +128,13 @@ impl Transport<RoleServer> for Screened {
         &mut self,
         mut message: ServerJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        let mut receipt = None;
         if let ServerJsonRpcMessage::Response(response) = &mut message {
             question::restore(&mut response.result);
+            receipt = self.unsent.take(&response.id);
         }
-        self.transport.send(message)
+        let sent = self.transport.send(message);
+        async move { sent.await.inspect(|()| receipt.iter().for_each(Receipt::confirm)) }
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
@@ -114,7 +142,10 @@ impl Transport<RoleServer> for Screened {
             let (heading, limit) = tokio::select! {
                 biased;
                 Some(refusal) = self.refused.recv() => refusal,
-                message = self.transport.receive() => return message,
+                message = self.transport.receive() => {
+                    self.unsent.has_client_left.store(message.is_none(), Ordering::Relaxed);
+                    return message;
+                }
             };
             match heading {
                 // It answers a question of ours, and the tool that waits for it must learn why it does not come.

@@ -12,7 +12,7 @@ use super::ModelError;
 use crate::Response;
 
 #[derive(Serialize, Deserialize)]
-struct Line<R> {
+struct RecordedExchange<R> {
     response: R,
 }
 
@@ -29,7 +29,7 @@ impl Recorder {
     }
 
     pub(super) fn append(&self, response: &Response) -> Result<(), ModelError> {
-        let line = format!("{}\n", serde_json::json!(Line { response }));
+        let line = format!("{}\n", serde_json::json!(RecordedExchange { response }));
         let written = platform::private_file()
             .append(true)
             .create(true)
@@ -60,7 +60,7 @@ impl Replay {
                     .fault(format!("this is not a recorded response: {error}").replace(" line 1", ""))
             };
             faults
-                .keep(serde_json::from_str::<Line<Response>>(line.trim()).map_err(wrong))
+                .keep(serde_json::from_str::<RecordedExchange<Response>>(line.trim()).map_err(wrong))
                 .map(|line| line.response)
         };
         let responses = lines.filter_map(read).collect();

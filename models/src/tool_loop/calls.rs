@@ -1,6 +1,6 @@
 //! Takes a turn's calls through the envelope. Each gets one result, now or when its conversation goes on.
 
-use cameleer_runtime_agent::{Fate, Recalled, Status, ToolCall, ToolResult, discovery};
+use cameleer_runtime_agent::{CallOutcome, Recalled, Status, ToolCall, ToolResult, discovery};
 use chrono::Utc;
 use futures_util::StreamExt;
 use serde_json::json;
@@ -146,18 +146,18 @@ impl Run<'_> {
         // A tool that waited for a call inside it goes on by being called again.
         let mut goes_on = !is_resumed;
         if let Some(handle) = &open.handle {
-            match registry.fate(handle).await {
-                Ok(Fate::Waiting) | Err(_) => return waits(handle.clone(), false),
-                Ok(Fate::Denied(denial)) => return rejected(denial.text),
-                Ok(Fate::Expired) => {
+            match registry.outcome(handle).await {
+                Ok(CallOutcome::Waiting) | Err(_) => return waits(handle.clone(), false),
+                Ok(CallOutcome::Denied(denial)) => return rejected(denial.text),
+                Ok(CallOutcome::Expired) => {
                     return refuse(
                         "Nobody decided on this call in time, so it was not run, or not run again.",
                     );
                 }
-                Ok(Fate::Approved { tool: inner, at }) => {
+                Ok(CallOutcome::Approved { tool: inner, at }) => {
                     goes_on = inner != name && Utc::now() < at + tool.idempotency_window()
                 }
-                Ok(Fate::Forgotten) => {}
+                Ok(CallOutcome::Forgotten) => {}
             }
         }
         if !is_resumed && self.in_time(async {}).await.is_none() {

@@ -5,17 +5,17 @@
 use std::fs::{File, TryLockError};
 use std::io;
 use std::io::{Read, Seek, SeekFrom, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use cameleer_control_proto::audit::{Head, Problem, Record, Verifier};
 use cameleer_control_proto::platform;
 
-use crate::host::AiRegistry;
-use crate::store::{Store, StoreError};
+use super::chain::Chain;
+use crate::store::StoreError;
 
 /// How long to wait for another process's turn.
-const PATIENCE: Duration = Duration::from_secs(3);
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
 /// More than two of the longest lines.
 const TAIL: u64 = 64 << 10;
 
@@ -36,39 +36,64 @@ pub enum AuditFileError {
     Store(#[from] StoreError),
 }
 
+/// The file, if there is one.
+pub(crate) struct Mirror {
+    path: Option<PathBuf>,
+    chain: Chain,
+    progress: tokio::sync::Mutex<Progress>,
+}
+
 /// How far this process knows the file to be, and its last complaint.
 #[derive(Default)]
-pub(crate) struct Mirror {
-    pub(crate) seq: u64,
+struct Progress {
+    seq: u64,
     complaint: Option<String>,
 }
 
-/// Verifies the whole file, lets a new store continue it, and brings it up to date.
-pub(crate) async fn open(path: &Path, store: &Store) -> Result<(), AuditFileError> {
-    // Verifying takes long, and needs no turn: a line that is being written reads as a torn one.
-    let reader = open_file(path)?;
-    let verified = blocking(move || Verifier::default().read(reader)).await?;
-    if let Some(problem) = verified.problem.filter(|problem| *problem != Problem::Torn) {
-        return Err(AuditFileError::Broken(problem));
+impl Mirror {
+    pub(crate) fn new(path: Option<PathBuf>, chain: Chain) -> Self {
+        Self { path, chain, progress: Default::default() }
     }
-    store.continue_from(verified.head).await?;
-    let synced = store.head().await?.seq;
-    extend(path, store, synced).await
-}
 
-/// Appends what the file lacks. A failure is logged and tried again: the store has every record.
-pub(crate) async fn catch_up(registry: &AiRegistry) {
-    let Some(path) = &registry.0.config.audit.file else { return };
-    let (store, mut mirror) = (&registry.0.store, registry.0.mirror.lock().await);
-    let Some(synced) = store.synced().await.ok().filter(|synced| *synced > mirror.seq) else { return };
-    match extend(path, store, synced).await {
-        Ok(()) => *mirror = Mirror { seq: synced, complaint: None },
-        Err(error) => {
-            let complaint = format!("the audit file {} is behind: {error}", path.display());
-            if mirror.complaint.as_ref() != Some(&complaint) {
-                tracing::error!("{complaint}");
+    pub(crate) fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// The last record that may leave the store.
+    pub(crate) async fn has_through(&self) -> u64 {
+        if self.path.is_some() { self.progress.lock().await.seq } else { u64::MAX }
+    }
+
+    /// Verifies the whole file, lets a new store continue it, and brings it up to date.
+    pub(crate) async fn open(&self) -> Result<(), AuditFileError> {
+        let Some(path) = &self.path else { return Ok(()) };
+        // Verifying takes long, and needs no turn: a line that is being written reads as a torn one.
+        let reader = open_file(path)?;
+        let verified = blocking(move || Verifier::default().read(reader)).await?;
+        if let Some(problem) = verified.problem.filter(|problem| *problem != Problem::Torn) {
+            return Err(AuditFileError::Broken(problem));
+        }
+        self.chain.continue_from(verified.head).await?;
+        let synced = self.chain.head().await?.seq;
+        extend(path, &self.chain, synced).await
+    }
+
+    /// Appends what the file lacks. A failure is logged and tried again: the store has every record.
+    pub(crate) async fn catch_up(&self) {
+        let Some(path) = &self.path else { return };
+        let mut progress = self.progress.lock().await;
+        let Some(synced) = self.chain.synced().await.ok().filter(|synced| *synced > progress.seq) else {
+            return;
+        };
+        match extend(path, &self.chain, synced).await {
+            Ok(()) => *progress = Progress { seq: synced, complaint: None },
+            Err(error) => {
+                let complaint = format!("the audit file {} is behind: {error}", path.display());
+                if progress.complaint.as_ref() != Some(&complaint) {
+                    tracing::error!("{complaint}");
+                }
+                progress.complaint = Some(complaint);
             }
-            mirror.complaint = Some(complaint);
         }
     }
 }
@@ -80,7 +105,7 @@ fn open_file(path: &Path) -> io::Result<File> {
 
 async fn take_turn(path: &Path) -> io::Result<File> {
     let file = open_file(path)?;
-    let deadline = tokio::time::Instant::now() + PATIENCE;
+    let deadline = tokio::time::Instant::now() + LONGEST_WAIT;
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(file),
@@ -93,12 +118,12 @@ async fn take_turn(path: &Path) -> io::Result<File> {
     }
 }
 
-async fn extend(path: &Path, store: &Store, through: u64) -> Result<(), AuditFileError> {
+async fn extend(path: &Path, chain: &Chain, through: u64) -> Result<(), AuditFileError> {
     let file = take_turn(path).await?;
     let (mut file, head, whole) =
         blocking(move || tail(&file).map(|(head, whole)| (file, head, whole))).await?;
     // The store must have the file's last record or, if that was pruned, the one that follows it.
-    let next = store.audit_page(head.seq.saturating_sub(1), head.seq + 1).await?.lines.into_iter().next();
+    let next = chain.audit_page(head.seq.saturating_sub(1), head.seq + 1).await?.lines.into_iter().next();
     let next: Option<Record> =
         next.map(|line| serde_json::from_str(&line)).transpose().map_err(StoreError::from)?;
     if head.seq > 0 && next.is_none_or(|it| head.hash != if it.seq == head.seq { it.hash } else { it.prev }) {
@@ -108,7 +133,7 @@ async fn extend(path: &Path, store: &Store, through: u64) -> Result<(), AuditFil
     file.set_len(whole)?;
     let mut after = head.seq;
     loop {
-        let page = store.audit_page(after, through).await?;
+        let page = chain.audit_page(after, through).await?;
         if page.lines.is_empty() {
             return Ok(blocking(move || file.sync_data()).await?);
         }

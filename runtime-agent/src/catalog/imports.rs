@@ -10,12 +10,13 @@ use cameleer_control_proto::reply::{Accepted, Change};
 use cameleer_control_proto::{Error, ErrorCode};
 use serde_json::Value;
 
+use super::Catalog;
+use super::pins::{Unpinned, stored};
 use super::tool::Tool;
-use crate::control::Operator;
-use crate::digest;
-use crate::host::AiRegistry;
+use crate::operator::Operator;
 use crate::policy::switch;
-use crate::store::{StoreError, Unpinned};
+use crate::store::StoreError;
+use crate::{digest, lock};
 
 /// A tool, with its definition as its source gave it. Options of our own may change without anyone's consent.
 pub struct Imported {
@@ -41,10 +42,10 @@ impl Offer {
     }
 }
 
-impl AiRegistry {
+impl Catalog {
     /// Replaces the tools of `source`. Those that have changed since they were pinned are held back.
-    pub async fn import(&self, source: &str, tools: Vec<Imported>) -> Result<(), StoreError> {
-        let mut imports = self.0.imports.lock().await;
+    pub(crate) async fn import(&self, source: &str, tools: Vec<Imported>) -> Result<(), StoreError> {
+        let mut imports = self.imports.lock().await;
         let offers = tools.into_iter().map(|Imported { mut tool, given }| {
             // A call that was parked for one source's tool must not run as another's.
             tool.definition.hash = digest::hash(&serde_json::json!([source, tool.definition.hash]));
@@ -71,7 +72,7 @@ impl AiRegistry {
             .iter()
             .filter(|offer| offer.tool.definition.pin)
             .map(|offer| (offer.tool.name().to_owned(), offer.given.clone()));
-        let mut unpinned = self.0.store.pin(source, wanted.collect()).await?;
+        let mut unpinned = stored::offer(&self.store, source, wanted.collect()).await?;
         let mut has_changed = is_new;
         for offer in offers.iter_mut() {
             let now = unpinned.remove(offer.tool.name());
@@ -81,6 +82,7 @@ impl AiRegistry {
         }
         if has_changed {
             self.replace(
+                &mut lock(&self.sources),
                 source,
                 offers.iter().filter(|offer| !offer.is_withdrawn()).map(|offer| Arc::clone(&offer.tool)),
             );
@@ -90,7 +92,7 @@ impl AiRegistry {
 
     /// Publishes what an operator has accepted through another process.
     pub(crate) async fn follow_pins(&self) -> Result<(), StoreError> {
-        let mut imports = self.0.imports.lock().await;
+        let mut imports = self.imports.lock().await;
         for (source, offers) in
             imports.0.iter_mut().filter(|(_, offers)| offers.iter().any(|offer| offer.unpinned.is_some()))
         {
@@ -109,14 +111,20 @@ impl AiRegistry {
                 Unpinned::New => Value::Null,
             };
             Some(Change {
-                integration: self.name().to_owned(),
+                integration: self.name.clone(),
                 name: offer.tool.name().to_owned(),
                 pinned,
                 offered: offer.given.clone(),
                 hash: digest::hash(&offer.given),
             })
         };
-        self.0.imports.lock().await.0.values().flatten().filter_map(change).collect()
+        self.imports.lock().await.0.values().flatten().filter_map(change).collect()
+    }
+
+    /// Notes that `operator` has been shown `change`, so that they accept nothing else by mistake.
+    pub(crate) async fn note_shown(&self, change: &Change, operator: &Operator) -> Result<(), StoreError> {
+        let (change, operator) = (change.clone(), operator.to_string());
+        self.store.commit(move |tx| stored::note_shown(tx, &change, &operator)).await
     }
 
     pub(crate) async fn accept(&self, asked: &Accept, operator: &Operator) -> Result<Accepted, Error> {
@@ -125,7 +133,7 @@ impl AiRegistry {
         let accepted: Vec<_> =
             changes.iter().filter(|change| switch::matches(pattern, &change.name)).cloned().collect();
         if accepted.is_empty() {
-            self.matching(pattern)
+            self.check_pattern(pattern)
                 .map_err(|error| error.suggest(pattern, changes.iter().map(|it| it.name.as_str())))?;
             let message = format!("`{pattern}` has not changed, so there is nothing to accept");
             return Err(Error::new(ErrorCode::BadRequest, message));
@@ -134,7 +142,8 @@ impl AiRegistry {
             self.check_shown(change, asked.hash.as_deref(), operator).await?;
         }
         for change in &accepted {
-            self.0.store.repin(change.name.clone(), change.offered.clone(), operator.to_string()).await?;
+            let (change, operator) = (change.clone(), operator.to_string());
+            self.store.sync(move |tx| stored::accept(tx, &change, &operator)).await?;
         }
         self.follow_pins().await?;
         Ok(Accepted { accepted })
@@ -159,7 +168,10 @@ impl AiRegistry {
                 ));
             }
             Some(hash) => vec![hash.to_ascii_lowercase()],
-            None => self.0.store.shown(name.clone(), &operator.to_string()).await?,
+            None => {
+                let (name, operator) = (name.clone(), operator.to_string());
+                self.store.read(move |tx| stored::shown(tx, &name, &operator)).await?
+            }
         };
         if meant.is_empty() || meant.iter().any(|hash| change.hash.starts_with(hash)) {
             return Ok(());

@@ -5,9 +5,9 @@
 
 use cameleer_control_proto::platform::ProcessId;
 use cameleer_control_proto::{Command, Error, ErrorCode};
+use serde::{Deserialize, Serialize};
 
-use crate::host::AiRegistry;
-use crate::store::CodingAgent;
+use crate::store::{Store, Tx};
 
 /// How the names start that such clients give in MCP, in lower case and with `-` for a space.
 const NAMES: [&str; 16] = [
@@ -29,23 +29,35 @@ const NAMES: [&str; 16] = [
     "amp-",
 ];
 
-impl AiRegistry {
-    /// Says that the client on this process's standard input calls itself `name`. If that is a coding agent, whatever it
-    /// starts can no longer approve a call or lift a switch.
-    pub async fn note_stdio_client(&self, name: &str) -> Result<(), Error> {
-        let plain = name.to_lowercase().replace([' ', '_'], "-");
-        let known = NAMES.iter().find(|known| plain.starts_with(*known));
-        let Some((name, process)) = known.zip(ProcessId::behind_stdin()) else { return Ok(()) };
-        Ok(self
-            .0
-            .store
-            .add_coding_agent(CodingAgent { name: name.trim_end_matches('-').into(), process })
-            .await?)
-    }
+/// They are stored, because every process of the integration must know them.
+const KEY: &str = "coding-agents";
+/// Those on other machines are not known to have ended, so the oldest go.
+const MOST: usize = 256;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct CodingAgent {
+    name: String,
+    process: ProcessId,
+}
+
+/// Notes the client on this process's standard input, if `name` is that of a coding agent.
+pub(crate) async fn note_stdio_client(store: &Store, name: &str) -> Result<(), Error> {
+    let plain = name.to_lowercase().replace([' ', '_'], "-");
+    let known = NAMES.iter().find(|known| plain.starts_with(*known));
+    let Some((name, process)) = known.zip(ProcessId::behind_stdin()) else { return Ok(()) };
+    let agent = CodingAgent { name: name.trim_end_matches('-').into(), process };
+    let add = move |tx: &mut Tx<'_>| {
+        let mut agents: Vec<CodingAgent> = tx.meta(KEY)?.unwrap_or_default();
+        agents.retain(|other| *other != agent && !other.process.has_ended());
+        agents.insert(0, agent.clone());
+        agents.truncate(MOST);
+        tx.set_meta(KEY, &agents)
+    };
+    Ok(store.commit(add).await?)
 }
 
 /// Refuses a command that would let calls through, if the process `pid` descends from a coding agent.
-pub(super) async fn check(registry: &AiRegistry, command: &Command, pid: u32) -> Result<(), Error> {
+pub(super) async fn check(store: &Store, command: &Command, pid: u32) -> Result<(), Error> {
     let action = match command {
         Command::Approve(_) => "approve a call",
         Command::Enable(_) => "lift a switch",
@@ -53,7 +65,7 @@ pub(super) async fn check(registry: &AiRegistry, command: &Command, pid: u32) ->
         Command::Console => "read the console's token",
         _ => return Ok(()),
     };
-    let agents = registry.0.store.coding_agents().await?;
+    let agents: Vec<CodingAgent> = store.read(|tx| tx.meta(KEY)).await?.unwrap_or_default();
     let agent_of = |ancestor| agents.iter().find(|agent| agent.process == ancestor);
     let Some(agent) = ProcessId::lineage(pid).find_map(agent_of) else { return Ok(()) };
     let name = &agent.name;

@@ -17,7 +17,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Control;
-use super::operator::{Operator, Tokens};
+use super::tokens::Tokens;
+use crate::operator::Operator;
+use crate::receipt::Receipts;
 
 pub(crate) fn routes(control: Control) -> Router {
     super::page::routes()
@@ -34,11 +36,11 @@ pub(crate) fn routes(control: Control) -> Router {
 }
 
 async fn tools(State(control): State<Control>, headers: HeaderMap) -> Result<Response, Failure> {
-    let is_open = control.registry.0.config.server.is_local() && !headers.contains_key(header::AUTHORIZATION);
+    let is_open = control.settings.is_local && !headers.contains_key(header::AUTHORIZATION);
     if !is_open {
         verify(&control, &headers)?;
     }
-    let mut list = super::show::list(&control.registry).await?;
+    let mut list = super::show::list(&control.integration).await?;
     if is_open {
         // Who switched a tool off, why and for whom is for operators.
         list.tools.iter_mut().for_each(|tool| tool.switches.clear());
@@ -100,17 +102,22 @@ async fn hello(door: Door) -> Response {
 async fn command(door: Door, request: Request) -> Result<Response, Failure> {
     let request = body(request, &door.control).await?;
     let work = tokio::spawn(async move { door.control.handle(&request, &door.operator, None).await });
-    let lines = futures_util::stream::unfold(Some(work), async |work| {
-        let mut work = work?;
+    let receipts = Receipts::default();
+    let lines = futures_util::stream::unfold(Some((work, receipts.clone())), async |state| {
+        let (mut work, receipts) = state?;
         Some(match tokio::time::timeout(HEARTBEAT, &mut work).await {
-            Ok(done) => (Ok::<_, Infallible>(text::json(&Reply::from(done.ok()?)) + "\n"), None),
-            Err(_) => (Ok("\n".to_owned()), Some(work)),
+            Ok(done) => {
+                let (reply, receipt) = super::split_reply(done.ok()?);
+                receipts.add(receipt);
+                (Ok::<_, Infallible>(text::json(&reply) + "\n"), None)
+            }
+            Err(_) => (Ok("\n".to_owned()), Some((work, receipts))),
         })
     });
     // The last header keeps a proxy from holding the heartbeats back.
     let headers =
         [("content-type", "application/json"), ("cache-control", "no-store"), ("x-accel-buffering", "no")];
-    Ok((headers, Body::from_stream(lines)).into_response())
+    Ok((headers, axum::Extension(receipts), Body::from_stream(lines)).into_response())
 }
 
 /// A request from a verified operator.
@@ -134,7 +141,7 @@ impl FromRequestParts<Control> for Door {
 }
 
 pub(super) fn verify(control: &Control, headers: &HeaderMap) -> Result<Operator, Error> {
-    let holder = control.registry.0.config.server.tokens.holder(headers);
+    let holder = control.settings.tokens.holder(headers);
     holder.map(|name| Operator::Token(name.to_owned())).ok_or_else(|| {
         let message = match Tokens::sent(headers) {
 Some(_) => "the dev console does not accept that token; a generated one changes at each start",
@@ -165,7 +172,7 @@ impl<T: DeserializeOwned + Default> FromRequest<Control> for Sent<T> {
 }
 
 async fn body(request: Request, control: &Control) -> Result<Bytes, Error> {
-    let limit = control.registry.0.config.server.max_body_size;
+    let limit = control.settings.max_body_size;
     axum::body::to_bytes(request.into_body(), limit).await.map_err(|_| super::too_large(limit as u64))
 }
 

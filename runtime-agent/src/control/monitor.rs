@@ -16,11 +16,10 @@ use serde_json::json;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::Control;
 use super::console::{Failure, document, verify};
+use super::{Control, Integration};
 use crate::catalog::Tool;
 use crate::envelope::Labels;
-use crate::host::AiRegistry;
 
 /// Anyone may ask whether we are ready, so the store is tried at most this often. It is also how long a try may take.
 const PROBE: Duration = Duration::from_secs(1);
@@ -28,7 +27,7 @@ const PROBE: Duration = Duration::from_secs(1);
 pub(crate) fn routes(control: Control) -> Router {
     let last = Arc::new(Mutex::new(None));
     let ready =
-        get(move |State(control): State<Control>| async move { ready(&control.registry, &last).await });
+        get(move |State(control): State<Control>| async move { ready(&control.integration, &last).await });
     Router::new()
         .route("/q/health", ready.clone())
         .route("/q/health/ready", ready)
@@ -37,18 +36,18 @@ pub(crate) fn routes(control: Control) -> Router {
         .with_state(control)
 }
 
-async fn ready(registry: &AiRegistry, last: &Mutex<Option<(Instant, bool)>>) -> Response {
-    let (store, mut last) = (&registry.0.store, last.lock().await);
+async fn ready(integration: &Integration, last: &Mutex<Option<(Instant, bool)>>) -> Response {
+    let (store, mut last) = (&integration.store, last.lock().await);
     let answered = match *last {
         Some((at, answered)) if at.elapsed() < PROBE => answered,
         _ => {
-            let answered = timeout(PROBE, store.probe()).await.is_ok();
+            let answered = timeout(PROBE, store.commit(|tx| tx.probe())).await.is_ok();
             last.insert((Instant::now(), answered)).1
         }
     };
     health(&[
         ("store", answered && store.failure().is_none()),
-        ("accepting-calls", !registry.0.tasks.is_closed()),
+        ("accepting-calls", !integration.envelope.tasks.is_closed()),
     ])
 }
 
@@ -64,11 +63,11 @@ fn health(checks: &[(&str, bool)]) -> Response {
 }
 
 async fn metrics(State(control): State<Control>, headers: HeaderMap) -> Result<Response, Failure> {
-    let (registry, mut all) = (&control.registry, Registry::with_prefix("cameleer"));
-    if !registry.0.config.server.is_local() {
+    let (integration, mut all) = (&control.integration, Registry::with_prefix("cameleer"));
+    if !control.settings.is_local {
         verify(&control, &headers)?;
     }
-    let (stats, store, now) = (&registry.0.stats, &registry.0.store, registry.0.config.clock.now());
+    let (stats, store, now) = (&integration.envelope.stats, &integration.store, integration.store.now());
     all.register("calls", "Calls that this process answered, by what was decided", stats.calls.clone());
     all.register(
         "call_outcomes",
@@ -77,13 +76,13 @@ async fn metrics(State(control): State<Control>, headers: HeaderMap) -> Result<R
     );
     all.register("call_duration_seconds", "How long they ran", stats.durations.clone());
 
-    let tools = registry.tools();
+    let tools = integration.catalog.tools();
     let mut gauge = |name, help, values: &mut dyn Iterator<Item = (&str, i64)>| {
         let family = Family::<Labels, Gauge>::default();
         values.for_each(|(tool, value)| _ = family.get_or_create(&vec![("tool", tool.into())]).set(value));
         all.register(name, help, family);
     };
-    let is_off = |tool: &Tool| registry.0.switchboard.holding(&tool.subject, None, now).is_some();
+    let is_off = |tool: &Tool| integration.switchboard.holding(&tool.subject, None, now).is_some();
     gauge(
         "tool_disabled",
         "Whether a switch holds the tool off for everyone",
@@ -95,11 +94,14 @@ async fn metrics(State(control): State<Control>, headers: HeaderMap) -> Result<R
         &mut tools.iter().filter_map(|it| Some((it.name(), it.breaker.is_open()?.into()))),
     );
     // Without the store these are not known, and the rest is needed most.
-    if let Ok(Ok(approvals)) = timeout(2 * PROBE, store.waiting_approvals()).await {
+    if let Ok(Ok(approvals)) =
+        timeout(2 * PROBE, store.read_aside(|tx| tx.waiting_requests(None, u64::MAX))).await
+    {
         let mut waiting: HashMap<_, _> = tools.iter().map(|tool| (tool.name(), (0, 0))).collect();
         for approval in &approvals {
             let (count, oldest) = waiting.entry(&approval.tool).or_default();
-            (*count, *oldest) = (*count + 1, (now - approval.requested_at).num_seconds().max(*oldest));
+            (*count, *oldest) =
+                (*count + 1, (now - approval.waiting_since.unwrap_or(now)).num_seconds().max(*oldest));
         }
         gauge(
             "waiting_calls",

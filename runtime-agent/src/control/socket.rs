@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use super::Control;
-use super::operator::Operator;
+use crate::operator::Operator;
 use interprocess::local_socket::tokio::prelude::*;
 
 /// More than all operators and their scripts use together, and within the descriptors that are kept back. Further
@@ -78,13 +78,14 @@ async fn converse(
     let uid = peer.euid().filter(|uid| [0, platform::own_uid()].contains(uid) || is_member(*uid));
     let Some(uid) = uid else {
         let others = if group.is_some() { "root, and the group in camel.control.group" } else { "and root" };
-        let message = format!("`{}` admits only the user that it runs as, {others}", control.registry.name());
+        let message =
+            format!("`{}` admits only the user that it runs as, {others}", control.integration.name);
         return frame::write(&mut stream, &Reply::<()>::Error(Error::new(ErrorCode::NoPermission, message)))
             .await;
     };
     frame::write(&mut stream, &Reply::Ok(&control.hello)).await?;
 
-    let limit = control.registry.0.config.server.max_body_size as u64;
+    let limit = control.settings.max_body_size as u64;
     let request = timeout(CLIENT_TIMEOUT, frame::read(&mut BufReader::new(stream), limit)).await?;
     let _answering = answering.token();
     let reply = match request {
@@ -103,5 +104,8 @@ async fn converse(
         Err(FrameError::TooLong(limit)) => Err(super::too_large(limit)),
         Err(FrameError::Closed | FrameError::Io(_)) => return Ok(()),
     };
-    timeout(CLIENT_TIMEOUT, frame::write(&mut stream, &Reply::from(reply))).await?
+    let (reply, receipt) = super::split_reply(reply);
+    timeout(CLIENT_TIMEOUT, frame::write(&mut stream, &reply)).await??;
+    receipt.confirm();
+    Ok(())
 }

@@ -7,35 +7,25 @@ use std::time::Duration;
 use cameleer_control_proto::reply::{RunningRow, SwitchResult, SwitchResults, ToolStatus};
 use cameleer_control_proto::{Error, ErrorCode, command, text};
 
-use super::operator::Operator;
-use super::words;
-use crate::envelope::Patience;
-use crate::host::AiRegistry;
-use crate::policy::{Lift, Selector, Subject, Switch};
-use crate::store::{StoreError, Wanted};
+use super::Integration;
+use crate::audit::Wanted;
+use crate::envelope::Backoff;
+use crate::operator::{Operator, narrowing, words};
+use crate::policy::{Lift, Subject, switchboard};
+use crate::store::{Role, Selector, Switch};
 
 /// How long `--cancel` waits for the calls to end. Other processes act within a quarter of it.
 const CANCEL_WAIT: Duration = Duration::from_secs(2);
 
-impl AiRegistry {
-    /// Switches off the tools that `tool` names or matches. When this returns, none of their calls starts.
-    pub async fn disable(&self, tool: &str) -> Result<SwitchResults, Error> {
-        self.disable_as(command::Switch::tool(tool), &Operator::this_process()).await
-    }
-
-    /// Lifts the switch on `tool`. A result says so if another one still holds it off.
-    pub async fn enable(&self, tool: &str) -> Result<SwitchResults, Error> {
-        self.enable_as(command::Switch::tool(tool), &Operator::this_process()).await
-    }
-
-    pub(super) async fn disable_as(
+impl Integration {
+    pub(crate) async fn disable(
         &self,
         asked: command::Switch,
         operator: &Operator,
     ) -> Result<SwitchResults, Error> {
-        let ((tools, principal), now) = (check(&asked)?, self.0.config.clock.now());
+        let ((tools, principal), now) = (check(&asked)?, self.store.now());
         let names = match self.chosen(&tools).await {
-            Err(_) if self.may_come(&tools.tool).await => vec![tools.to_string()],
+            Err(_) if self.catalog.may_come(&tools.tool).await => vec![tools.to_string()],
             chosen => chosen?.iter().map(|tool| tool.name.clone()).collect(),
         };
         let until = asked.for_ms.map(|millis| {
@@ -57,25 +47,27 @@ impl AiRegistry {
         };
 
         // It binds this process first, so that it does whether or not the store can be written.
-        self.0.switchboard.edit_unrecorded(|all| all.push(switch.clone()));
+        self.switchboard.set(&switch);
         tracing::info!("disabled by {}", text::visible(&switch.describe()));
         let is_held = |call: &RunningRow| {
             // Another process may run a tool that this one does not have, as in a rolling deploy.
             let foreign = Subject { name: call.tool.clone(), tags: Vec::new(), writes: !call.read_only };
-            (names.contains(&call.tool) || (self.tool(&call.tool).is_none() && switch.tools.picks(&foreign)))
+            (names.contains(&call.tool)
+                || (self.catalog.tool(&call.tool).is_none() && switch.tools.picks(&foreign)))
                 && switch.principal.iter().all(|held| *held == call.principal)
         };
         let held = async || {
-            let mut calls = self.running_calls().await.unwrap_or_else(|_| self.running_here(|_| true));
+            let mut calls =
+                self.envelope.running_calls().await.unwrap_or_else(|_| self.envelope.running_here(|_| true));
             calls.retain(is_held);
             calls
         };
         let before = if switch.cancels { held().await } else { Vec::new() };
-        self.cancel_held_calls();
-        let unrecorded = match self.record_switches().await {
-            Err(error) if self.0.store.is_guest => return Err(error.into()),
+        self.envelope.cancel_held_calls();
+        let unrecorded = match self.switchboard.record(&self.store).await {
+            Err(error) if self.store.role == Role::Guest => return Err(error.into()),
             // This replica refuses every call anyway, and the others go on.
-            Err(error) if self.0.config.store.is_server() => {
+            Err(error) if self.store.address().is_server() => {
                 let message = format!(
                     "THE SWITCH IS NOT SET on the other replicas, until this one can record it: {error}"
                 );
@@ -85,11 +77,14 @@ impl AiRegistry {
             Err(error) => Some(format!(
                 "the switch was not recorded ({error}): it binds only this process, and is lost if that stops before the store can be written again"
             )),
-            Ok(()) if self.0.store.is_guest => self.0.store.recover().await.map(|_| None).unwrap_or_default(),
+            Ok(()) if self.store.role == Role::Guest => {
+                self.envelope.recover().await.map(|_| None).unwrap_or_default()
+            }
             Ok(()) => None,
         };
-        let (mut running, mut patience) = (held().await, Patience::new(Some(CANCEL_WAIT)));
-        while switch.cancels && !running.is_empty() && patience.pause(self).await {
+        let mut running = held().await;
+        let mut backoff = Backoff::new(Some(CANCEL_WAIT));
+        while switch.cancels && !running.is_empty() && backoff.pause(&self.store).await {
             running = held().await;
         }
 
@@ -109,7 +104,7 @@ impl AiRegistry {
         let result = |tool: &String| {
             let [before, running] = [&before, &running]
                 .map(|calls| calls.iter().filter(|call| call.tool == *tool).count() as u64);
-            let (integration, cancelled) = (self.name().to_owned(), before.saturating_sub(running));
+            let (integration, cancelled) = (self.name.clone(), before.saturating_sub(running));
             SwitchResult::Done {
                 integration,
                 tool: tool.clone(),
@@ -126,13 +121,13 @@ impl AiRegistry {
 
     /// Whether the chain has a call of `principal`. In doubt it has.
     async fn has_seen(&self, principal: &str) -> bool {
-        let (store, most) = (&self.0.store, 100);
+        let most = 100;
         let last = async {
-            store
+            self.chain
                 .last_records(
                     Wanted::new(None, Some(principal), None, None),
                     0,
-                    store.last_seq().await?,
+                    self.chain.last_seq().await?,
                     most,
                 )
                 .await
@@ -141,14 +136,14 @@ impl AiRegistry {
         !last.await.is_ok_and(|last| last.len() < most && last.iter().all(is_switch))
     }
 
-    pub(super) async fn enable_as(
+    pub(crate) async fn enable(
         &self,
         asked: command::Switch,
         operator: &Operator,
     ) -> Result<SwitchResults, Error> {
-        let ((tools, principal), board) = (check(&asked)?, &self.0.switchboard);
-        self.record_switches().await?;
-        self.0.store.refresh().await?;
+        let ((tools, principal), board) = (check(&asked)?, &self.switchboard);
+        self.switchboard.record(&self.store).await?;
+        self.store.refresh().await?;
         let chosen = match self.chosen(&tools).await {
             // A switch can outlast its tool, and must still be liftable.
             Err(_) if !board.find(|switch| switch.tools == tools).is_empty() => {
@@ -157,7 +152,8 @@ impl AiRegistry {
             chosen => chosen?,
         };
         let lift = Lift { tools: tools.clone(), principal: principal.clone(), since: asked.since };
-        let mut lifted = self.0.store.enable(lift, operator.to_string()).await?;
+        let lifter = operator.to_string();
+        let mut lifted = self.store.sync(move |tx| switchboard::enable(tx, &lift, &lifter)).await?;
         let unheld = principal.as_ref().filter(|_| lifted.is_empty());
         if matches!(&lifted[..], [only] if only.tools == tools) {
             lifted.clear();
@@ -165,7 +161,7 @@ impl AiRegistry {
         let unheld = unheld.map(|principal| format!("no such switch was set for `{principal}`, so nothing changed: `cameleer tool list` shows them"));
         tracing::info!(tool = tools.to_string(), "enabled by {}", text::visible(&operator.to_string()));
 
-        let (integration, now) = (|| self.name().to_owned(), self.0.config.clock.now());
+        let (integration, now) = (|| self.name.clone(), self.store.now());
         let results = chosen.iter().map(|tool| match board.holding(tool, principal.as_deref(), now) {
             Some(other) => {
                 let hint = if board.configured.contains(&other) {
@@ -201,43 +197,33 @@ impl AiRegistry {
 
     /// The tools that `selector` picks here, or else among those that the integration last published anywhere.
     async fn chosen(&self, selector: &Selector) -> Result<Vec<Arc<Subject>>, Error> {
-        let mut known: Vec<_> = match self.tool(&selector.tool) {
+        let mut known: Vec<_> = match self.catalog.tool(&selector.tool) {
             Some(named) => vec![Arc::clone(&named.subject)],
-            None => self.subjects(),
+            None => self.catalog.subjects(),
         };
         if !known.iter().any(|tool| selector.picks(tool)) {
-            known = [self.subjects(), self.0.store.remembered_tools().await.unwrap_or_default()].concat();
+            known = [self.catalog.subjects(), self.catalog.remembered().await.unwrap_or_default()].concat();
         }
         let chosen: Vec<_> = known.iter().filter(|tool| selector.picks(tool)).cloned().collect();
         if !chosen.is_empty() {
             return Ok(chosen);
         }
         let unknown =
-            Error::new(ErrorCode::UnknownTool, format!("no tool matches `{selector}` in `{}`", self.name()));
+            Error::new(ErrorCode::UnknownTool, format!("no tool matches `{selector}` in `{}`", self.name));
         Err(match &selector.tag {
             Some(tag) => unknown.suggest(
                 tag,
                 known.iter().flat_map(|tool| &tool.tags).map(String::as_str).filter(|other| other != tag),
             ),
             None if selector.writes => unknown,
-            None if selector.tool == self.name() => {
-                unknown.hint(format!("for every tool of that integration, write '*' {}", self.name()))
+            None if selector.tool == self.name => {
+                unknown.hint(format!("for every tool of that integration, write '*' {}", self.name))
             }
             None => self
+                .catalog
                 .no_such_tool(&selector.tool)
                 .suggest(&selector.tool, known.iter().map(|tool| tool.name.as_str())),
         })
-    }
-
-    /// Moves the switches that only this process knows into the store, in the order in which they were set.
-    pub(crate) async fn record_switches(&self) -> Result<(), StoreError> {
-        let board = &self.0.switchboard;
-        let _turn = board.recording.lock().await;
-        for switch in board.unrecorded().iter() {
-            self.0.store.disable(switch.clone()).await?;
-            board.edit_unrecorded(|all| all.retain(|other| other != switch));
-        }
-        Ok(())
     }
 }
 
@@ -246,8 +232,8 @@ fn check(asked: &command::Switch) -> Result<(Selector, Option<String>), Error> {
     words("a tool's name", Some(&asked.tool), 256)?;
     let tools = Selector {
         tool: asked.tool.clone(),
-        tag: super::narrowing("tag", asked.tag.as_deref())?,
+        tag: narrowing("tag", asked.tag.as_deref())?,
         writes: asked.writes,
     };
-    Ok((tools, super::narrowing("principal", asked.principal.as_deref())?))
+    Ok((tools, narrowing("principal", asked.principal.as_deref())?))
 }

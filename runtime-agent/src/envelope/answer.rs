@@ -3,100 +3,139 @@
 use std::sync::Arc;
 
 use cameleer_control_proto::audit::Entry;
+use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::refusal::Refusal;
-use crate::call::{ToolCall, ToolResult};
-use crate::client::Line;
-use crate::host::AiRegistry;
-use crate::store::{Claim, Intent};
+use super::{Envelope, repeat};
+use crate::call::{Caller, ToolCall, ToolResult};
+use crate::client::ClientLink;
+use crate::lifecycle::{Audience, Call, Intent, State};
+use crate::limits::Room;
+use crate::receipt::{Receipt, Session};
 
 /// A result, and what the chain must say about it.
-pub(crate) struct Answer {
-    pub(crate) result: ToolResult,
+pub(super) struct Answer {
+    pub(super) result: ToolResult,
     /// What was decided. Nothing, if the store wrote the record together with a change of state.
-    pub(crate) record: Option<Entry>,
+    pub(super) record: Option<Entry>,
+    /// The call whose ending this is, if that must learn who has it.
+    ended: Option<Box<Call>>,
 }
 
 impl Answer {
-    pub(crate) fn new(result: ToolResult, record: Entry) -> Self {
-        Self { result, record: Some(record) }
+    pub(super) fn new(result: ToolResult, record: Entry) -> Self {
+        Self { result, record: Some(record), ended: None }
     }
 
-    pub(crate) fn already_recorded(result: ToolResult) -> Self {
-        Self { result, record: None }
+    pub(super) fn already_recorded(result: ToolResult) -> Self {
+        Self { result, record: None, ended: None }
+    }
+
+    /// Says that this is what `call` has recorded.
+    pub(super) fn of(self, call: Call) -> Self {
+        Self { ended: repeat::depends_on_answer(&call).then(|| call.into()), ..self }
     }
 }
 
-pub(crate) struct Responder {
-    registry: AiRegistry,
+pub(super) struct Responder {
+    envelope: Arc<Envelope>,
     /// Which call this is.
     subject: Box<Entry>,
     is_audited: bool,
     is_published: bool,
-    /// The caller's client, for the tool to talk to.
-    pub(crate) line: Option<Arc<Line>>,
     /// The undeclared arguments that the call runs without.
-    pub(crate) dropped: Vec<String>,
+    dropped: Vec<String>,
+    /// Nothing, if the answer goes to an operator and not to a caller.
+    audience: Option<Audience>,
+    session: Option<Session>,
+    /// The caller's client, for the tool to talk to.
+    pub(super) client: Option<Arc<ClientLink>>,
+    /// That of the call that this one is inside.
+    pub(super) room: Option<Room>,
     reply: oneshot::Sender<ToolResult>,
 }
 
+/// The other end of a [`Responder`].
+pub(super) struct Awaited {
+    result: oneshot::Receiver<ToolResult>,
+    confirms: bool,
+}
+
+impl Awaited {
+    /// Nothing, if the call was cut short.
+    pub(super) async fn receive(self) -> Option<ToolResult> {
+        let mut result = self.result.await.ok()?;
+        if !self.confirms {
+            std::mem::take(&mut result.receipt).confirm();
+            result.room = Room::default();
+        }
+        Some(result)
+    }
+}
+
 impl Responder {
-    pub(crate) fn new(registry: &AiRegistry, call: &ToolCall, reply: oneshot::Sender<ToolResult>) -> Self {
-        let tool = registry.tool(&call.tool);
+    pub(super) fn new(envelope: &Arc<Envelope>, call: &ToolCall) -> (Self, Awaited) {
+        let tool = envelope.catalog.tool(&call.tool);
         let tool_is_audited = tool.as_ref().is_none_or(|tool| tool.guards.audit);
-        Self {
+        let (reply, result) = oneshot::channel();
+        let responder = Self {
+            envelope: Arc::clone(envelope),
+            subject: call.caller.entry(&call.tool).into(),
+            is_audited: (envelope.settings.audits && tool_is_audited) || call.caller.operator.is_some(),
             is_published: tool.is_some(),
-            registry: registry.clone(),
-            subject: Intent::bare_entry(&call.tool, &call.caller).into(),
-            is_audited: (registry.0.config.audit.enabled && tool_is_audited)
-                || call.caller.operator.is_some(),
-            line: call.line.clone(),
             dropped: Vec::new(),
+            audience: None,
+            session: call.session.clone(),
+            client: call.client.clone(),
+            room: call.room.clone(),
             reply,
-        }
+        };
+        (responder, Awaited { result, confirms: call.confirms })
     }
 
-    /// For an operator who waits for the run that they have set off.
-    pub(crate) fn for_claim(
-        registry: &AiRegistry,
-        claim: &Claim,
-        reply: oneshot::Sender<ToolResult>,
-    ) -> Self {
-        Self {
-            registry: registry.clone(),
-            subject: claim.entry().into(),
-            is_audited: true,
-            is_published: true,
-            line: None,
-            dropped: Vec::new(),
-            reply,
-        }
+    /// For whoever waits for a run that a decision has set off: an operator, or else the caller who makes `asker`.
+    pub(super) fn for_decision(envelope: &Arc<Envelope>, asker: Option<&ToolCall>) -> (Self, Awaited) {
+        let (mut responder, awaited) = Self::new(envelope, asker.unwrap_or(&ToolCall::new("", Value::Null)));
+        asker.iter().for_each(|asker| responder.answers_to(&asker.caller));
+        (Self { is_audited: true, is_published: true, ..responder }, awaited)
     }
 
-    pub(crate) fn identify(&mut self, intent: &Intent) {
+    /// Says which attempt that decision has set off.
+    pub(super) fn about(self, call: &Call) -> Self {
+        Self { subject: call.attempt_entry().into(), ..self }
+    }
+
+    pub(super) fn identify(&mut self, intent: &Intent, dropped: Vec<String>) {
         self.subject.arguments_digest = Some(intent.arguments_digest.clone());
+        self.dropped = dropped;
     }
 
-    pub(crate) async fn refuse(self, refusal: Refusal) {
+    /// Lets a stored call learn that `caller` has its answer.
+    pub(super) fn answers_to(&mut self, caller: &Caller) {
+        self.audience = Some(Audience::of(caller));
+    }
+
+    pub(super) async fn refuse(self, refusal: Refusal) {
         let answer = refusal.answer(self.subject.tool.as_deref().unwrap_or_default());
         self.answer(answer).await;
     }
 
     /// Counts the call in the metrics, whether or not it is audited.
-    pub(crate) fn count(&self, record: &Entry) {
-        self.registry
-            .0
-            .stats
-            .count(self.subject.tool.as_deref().filter(|_| self.is_published).unwrap_or_default(), record);
+    pub(super) fn count(&self, record: &Entry) {
+        let tool = self.subject.tool.as_deref().filter(|_| self.is_published);
+        self.envelope.stats.count(tool.unwrap_or_default(), record);
     }
 
-    /// Records and answers, and says whether the caller was still there.
-    pub(crate) fn answer(self, answer: Answer) -> impl Future<Output = bool> {
-        let Answer { mut result, record } = answer;
+    /// Records, and then answers.
+    pub(super) fn answer(self, answer: Answer) -> impl Future<Output = ()> {
+        let Answer { mut result, record, ended } = answer;
         record.iter().for_each(|record| self.count(record));
-        let Self { registry, mut subject, is_audited, reply, dropped, .. } = self;
+        let Self { envelope, mut subject, is_audited, reply, dropped, audience, session, .. } = self;
         result.dropped_arguments = dropped;
+        if let Some((call, audience)) = ended.zip(audience) {
+            result.receipt = receipt(&envelope, *call, audience, session);
+        }
         let record = record.filter(|_| is_audited).map(|record| {
             let Entry { tool, principal, call_id, conversation_id, arguments_digest, operator, .. } =
                 *subject;
@@ -108,11 +147,32 @@ impl Responder {
             if let Some(record) = record {
                 let name = record.tool.clone().unwrap_or_default();
                 // A refusal stands even if it cannot be recorded. A result does not leave without its record.
-                if let (Err(error), false) = (registry.0.store.append(record).await, result.is_error()) {
+                if let (Err(error), false) = (envelope.chain.append(record).await, result.is_error()) {
                     result = Refusal::Store(error).answer(&name).result;
                 }
             }
-            reply.send(result).is_ok()
+            // A caller who has gone drops the receipt.
+            let _ = reply.send(result);
         }
     }
+}
+
+/// None of this is synced or waited for. If it is lost, the call counts as unanswered, and one more repeat finds it.
+fn receipt(envelope: &Arc<Envelope>, call: Call, to: Audience, session: Option<Session>) -> Receipt {
+    let envelope = Arc::clone(envelope);
+    // The result is not needed again, and may be large.
+    let seen = Arc::new(Call { state: State::Forgotten, ..call });
+    Receipt::new(move || {
+        let session = session.filter(|_| matches!(to, Audience::Session(_)));
+        let note_answer = |is_lone_session| {
+            let (ledger, seen) = (Arc::clone(&envelope.ledger), Arc::clone(&seen));
+            drop(envelope.store.commit(move |tx| ledger.answered(tx, &seen, to.clone(), is_lone_session)));
+        };
+        let Some(session) = session else { return note_answer(false) };
+        let (envelope, seen) = (Arc::clone(&envelope), Arc::clone(&seen));
+        session.answered(note_answer, move |change| {
+            let ledger = Arc::clone(&envelope.ledger);
+            drop(envelope.store.commit(move |tx| ledger.session_changed(tx, &seen, change)));
+        });
+    })
 }

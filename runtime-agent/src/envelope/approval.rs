@@ -7,25 +7,29 @@ use cameleer_control_proto::reply::Status;
 use cameleer_control_proto::text;
 
 use super::answer::Answer;
-use super::authorize;
-use crate::call::ToolResult;
+use super::{Envelope, authorize};
+use crate::call::{Arguments, Caller, ToolResult};
 use crate::catalog::{ApprovalRule, Tool};
-use crate::host::AiRegistry;
-use crate::store::{Approval, Intent, Vote, Wish};
+use crate::lifecycle::{ApprovalNeed, ApprovalRequest, Call, Cause, Intent, Vote};
 
-pub(super) fn wish(tool: &Tool, intent: &Intent, approved_by: Option<String>) -> Wish {
+pub(super) fn need(
+    tool: &Tool,
+    caller: &Caller,
+    arguments: &Arguments,
+    approved_by: Option<String>,
+) -> ApprovalNeed {
     let reason = match &tool.guards.approval {
         _ if tool.is_unaccepted.load(Ordering::Relaxed) => {
             Some("the tool is new, and nobody has accepted it".into())
         }
         ApprovalRule::Never => None,
         ApprovalRule::Always(reason) => Some((*reason).to_owned()),
-        ApprovalRule::When(rule) => match authorize::evaluate(rule, intent) {
+        ApprovalRule::When(rule) => match authorize::evaluate(rule, tool, caller, arguments) {
             Ok(matches) => matches.then(|| format!("it matches the rule {}", rule.source)),
             // The reason goes into the chain, so it leaves out the value that stood in the way.
             Err(problem) => {
                 tracing::info!(
-                    tool = intent.tool,
+                    tool = tool.name(),
                     "the approval rule could not be decided: {}",
                     text::visible(&problem)
                 );
@@ -35,38 +39,50 @@ pub(super) fn wish(tool: &Tool, intent: &Intent, approved_by: Option<String>) ->
     };
     // A name that a host vouches for is no verified operator.
     match (reason, approved_by.filter(|_| tool.guards.approvers.is_none())) {
-        (Some(reason), None) => Wish::Park(reason),
-        (_, approver) => Wish::Run(approver),
+        (_, Some(approver)) => ApprovalNeed::Vouched(approver),
+        (Some(reason), None) => ApprovalNeed::Ask(Cause::Guard(reason)),
+        (None, None) => ApprovalNeed::None,
     }
 }
 
-/// The answer for a call that has just been parked.
-pub(super) fn parked(registry: &AiRegistry, intent: &Intent, approval: &Approval) -> Answer {
-    let principal = text::visible(&approval.principal);
-    tracing::info!(tool = approval.tool, handle = approval.handle, %principal, "a call waits: {}", text::visible(&approval.reason));
-    registry.0.notice_due.notify_one();
-    Answer::already_recorded(waiting(intent, approval, false))
+/// The answer for `call`, if it has just begun to wait.
+pub(super) fn parked(envelope: &Envelope, call: &Call) -> Option<Answer> {
+    let request = call.request()?;
+    let principal = text::visible(&call.intent.caller.principal);
+    tracing::info!(tool = call.intent.tool, handle = request.handle, %principal, "a call waits: {}", text::visible(request.reason()));
+    envelope.notice_due.notify_one();
+    Some(Answer::already_recorded(waiting(call, request, false)))
 }
 
-pub(super) fn waiting(intent: &Intent, approval: &Approval, is_repeat: bool) -> ToolResult {
-    let Approval { tool, handle, .. } = approval;
-    let state = match (approval.outcome_unknown, is_repeat) {
-        (true, _) => format!(
+pub(super) fn waiting(call: &Call, request: &ApprovalRequest, is_repeat: bool) -> ToolResult {
+    let Intent { tool, terms, .. } = &*call.intent;
+    let handle = &request.handle;
+    let state = match (&request.cause, is_repeat) {
+        (Cause::UnknownOutcome(_), _) => format!(
             "The outcome of this call of {tool} is unknown: it may or may not have had its effect. \
              It will not run again unless an operator decides so (handle {handle})."
         ),
-        (false, false) => format!(
-            "Approval required: this call of {tool} has not run, and waits for a person (handle {handle})."
+        (Cause::StaleRecord(_), _) => format!(
+            "Approval required: the same call of {tool} has already run, and the tool has since been called with other \
+             arguments. It has not run again, and waits for a person to say whether it should (handle {handle})."
         ),
-        (false, true) => format!("This call of {tool} is still waiting for approval (handle {handle})."),
+        (Cause::Guard(_), false) => {
+            format!(
+                "Approval required: this call of {tool} has not run, and waits for a person (handle {handle})."
+            )
+        }
+        (Cause::Guard(_), true) => {
+            format!("This call of {tool} is still waiting for approval (handle {handle}).")
+        }
     };
     let text = format!("{state} Tell the user, and make the same call again later to learn the outcome.");
     ToolResult {
         handle: Some(handle.clone()),
+        call: Some(call.id.to_string()),
         duplicate: is_repeat,
-        caller_may_decide: intent.terms.approval_endpoint.is_none()
-            && intent.terms.approvers.is_none()
-            && !approval.outcome_unknown,
+        caller_may_decide: terms.approval_endpoint.is_none()
+            && terms.approvers.is_none()
+            && !request.is_unknown_outcome(),
         ..ToolResult::new(Status::ApprovalRequired, text)
     }
 }

@@ -5,19 +5,17 @@ use std::panic::AssertUnwindSafe;
 use futures_util::FutureExt;
 
 use super::refusal::Refusal;
-use crate::call::ToolCall;
-use crate::catalog::{NamedRule, Tool};
-use crate::host::AiRegistry;
-use crate::store::Intent;
+use crate::call::{Arguments, Caller, ToolCall};
+use crate::catalog::{Catalog, NamedRule, Tool};
 
 /// `allowedRoles`, then `authorizationPolicy`.
-pub(super) async fn check_caller(registry: &AiRegistry, tool: &Tool, call: &ToolCall) -> Result<(), Refusal> {
+pub(super) async fn check_caller(catalog: &Catalog, tool: &Tool, call: &ToolCall) -> Result<(), Refusal> {
     if !tool.admits_roles(&call.caller.roles) {
         return Err(Refusal::Roles);
     }
     let Some(setting) = &tool.guards.policy else { return Ok(()) };
     let undecided = || Refusal::Caller("its authorization policy gave no answer".into());
-    let policy = registry.policy(&setting.value).ok_or_else(undecided)?;
+    let policy = catalog.policy(&setting.value).ok_or_else(undecided)?;
     let verdict = AssertUnwindSafe(policy.authorize(call)).catch_unwind();
     match Box::pin(super::work::within(tool.guards.timeout, verdict)).await {
         Some(Ok(verdict)) => verdict.map_err(Refusal::Caller),
@@ -26,16 +24,21 @@ pub(super) async fn check_caller(registry: &AiRegistry, tool: &Tool, call: &Tool
 }
 
 /// `authorize`.
-pub(super) fn check_rule(tool: &Tool, intent: &Intent) -> Result<(), Refusal> {
+pub(super) fn check_rule(tool: &Tool, caller: &Caller, arguments: &Arguments) -> Result<(), Refusal> {
     let Some(rule) = &tool.guards.authorize else { return Ok(()) };
-    match evaluate(rule, intent) {
+    match evaluate(rule, tool, caller, arguments) {
         Ok(true) => Ok(()),
         Ok(false) => Err(Refusal::Rule(format!("rule: {}", rule.source))),
         Err(_) => Err(Refusal::Rule(format!("rule could not be decided: {}", rule.source))),
     }
 }
 
-pub(super) fn evaluate(rule: &NamedRule, intent: &Intent) -> Result<bool, String> {
-    let matches = AssertUnwindSafe(|| rule.rule.matches(&intent.tool, &intent.arguments, &intent.caller));
+pub(super) fn evaluate(
+    rule: &NamedRule,
+    tool: &Tool,
+    caller: &Caller,
+    arguments: &Arguments,
+) -> Result<bool, String> {
+    let matches = AssertUnwindSafe(|| rule.rule.matches(tool.name(), arguments, caller));
     std::panic::catch_unwind(matches).unwrap_or_else(|_| Err("the rule panicked".into()))
 }

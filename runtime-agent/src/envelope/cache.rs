@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::answer::Answer;
 use crate::call::ToolResult;
 use crate::catalog::Tool;
-use crate::store::{Ending, Intent};
+use crate::lifecycle::{Ending, Intent};
 
 /// Bounded by the bytes that it holds. It may evict anything: a miss only costs a call.
 pub(crate) struct Cache(quick_cache::sync::Cache<String, Arc<Cached>, ByBytes, RandomState>);
@@ -45,7 +45,7 @@ impl Cache {
 
     pub(super) fn answer(&self, tool: &Tool, intent: &Intent) -> Option<Answer> {
         tool.guards.cache_ttl?;
-        let key = key(intent);
+        let key = key(tool, intent);
         let cached = self.0.get(&key)?;
         if cached.until <= Instant::now() {
             self.0.remove(&key);
@@ -61,20 +61,19 @@ impl Cache {
         let may_be_undone = intent.terms.compensation.is_some() && intent.caller.conversation_id().is_some();
         if let (Some(ttl), Outcome::Completed, false) = (tool.guards.cache_ttl, ending.outcome, may_be_undone)
         {
-            let (result, digest) = (ending.result.clone(), ending.result_digest.clone());
+            let result = ToolResult::clone(&ending.result);
+            let digest = ending.result_digest.clone();
             // A structured result is held as text and as a tree, which is the larger.
-            let bytes = super::ending::size(&result) * if result.structured.is_some() { 4 } else { 1 };
-            self.0
-                .insert(key(intent), Arc::new(Cached { result, digest, until: Instant::now() + ttl, bytes }));
+            let bytes = result.bytes() * if result.structured.is_some() { 4 } else { 1 };
+            self.0.insert(
+                key(tool, intent),
+                Arc::new(Cached { result, digest, until: Instant::now() + ttl, bytes }),
+            );
         }
-    }
-
-    /// Forgets everything, because a tool or its guards may have changed.
-    pub(crate) fn clear(&self) {
-        self.0.clear();
     }
 }
 
-fn key(intent: &Intent) -> String {
-    format!("{} {} {}", intent.tool, intent.arguments_digest, intent.caller.principal)
+/// A tool that is published again may have other guards, and finds nothing of its predecessor's.
+fn key(tool: &Tool, intent: &Intent) -> String {
+    format!("{} {} {}", tool.serial, intent.arguments_digest, intent.caller.principal)
 }

@@ -2,12 +2,19 @@
 //! cost a quick tool more than its work.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::Poll;
 
-use tokio::sync::oneshot;
+use futures_util::future::BoxFuture;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use super::admit::NextStep;
+use super::answer::Responder;
+use super::refusal::Refusal;
+use super::{Envelope, admit, identity, run};
 use crate::call::{ToolCall, ToolResult};
-use crate::host::AiRegistry;
+use crate::catalog::{EnvelopeAccess, Run, Tool};
+use crate::limits::JsonLimits;
 
 /// A call that has yet to end.
 struct Unfinished(Option<Pin<Box<dyn Future<Output = ()> + Send>>>);
@@ -23,32 +30,75 @@ impl Drop for Unfinished {
     }
 }
 
-impl AiRegistry {
-    /// Takes a call through the envelope. Once it has been polled, dropping the future does not stop the call, or its
-    /// record.
-    pub fn call(&self, call: impl Into<Box<ToolCall>>) -> impl Future<Output = ToolResult> + Send {
-        // Without the box, every future that it passed through would hold a copy.
-        self.drive(call.into())
-    }
-
-    async fn drive(&self, call: Box<ToolCall>) -> ToolResult {
-        let ((reply, mut result), is_nested) = (oneshot::channel(), call.depth > 0);
+impl Envelope {
+    /// Without the box, every future that the call passed through would hold a copy.
+    pub(crate) async fn call(self: &Arc<Self>, call: Box<ToolCall>) -> ToolResult {
+        let is_nested = call.depth > 0;
+        let (responder, awaited) = Responder::new(self, &call);
         let mut call =
-            Unfinished(Some(Box::pin(super::serve(self.clone(), call, reply, self.0.tasks.token()))));
+            Unfinished(Some(Box::pin(serve(Arc::clone(self), call, responder, self.tasks.token()))));
         if is_nested {
             // Calls inside one another must not pile up on one stack.
             drop(Unfinished(call.0.take()));
         }
+        let mut result = std::pin::pin!(awaited.receive());
         let answer = std::future::poll_fn(|context| {
             // It is taken out for its turn, so that one that panics is not polled again.
             call.0 = call
                 .0
                 .take()
                 .and_then(|mut call| matches!(call.as_mut().poll(context), Poll::Pending).then_some(call));
-            Pin::new(&mut result).poll(context)
+            result.as_mut().poll(context)
         });
         answer
             .await
-            .unwrap_or_else(|_| ToolResult::error("The outcome of this call is unknown: it was cut short."))
+            .unwrap_or_else(|| ToolResult::unknown("The outcome of this call is unknown: it was cut short."))
+    }
+
+    /// Records `call` as one of a tool that does not exist.
+    pub(crate) async fn refuse_unknown(self: &Arc<Self>, call: &ToolCall) {
+        Responder::new(self, call).0.refuse(Refusal::UnknownTool).await;
+    }
+}
+
+/// Takes one call from the door to its answer. It goes on whether or not anyone still listens.
+///
+/// Its future is as large as the largest that it awaits, and is copied for every call. So what only some calls need is boxed.
+async fn serve(
+    envelope: Arc<Envelope>,
+    call: Box<ToolCall>,
+    mut responder: Responder,
+    _awaited_at_a_stop: TaskTrackerToken,
+) {
+    let mut seat = match admit::take_seat(&envelope, &call) {
+        Ok(seat) => seat,
+        Err(refusal) => return Box::pin(responder.refuse(refusal)).await,
+    };
+    match admit::admit(&envelope, call, &mut responder, seat.as_mut()).await {
+        Err(refusal) => Box::pin(responder.refuse(refusal)).await,
+        Ok(NextStep::Answer(answer)) => Box::pin(responder.answer(*answer)).await,
+        Ok(NextStep::Run(admission)) => run::admitted(&envelope, admission, responder).await,
+    }
+}
+
+impl EnvelopeAccess for Envelope {
+    fn call_inside(self: Arc<Self>, call: ToolCall) -> BoxFuture<'static, ToolResult> {
+        Box::pin(async move { self.call(call.into()).await })
+    }
+
+    fn name_step(&self, call: &mut ToolCall, outer: &Run, step: &str) {
+        identity::name_step(&self.store, call, outer, step);
+    }
+
+    fn tool(&self, name: &str) -> Option<Arc<Tool>> {
+        self.catalog.tool(name)
+    }
+
+    fn is_held(&self, holder: &str) -> bool {
+        self.store.is_held(holder)
+    }
+
+    fn json_limits(&self) -> JsonLimits {
+        self.settings.limits.json
     }
 }

@@ -5,32 +5,41 @@ use cameleer_control_proto::reply::Status;
 use cameleer_control_proto::text;
 use serde_json::Value;
 
+use super::Envelope;
+use super::ledger::LOST_LEASE;
 use super::work::Returned;
 use crate::call::ToolResult;
 use crate::catalog::{CallContext, Cut, Tool, ToolError, ToolOutput};
 use crate::digest;
-use crate::host::AiRegistry;
-use crate::limits::{JsonLimits, JsonSize};
+use crate::digest::Digests;
+use crate::effect::Effect;
+use crate::lifecycle::{Ending, EndingKind, Intent, Repeats};
+use crate::limits::{JsonLimits, JsonSize, Limits};
 use crate::policy::{Pass, Redaction};
-use crate::store::{Ending, Intent, Keys, LOST_LEASE};
 
 /// The most of a failure's cause that is kept. It may quote a whole reply.
 const LONGEST_CAUSE: usize = 2000;
 
 pub(super) async fn conclude(
-    registry: &AiRegistry,
+    envelope: &Envelope,
     tool: Option<&Tool>,
-    intent: &Intent,
     context: &CallContext,
     returned: Returned,
     pass: &mut Pass,
 ) -> Ending {
     let none = Redaction::default();
     let redaction = tool.map_or(&none, |tool| &tool.guards.redaction);
-    let checked = tool.filter(|_| intent.undoes.is_none());
-    let (has_panicked, cut) = (returned.is_none(), context.cut());
+    let intent = &context.run().intent;
+    let has_panicked = returned.is_none();
+    let cut = context.cut();
     let returned = returned.unwrap_or_else(|| Err(ToolError::Failed("it panicked".into())));
-    let shaped = returned.and_then(|output| shape(registry, checked, output).map_err(ToolError::Failed));
+    let shaped = match returned {
+        Ok(output) => {
+            context.make_room(weight(&output, &envelope.settings.limits)).await;
+            shape(&envelope.settings.limits, tool, output).map_err(ToolError::Failed)
+        }
+        Err(error) => Err(error),
+    };
     // A tool that declines or asks is working.
     if cut != Some(Cut::Operator) {
         pass.report(matches!(shaped, Ok(_) | Err(ToolError::Refused(_) | ToolError::InputRequired)));
@@ -57,12 +66,12 @@ pub(super) async fn conclude(
     };
     if let (Err(_), None, Some(waiting)) = (&shaped, doubt, context.waits_for()) {
         // Its caller learns what it waits for, and a repeat runs it up to that call again.
-        return Ending {
-            note: Some("a call inside it waits".into()),
-            ..Ending::new(Outcome::Error, waiting.clone())
-        };
+        let kind = EndingKind::Suspended { inner: context.open_inner() };
+        return Ending::new(kind, Outcome::Error, waiting.clone()).noting("a call inside it waits");
     }
-    let limits = registry.0.config.limits.json;
+
+    let limits = envelope.settings.limits.json;
+    let failed = || EndingKind::Failed { inner: context.open_inner() };
     let (outcome, result) = match (shaped, doubt) {
         (Ok(result), _) => (Outcome::Completed, result),
         (Err(ToolError::Refused(text)), None) => (Outcome::Error, ToolResult::error(text)),
@@ -71,19 +80,17 @@ pub(super) async fn conclude(
                 "An operator cancelled this call of {}. Do not retry it now.",
                 intent.tool
             ));
-            return Ending {
-                note: Some("an operator cancelled it".into()),
-                ..Ending::new(Outcome::Error, result)
-            };
+            return Ending::new(failed(), Outcome::Error, result).noting("an operator cancelled it");
         }
         (Err(ToolError::InputRequired), None) => {
             let result = ToolResult {
                 needs_input: true,
                 ..ToolResult::error("The tool needs an answer from the client.")
             };
-            return Ending { note: Some("input required".into()), ..Ending::new(Outcome::Error, result) };
+            let kind = EndingKind::Suspended { inner: context.open_inner() };
+            return Ending::new(kind, Outcome::Error, result).noting("input required");
         }
-        (Err(error), doubt) => return Box::pin(failure(intent, redaction, limits, error, doubt)).await,
+        (Err(error), doubt) => return Box::pin(failure(context, redaction, limits, error, doubt)).await,
     };
     let unredacted =
         (intent.terms.compensation.is_some() && !redaction.is_empty()).then(|| result.text.clone());
@@ -93,18 +100,20 @@ pub(super) async fn conclude(
         // Only now, since half of a secret would not be found.
         result.text = text::cut(&result.text, 16 * LONGEST_CAUSE).into_owned();
     }
+    // The author has said what happened, so a refusal after a write is no mystery; but it must not run again.
+    let has_written = intent.terms.writes && context.has_written();
+    let kind = if outcome == Outcome::Completed || has_written { EndingKind::Done } else { failed() };
+    result.effect = if has_written { Effect::Happened } else { Effect::None };
     Ending {
-        // The author has said what happened, so a refusal after a write is no mystery; but it must not run again.
-        had_effect: outcome == Outcome::Completed || (intent.terms.writes && context.has_written()),
-        result_digest: Some(result_digest(registry, &result)),
+        result_digest: Some(result_digest(envelope.store.digests(), &result)),
         note: (redacted > 0).then(|| format!("redacted {redacted} value(s)")),
         unredacted,
-        ..Ending::new(outcome, result)
+        ..Ending::new(kind, outcome, result)
     }
 }
 
 async fn failure(
-    intent: &Intent,
+    context: &CallContext,
     redaction: &Redaction,
     limits: JsonLimits,
     error: ToolError,
@@ -117,45 +126,58 @@ async fn failure(
         }
     };
     let cause = text::cut(&redaction.text(cause, limits).await, LONGEST_CAUSE).into_owned();
-    let (tool, id) = (&intent.tool, digest::random_id(8));
+    let tool = context.tool();
+    let id = digest::random_id(8);
     tracing::warn!(tool, error_id = id, "a call failed: {}", text::visible(&cause));
     match doubt {
         Some(doubt) => {
-            let note = Some(format!("{doubt} (error id {id})"));
-            Ending { note, cause: format!("{doubt} ({cause})"), ..Ending::unknown(tool, doubt) }
+            let kind = EndingKind::Unknown { cause: format!("{doubt} ({cause})") };
+            Ending { kind, ..Ending::unknown(tool, doubt) }.noting(format!("{doubt} (error id {id})"))
         }
         None => {
             let guarded_text =
                 Some(format!("Tool {tool} failed. Its operators find the cause under the error id {id}."));
             let result =
                 ToolResult { guarded_text, ..ToolResult::error(format!("Tool {tool} failed: {cause}")) };
-            Ending { note: Some(format!("error id {id}")), ..Ending::new(Outcome::Error, result) }
+            let kind = EndingKind::Failed { inner: context.open_inner() };
+            Ending::new(kind, Outcome::Error, result).noting(format!("error id {id}"))
         }
     }
 }
 
 pub(super) fn timed_out(intent: &Intent) -> Ending {
     let limit = humantime::format_duration(intent.terms.timeout.unwrap_or_default());
-    let next = match (intent.terms.writes, intent.terms.keys) {
+    let next = match (intent.terms.writes, intent.terms.repeats) {
         (false, _) => "",
-        (true, Keys::Always | Keys::WhileParked) => {
+        (true, Repeats::Remembered | Repeats::UntilAnswered) => {
             " Its last step may still take effect. Make the same call again to learn the outcome; it will not run twice."
         }
         (true, _) => " Its last step may still take effect.",
     };
     let text = format!("Tool {} timed out after {limit} and was cancelled.{next}", intent.tool);
-    Ending::new(Outcome::Timeout, ToolResult::error(text))
+    let result = if intent.terms.writes { ToolResult::unknown(text) } else { ToolResult::error(text) };
+    Ending::new(EndingKind::Unknown { cause: "it timed out".into() }, Outcome::Timeout, result)
+}
+
+/// About how much memory `output` takes once it is a result.
+fn weight(output: &ToolOutput, limits: &Limits) -> u64 {
+    let body = match &output.body {
+        Value::String(text) if looks_structured(text, limits) => JsonSize::of_text(text.as_bytes()),
+        body => JsonSize::of_value(body),
+    };
+    body.weight() + output.content.iter().map(|block| JsonSize::of_value(block).weight()).sum::<u64>()
+}
+
+fn looks_structured(text: &str, limits: &Limits) -> bool {
+    text.len() <= limits.result_size && text.trim_start().starts_with(['{', '['])
 }
 
 /// The result that a handler's output stands for, or why it is none.
-fn shape(registry: &AiRegistry, tool: Option<&Tool>, output: ToolOutput) -> Result<ToolResult, String> {
-    let limits = &registry.0.config.limits;
+fn shape(limits: &Limits, tool: Option<&Tool>, output: ToolOutput) -> Result<ToolResult, String> {
     let (text, structured) = match output.body {
         Value::Null => (String::new(), None),
         Value::String(text) => {
-            let looks_structured =
-                text.len() <= limits.result_size && text.trim_start().starts_with(['{', '[']);
-            let structured = looks_structured.then(|| limits.json.parse(&text)).flatten();
+            let structured = looks_structured(&text, limits).then(|| limits.json.parse(&text)).flatten();
             (text, structured)
         }
         tree @ (Value::Object(_) | Value::Array(_)) => (tree.to_string(), Some(tree)),
@@ -164,7 +186,7 @@ fn shape(registry: &AiRegistry, tool: Option<&Tool>, output: ToolOutput) -> Resu
     let text = if text.is_empty() { "No result".into() } else { text };
     let result =
         ToolResult { structured, content: output.content, ..ToolResult::new(Status::Completed, text) };
-    if size(&result) > limits.result_size {
+    if result.bytes() > limits.result_size {
         return Err(format!(
             "its result is larger than {} bytes (camel.ai.max-result-size)",
             limits.result_size
@@ -190,12 +212,7 @@ fn shape(registry: &AiRegistry, tool: Option<&Tool>, output: ToolOutput) -> Resu
     Ok(result)
 }
 
-pub(super) fn size(result: &ToolResult) -> usize {
-    result.text.len() + result.content.iter().map(|block| block.to_string().len()).sum::<usize>()
-}
-
-pub(super) fn result_digest(registry: &AiRegistry, result: &ToolResult) -> String {
-    let digests = registry.0.store.digests();
+pub(super) fn result_digest(digests: &Digests, result: &ToolResult) -> String {
     match (&result.structured, result.content.is_empty()) {
         (None, true) => digests.text(&result.text),
         (Some(structured), true) => digests.value(structured),

@@ -1,17 +1,18 @@
 //! The calls that run in this process: who they are, and how an operator stops them.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use cameleer_control_proto::reply::RunningRow;
-use chrono::{DateTime, Utc};
 use tokio::task::{AbortHandle, Id};
 
-use crate::catalog::{CallContext, Cut};
-use crate::host::AiRegistry;
+use super::Envelope;
+use crate::catalog::{CallContext, Cut, Run};
+use crate::lifecycle::{Intent, State, Time};
 use crate::lock;
-use crate::store::StoreError;
+use crate::policy::Subject;
+use crate::store::{StoreError, Tx};
 
 /// A call without a claim is told to the other processes once it has run for this long.
 const NOTABLE: Duration = Duration::from_millis(250);
@@ -36,32 +37,41 @@ impl Drop for Listed<'_> {
     }
 }
 
-impl AiRegistry {
+impl Envelope {
     /// The calls that run in any process of the integration, oldest first.
     pub(crate) async fn running_calls(&self) -> Result<Vec<RunningRow>, StoreError> {
-        let mut calls = self.0.store.running(self.name()).await?;
-        calls.extend(self.running_here(|call| !call.is_claimed()));
+        let name = self.settings.name.clone();
+        let stored = move |tx: &mut Tx<'_>| {
+            let mut rows = Vec::new();
+            for owner in tx.owners()? {
+                for call in tx.calls_held_by(&owner.id)? {
+                    if let State::Running { lease, .. } = &call.state {
+                        rows.push(row(&call.intent, &name, &owner.replica, lease.since));
+                    }
+                }
+                rows.extend(owner.reading.into_iter().filter(|_| *owner.id != *tx.holder));
+            }
+            Ok(rows)
+        };
+        let mut calls = self.store.read_aside(stored).await?;
+        calls.extend(self.running_here(|run| run.holder.is_none()));
         calls.sort_by_key(|call| call.started_at);
         Ok(calls)
     }
 
-    pub(crate) fn running_here(&self, wanted: impl Fn(&CallContext) -> bool) -> Vec<RunningRow> {
-        let row =
-            |call: &CallContext| call.intent().running_row(self.name(), self.0.store.replica(), call.since());
-        lock(&self.0.in_flight.0)
-            .values()
-            .map(|(call, _)| call)
-            .filter(|call| wanted(call))
-            .map(row)
-            .collect()
+    pub(crate) fn running_here(&self, wanted: impl Fn(&Run) -> bool) -> Vec<RunningRow> {
+        let calls = lock(&self.in_flight.0);
+        let runs = calls.values().map(|(call, _)| call.run()).filter(|run| wanted(run));
+        runs.map(|run| row(&run.intent, &self.settings.name, self.store.replica(), run.since)).collect()
     }
 
     /// Tells the other processes of the calls that the store does not know, unless that is what they were `told`.
     pub(crate) async fn tell_reading(&self, told: &mut Vec<RunningRow>) -> Result<(), StoreError> {
-        let cutoff: DateTime<Utc> = self.0.config.clock.now() - NOTABLE;
-        let reading = self.running_here(|call| !call.is_claimed() && call.since() <= cutoff);
+        let cutoff = self.store.now() - NOTABLE;
+        let reading = self.running_here(|run| run.holder.is_none() && run.since <= cutoff);
         if reading != *told {
-            self.0.store.tell_reading(reading.clone()).await?;
+            let rows = reading.clone();
+            self.store.commit(move |tx| tx.set_reading(&rows)).await?;
             *told = reading;
         }
         Ok(())
@@ -69,18 +79,34 @@ impl AiRegistry {
 
     /// Stops the calls of this process that a switch with `--cancel` holds. Undo steps go on.
     pub(crate) fn cancel_held_calls(&self) {
-        let (switches, now) = (self.0.switchboard.find(|switch| switch.cancels), self.0.config.clock.now());
-        for (call, work) in lock(&self.0.in_flight.0).values().filter(|_| !switches.is_empty()) {
-            let intent = call.intent();
-            let tool = self
-                .tool(&intent.tool)
-                .map_or_else(|| intent.subject().into(), |tool| std::sync::Arc::clone(&tool.subject));
-            if intent.undoes.is_none()
+        let switches = self.switchboard.find(|switch| switch.cancels);
+        let now = self.store.now();
+        for (call, work) in lock(&self.in_flight.0).values().filter(|_| !switches.is_empty()) {
+            let Run { intent, is_undo_step, .. } = call.run();
+            let withdrawn = || {
+                Subject { name: intent.tool.clone(), tags: Vec::new(), writes: intent.terms.writes }.into()
+            };
+            let tool =
+                self.catalog.tool(&intent.tool).map_or_else(withdrawn, |tool| Arc::clone(&tool.subject));
+            if !is_undo_step
                 && switches.iter().any(|switch| switch.holds(&tool, Some(&intent.caller.principal), now))
             {
                 call.cancel(Cut::Operator);
                 work.abort();
             }
         }
+    }
+}
+
+fn row(intent: &Intent, integration: &str, replica: &str, started_at: Time) -> RunningRow {
+    RunningRow {
+        integration: integration.into(),
+        replica: replica.into(),
+        tool: intent.tool.clone(),
+        principal: intent.caller.principal.clone(),
+        call_id: intent.caller.call_id.clone(),
+        conversation_id: intent.caller.conversation_id().map(String::from),
+        read_only: !intent.terms.writes,
+        started_at,
     }
 }

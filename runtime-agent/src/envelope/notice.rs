@@ -6,11 +6,12 @@ use std::time::Duration;
 use cameleer_control_proto::text;
 use tokio::sync::Semaphore;
 
+use super::endpoints::Delivery;
+use super::ledger::{NOTICE_LEASE, WaitingCall};
+use super::{Envelope, run};
 use crate::catalog::{CallContext, ToolError};
-use crate::host::AiRegistry;
 use crate::limits::JsonSize;
-use crate::seams::Delivery;
-use crate::store::{Lookup, Parked, StoreError};
+use crate::store::{RequestRow, Store, StoreError, Tx};
 
 /// How many notices are on their way at once, so that a dead endpoint cannot pile up tasks.
 const AT_ONCE: usize = 32;
@@ -21,70 +22,87 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 /// How often to look for retries, and for notices that other processes left.
 const LOOK: Duration = Duration::from_millis(500);
 
-/// Sends notices as they fall due, until it is dropped.
-pub(crate) async fn send_notices(registry: AiRegistry) {
-    let slots = Arc::new(Semaphore::new(AT_ONCE));
-    loop {
-        // A store that fails says so in the log itself, and the notices stay due.
-        let due = registry.0.store.take_notices(slots.available_permits() as u64).await.unwrap_or_default();
-        for handle in due {
-            let Ok(Lookup::Waiting(parked)) = registry.0.store.look_up(&handle).await else { continue };
-            let weight = JsonSize::of_arguments(&parked.intent.arguments).weight();
-            let needed = (1 + weight / BYTES_IN_A_SLOT).min(AT_ONCE as u64);
-            let slot = Arc::clone(&slots).acquire_many_owned(needed as u32).await;
-            let registry = registry.clone();
-            registry.clone().0.tasks.spawn(async move {
-                let _: Result<(), StoreError> = send(&registry, parked).await;
-                drop(slot);
-                registry.0.notice_due.notify_one();
-            });
+impl Envelope {
+    /// Sends notices as they fall due, until it is dropped.
+    pub(crate) async fn send_notices(self: Arc<Self>) {
+        let slots = Arc::new(Semaphore::new(AT_ONCE));
+        loop {
+            // A store that fails says so in the log itself, and the notices stay due.
+            for notice in take_due(&self.store, slots.available_permits() as u64).await.unwrap_or_default() {
+                let Ok(Ok(waiting)) = self.look_up(&notice.handle).await else { continue };
+                let weight = JsonSize::of_arguments(&waiting.arguments).weight();
+                let needed = (1 + weight / BYTES_IN_A_SLOT).min(AT_ONCE as u64);
+                let slot = Arc::clone(&slots).acquire_many_owned(needed as u32).await;
+                let envelope = Arc::clone(&self);
+                self.tasks.spawn(async move {
+                    let _ = send(&envelope, waiting, notice.notice_failures).await;
+                    drop(slot);
+                    envelope.notice_due.notify_one();
+                });
+            }
+            let _ = tokio::time::timeout(LOOK, self.notice_due.notified()).await;
         }
-        let _ = tokio::time::timeout(LOOK, registry.0.notice_due.notified()).await;
-    }
-}
-
-impl AiRegistry {
-    /// The address of a waiting call on the dev console's page, if this process serves that. It holds no token.
-    pub fn approval_url(&self, handle: &str) -> Option<String> {
-        Some(format!("{}#call={handle}", self.0.console_url.get()?))
     }
 
-    /// Sends the notices that are due, for a host that does not [serve](crate::Agent::serve).
-    pub async fn deliver_notices(&self) {
-        for handle in self.0.store.take_notices(u32::MAX.into()).await.unwrap_or_default() {
-            if let Ok(Lookup::Waiting(parked)) = self.0.store.look_up(&handle).await {
-                let _ = send(self, parked).await;
+    /// Sends the notices that are due now.
+    pub(crate) async fn deliver_notices(self: &Arc<Self>) {
+        for notice in take_due(&self.store, u32::MAX.into()).await.unwrap_or_default() {
+            if let Ok(Ok(waiting)) = self.look_up(&notice.handle).await {
+                let _ = send(self, waiting, notice.notice_failures).await;
             }
         }
     }
+
+    pub(crate) fn approval_url(&self, handle: &str) -> Option<String> {
+        Some(format!("{}#call={handle}", self.console_url.get()?))
+    }
 }
 
-async fn send(registry: &AiRegistry, Parked { approval, intent }: Parked) -> Result<(), StoreError> {
-    let (handle, reason) = (&approval.handle, text::visible(&approval.reason));
+/// No other process is given them for a while.
+async fn take_due(store: &Store, most: u64) -> Result<Vec<RequestRow>, StoreError> {
+    if store.read(|tx| tx.notices_due_by(tx.now, 1)).await?.is_empty() {
+        return Ok(Vec::new());
+    }
+    let take = move |tx: &mut Tx<'_>| {
+        let due = tx.notices_due_by(tx.now, most)?;
+        for notice in &due {
+            tx.set_notice(&notice.handle, Some(tx.now + NOTICE_LEASE), notice.notice_failures)?;
+        }
+        Ok(due)
+    };
+    store.commit(take).await
+}
+
+/// One that fails is due again after 1 s, and then after twice as long each time, up to about 4 min.
+async fn send(envelope: &Arc<Envelope>, waiting: WaitingCall, failures: u32) -> Result<(), StoreError> {
+    let WaitingCall { call, request, arguments } = waiting;
+    let intent = &call.intent;
+    let handle = &request.handle;
+    let reason = text::visible(request.reason());
     let body = format!(
         "{} asks for {} {}. It waits because {reason}. Decide with {} or {}.",
-        text::visible(&approval.principal),
-        approval.tool,
-        text::cut(&text::json(&intent.arguments), 2000),
-        command(registry, "approve", handle),
-        command(registry, "deny", handle),
+        text::visible(&intent.caller.principal),
+        intent.tool,
+        text::cut(&text::json(&arguments), 2000),
+        command(&envelope.settings.name, "approve", handle),
+        command(&envelope.settings.name, "deny", handle),
     );
     let headers = [
         ("CamelAiToolApprovalHandle", &**handle),
         ("CamelAiApprovalHandle", handle),
         ("CamelAiToolApprovalReason", &reason),
     ];
-    let link = registry.approval_url(handle);
+    let link = envelope.approval_url(handle);
     let headers = headers
         .into_iter()
         .chain(link.as_deref().map(|link| ("CamelAiToolApprovalUrl", link)))
         .map(|(name, value)| (name.to_owned(), value.into()))
         .collect();
-    let delivery = Delivery { arguments: intent.arguments.clone(), headers, body };
-    let context = CallContext::new(registry.clone(), Arc::clone(&intent), None, None);
+    let delivery = Delivery { arguments: Arc::unwrap_or_clone(arguments), headers, body };
+    let context = CallContext::new(envelope.clone(), run::of_stored(&call, envelope.store.now()), None);
     let sent = tokio::time::timeout(
         TIMEOUT,
-        registry.send(intent.terms.approval_endpoint.as_deref(), delivery, context),
+        envelope.endpoints.send(intent.terms.approval_endpoint.as_deref(), delivery, context),
     );
     let problem = match sent.await.unwrap_or(Err(ToolError::Cancelled)) {
         Ok(()) => None,
@@ -98,12 +116,16 @@ async fn send(registry: &AiRegistry, Parked { approval, intent }: Parked) -> Res
             text::visible(problem)
         );
     }
-    registry.0.store.notice_sent(handle.clone(), problem.is_none()).await
+    let pause = problem.map(|_| Duration::from_secs(1 << failures.min(8)));
+    let handle = handle.clone();
+    envelope
+        .store
+        .commit(move |tx| tx.set_notice(&handle, pause.map(|pause| tx.now + pause), failures + 1))
+        .await
 }
 
 /// A command that a shell takes as it stands. A name never holds a quote.
-fn command(registry: &AiRegistry, verb: &str, handle: &str) -> String {
-    let name = registry.name();
+fn command(name: &str, verb: &str, handle: &str) -> String {
     let quote = if name.contains([' ', '(', ')']) { "'" } else { "" };
     format!("`cameleer tool {verb} {handle} {quote}{name}{quote}`")
 }

@@ -7,11 +7,11 @@ use cameleer_control_proto::reply::Status;
 
 use super::answer::Answer;
 use crate::call::ToolResult;
-use crate::policy::Switch;
-use crate::store::{Full, StoreError};
+use crate::limits::{LimitMet, QuotaFull};
+use crate::store::{StoreError, Switch};
 
 #[derive(Debug)]
-pub(crate) enum Refusal {
+pub(super) enum Refusal {
     UnknownTool,
     Disabled(Box<Switch>),
     Roles,
@@ -30,9 +30,7 @@ pub(crate) enum Refusal {
     CircuitOpen {
         fallback: Option<String>,
     },
-    Full(Full),
-    /// What is left of the limit is kept for other principals.
-    ShareUsed(Full),
+    Full(LimitMet),
     Stopping,
     Store(StoreError),
 }
@@ -44,7 +42,7 @@ impl From<StoreError> for Refusal {
 }
 
 impl Refusal {
-    pub(crate) fn answer(self, tool: &str) -> Answer {
+    pub(super) fn answer(self, tool: &str) -> Answer {
         let is_unlisted = matches!(self, Self::UnknownTool | Self::Disabled(_) | Self::Roles);
         let (decision, text, note) = match self {
             Self::Roles => (
@@ -91,14 +89,14 @@ impl Refusal {
                     || format!("Tool {tool} is unavailable after repeated failures. Try again later.");
                 (Decision::CircuitOpen, fallback.unwrap_or_else(usual), None)
             }
-            Self::Full(Full { limit, of, property }) => (
+            Self::Full(LimitMet { limit, of, property, why: QuotaFull::ForAll }) => (
                 Decision::RateLimited,
                 format!(
                     "The limit of {limit} {of} is reached ({property}), so the call did not run. Try again later."
                 ),
                 Some(property.into()),
             ),
-            Self::ShareUsed(Full { limit, of, property }) => (
+            Self::Full(LimitMet { limit, of, property, why: QuotaFull::ForPrincipal }) => (
                 Decision::RateLimited,
                 format!(
                     "This caller has its whole share of the {limit} {of} ({property}), so the call did not run. Try again later."

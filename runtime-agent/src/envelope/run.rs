@@ -1,155 +1,202 @@
 //! Runs a call under its timeout, and commits its ending before its caller hears of it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use cameleer_control_proto::audit::Entry;
 use tokio::time::Instant;
 
+use super::admit::{Admission, Leave};
 use super::answer::{Answer, Responder};
+use super::ledger::Claim;
 use super::work::Work;
-use super::{approval, compensate, ending};
-use crate::call::ToolResult;
-use crate::catalog::{CallContext, Cut, Tool};
-use crate::client::Line;
-use crate::host::AiRegistry;
+use super::{Envelope, RETRY, approval, compensate, ending, identity};
+use crate::call::{Arguments, ToolResult};
+use crate::catalog::{CallContext, Cut, Run, Tool};
+use crate::lifecycle::{Call, CallId, Ending, Intent, State, Time};
 use crate::policy::Pass;
-use crate::store::{Claim, Ending, Finished, Intent, Keys, StoreError};
+use crate::store::StoreError;
 
-/// How long to wait before trying again to record an ending.
-const RETRY: Duration = Duration::from_millis(250);
+pub(super) async fn admitted(envelope: &Arc<Envelope>, admission: Admission, mut responder: Responder) {
+    match admission.into_leave() {
+        Leave::Read { tool, intent, arguments, pass } => {
+            let context = context(envelope, unclaimed(envelope, intent), &mut responder);
+            let answered = responder.answer(read(envelope, &tool, arguments, context, pass).await);
+            answered.await;
+        }
+        Leave::Claimed { tool, claim, pass } => {
+            Box::pin(claimed(envelope, tool, *claim, pass, responder)).await
+        }
+    }
+}
+
+/// What a handler, an undo step or a notice knows of a stored call.
+pub(super) fn of_stored(call: &Call, now: Time) -> Run {
+    let lease = if let State::Running { lease, .. } = &call.state { Some(lease) } else { None };
+    Run {
+        intent: Arc::clone(&call.intent),
+        effect_key: call.effect_key(),
+        approved_by: call.consent().map(|consent| consent.vote.approver.clone()),
+        since: lease.map_or(now, |lease| lease.since),
+        holder: lease.map(|lease| Arc::clone(&lease.holder)),
+        is_undo_step: call.undo.is_some(),
+        client: None,
+    }
+}
+
+fn unclaimed(envelope: &Envelope, intent: Arc<Intent>) -> Run {
+    Run {
+        effect_key: identity::effect_key(envelope.store.digests(), &intent),
+        intent,
+        approved_by: None,
+        since: envelope.store.now(),
+        holder: None,
+        is_undo_step: false,
+        client: None,
+    }
+}
+
+fn context(envelope: &Arc<Envelope>, run: Run, responder: &mut Responder) -> CallContext {
+    CallContext::new(envelope.clone(), Run { client: responder.client.take(), ..run }, responder.room.take())
+}
 
 /// Runs a call that changes nothing. At its timeout it is simply dropped.
-pub(super) async fn read(
-    registry: &AiRegistry,
+async fn read(
+    envelope: &Envelope,
     tool: &Tool,
-    intent: Arc<Intent>,
+    arguments: Arguments,
+    context: CallContext,
     mut pass: Pass,
-    line: Option<Arc<Line>>,
 ) -> Answer {
-    let (context, started) =
-        (CallContext::new(registry.clone(), Arc::clone(&intent), None, line), Instant::now());
-    let mut work = start(registry, tool, &context);
+    let intent = &context.run().intent;
+    let started = Instant::now();
+    let mut work = start(envelope, tool, arguments, &context);
     let mut ending = match work.end_within(intent.terms.timeout, &context).await {
-        Some(joined) => ending::conclude(registry, Some(tool), &intent, &context, joined, &mut pass).await,
+        Some(returned) => ending::conclude(envelope, Some(tool), &context, returned, &mut pass).await,
         None => {
             context.cancel(Cut::Timeout);
             work.abort();
             pass.report(false);
-            ending::timed_out(&intent)
+            ending::timed_out(intent)
         }
     };
     drop(work);
     ending.duration = Some(started.elapsed());
-    registry.0.cache.keep(tool, &intent, &ending);
+    envelope.cache.keep(tool, intent, &ending);
     let record = ending.entry(Entry::default());
-    Answer::new(ending.result, record)
+    Answer::new(ToolResult { room: context.room(), ..Arc::unwrap_or_clone(ending.result) }, record)
 }
 
-/// Runs a claimed call, or an undo step, whose tool may be gone by now.
+/// Runs a claimed call, or an undo step.
 ///
 /// At its timeout the caller is answered and the call is told to stop, but it keeps its claim until its
 /// running step has ended: only then is it known what happened.
-pub(super) async fn claimed(
-    registry: &AiRegistry,
+async fn claimed(
+    envelope: &Arc<Envelope>,
     tool: Option<Arc<Tool>>,
     claim: Claim,
     mut pass: Pass,
-    responder: Responder,
+    mut responder: Responder,
 ) {
-    let (intent, tool, started) = (&claim.intent, tool.as_deref(), Instant::now());
-
-    let context =
-        CallContext::new(registry.clone(), Arc::clone(intent), Some(&claim), responder.line.clone());
-    let mut work = match tool.filter(|_| intent.undoes.is_none()) {
-        Some(tool) => start(registry, tool, &context),
-        None => Work::start(
-            registry,
-            &context,
-            false,
-            compensate::undo(registry.clone(), claim.clone(), context.clone()),
-        ),
+    let (call, arguments) = claim.into_parts();
+    let arguments = Arc::unwrap_or_clone(arguments);
+    let tool = tool.as_deref();
+    let started = Instant::now();
+    let context = context(envelope, of_stored(&call, envelope.store.now()), &mut responder);
+    let mut work = match tool {
+        Some(tool) => start(envelope, tool, arguments, &context),
+        None => {
+            let undo = compensate::undo(Arc::clone(envelope), call.clone(), arguments, context.clone());
+            Work::start(&envelope.in_flight, &context, false, undo)
+        }
     };
+    let mut caller = Asker { responder: Some(responder), call: &call.id };
 
-    let mut responder = Some(responder);
-    let joined = match work.end_within(intent.terms.timeout, &context).await {
-        Some(joined) => joined,
+    let returned = match work.end_within(call.intent.terms.timeout, &context).await {
+        Some(returned) => returned,
         None => {
             context.cancel(Cut::Timeout);
             pass.report(false);
-            let ending = Ending { duration: Some(started.elapsed()), ..ending::timed_out(intent) };
-            let record = ending.entry(claim.entry());
-            if intent.terms.keys == Keys::WhileParked && intent.terms.writes {
-                // If this fails, so does every repeat: the store cannot be written.
-                let _ = registry.0.store.outlast(&claim).await;
-            }
-            answer(&mut responder, Answer::new(ending.result, record)).await;
+            let ending = Ending { duration: Some(started.elapsed()), ..ending::timed_out(&call.intent) };
+            let record = ending.entry(call.attempt_entry());
+            caller.answer(Answer::new(Arc::unwrap_or_clone(ending.result), record)).await;
             work.end_within(None, &context).await.flatten()
         }
     };
     drop(work);
-    let mut ending = ending::conclude(registry, tool, intent, &context, joined, &mut pass).await;
+    let mut ending = ending::conclude(envelope, tool, &context, returned, &mut pass).await;
     ending.duration = Some(started.elapsed());
-    ending.is_late = responder.is_none();
-    if ending.is_late {
-        ending.note.get_or_insert_with(|| "it ended after its timeout".into());
+    match &caller.responder {
+        Some(responder) => {
+            responder.count(&ending.entry(Entry { decision: call.run_decision(), ..Entry::default() }))
+        }
+        None => _ = ending.note.get_or_insert_with(|| "it ended after its timeout".into()),
     }
-    responder.iter().for_each(|responder| {
-        responder.count(&ending.entry(Entry { decision: claim.decision(), ..Entry::default() }))
-    });
-    let ending = Arc::new(ending);
 
-    let finished = loop {
-        match registry.0.store.finish(claim.clone(), Arc::clone(&ending)).await {
-            Ok(finished) => break finished,
-            Err(StoreError::Closed) => break Finished::Lost,
+    let ending = Arc::new(ending);
+    let answer = match finish(envelope, &call, &ending, &mut caller).await {
+        None => unrecorded(&call, "this process lost its claim"),
+        Some(ended) => approval::parked(envelope, &ended).unwrap_or_else(|| {
+            tool.iter().for_each(|tool| envelope.cache.keep(tool, &call.intent, &ending));
+            Answer::already_recorded(ToolResult { room: context.room(), ..ToolResult::clone(&ending.result) })
+                .of(ended)
+        }),
+    };
+    caller.answer(answer).await;
+}
+
+/// Commits `ending`, however long that takes. Nothing, if the attempt is no longer this process's.
+async fn finish(
+    envelope: &Envelope,
+    call: &Call,
+    ending: &Arc<Ending>,
+    caller: &mut Asker<'_>,
+) -> Option<Call> {
+    loop {
+        let (ledger, running, ended) = (Arc::clone(&envelope.ledger), call.clone(), Arc::clone(ending));
+        match envelope
+            .store
+            .sync_large(ending.result.text.len(), move |tx| ledger.finish(tx, &running, &ended))
+            .await
+        {
+            Ok(finished) => return finished,
+            Err(StoreError::Closed) => return None,
             Err(error) => {
-                let why = format!("it ran, but the store cannot be written ({error})");
-                answer(&mut responder, unrecorded(intent, &why)).await;
+                caller
+                    .answer(unrecorded(call, &format!("it ran, but the store cannot be written ({error})")))
+                    .await;
                 tokio::time::sleep(RETRY).await;
             }
         }
-    };
-    match finished {
-        Finished::Recorded => {
-            if let Some(tool) = tool.filter(|_| intent.undoes.is_none()) {
-                registry.0.cache.keep(tool, intent, &ending);
-            }
-            let was_heard =
-                answer(&mut responder, Answer::already_recorded(Arc::unwrap_or_clone(ending).result)).await;
-            // After an approval it is the operator who has heard, and not yet the caller.
-            if was_heard && claim.caller_is_there() {
-                registry.0.store.collected(&claim);
-            }
-        }
-        Finished::Parked(parked) => {
-            answer(&mut responder, approval::parked(registry, intent, &parked)).await;
-        }
-        Finished::Lost => {
-            answer(&mut responder, unrecorded(intent, "this process lost its claim")).await;
-        }
     }
 }
 
-fn start<'a>(registry: &'a AiRegistry, tool: &Tool, context: &CallContext) -> Work<'a> {
-    let (handler, own) = (Arc::clone(&tool.handler), context.clone());
-    Work::start(registry, context, handler.never_blocks(), async move {
-        handler.call(own.intent().arguments.clone(), own).await
+fn start<'a>(envelope: &'a Envelope, tool: &Tool, arguments: Arguments, context: &CallContext) -> Work<'a> {
+    let handler = Arc::clone(&tool.handler);
+    let own = context.clone();
+    Work::start(&envelope.in_flight, context, handler.never_blocks(), async move {
+        handler.call(arguments, own).await
     })
 }
 
-/// Answers the caller, unless that has been done.
-async fn answer(responder: &mut Option<Responder>, answer: Answer) -> bool {
-    match responder.take() {
-        Some(responder) => responder.answer(answer).await,
-        None => false,
+/// Whoever waits for a claimed call. They are answered once.
+struct Asker<'a> {
+    responder: Option<Responder>,
+    call: &'a CallId,
+}
+
+impl Asker<'_> {
+    async fn answer(&mut self, mut answer: Answer) {
+        if let Some(responder) = self.responder.take() {
+            answer.result.call.get_or_insert_with(|| self.call.to_string());
+            responder.answer(answer).await;
+        }
     }
 }
 
-fn unrecorded(intent: &Intent, why: &str) -> Answer {
+fn unrecorded(call: &Call, why: &str) -> Answer {
     let text = format!(
         "The outcome of this call of {} is unknown: {why}. Repeat it later to learn more.",
-        intent.tool
+        call.intent.tool
     );
-    Answer::already_recorded(ToolResult::error(text))
+    Answer::already_recorded(ToolResult::unknown(text))
 }

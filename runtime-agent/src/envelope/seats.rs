@@ -2,9 +2,7 @@
 
 use super::refusal::Refusal;
 use crate::call::ToolCall;
-use crate::host::Limits;
-use crate::limits::{JsonSize, Quota, QuotaFull, Share};
-use crate::store::Full;
+use crate::limits::{JsonSize, LimitMet, Limits, Quota, QuotaFull, Share};
 
 /// The bytes of arguments that come with a seat, and are not counted.
 const INCLUDED: u64 = 16 << 10;
@@ -51,9 +49,5 @@ impl Seats {
 }
 
 fn full(quota: &Quota, why: QuotaFull, of: &'static str, property: &'static str) -> Refusal {
-    let full = Full { limit: quota.limit(), of, property };
-    match why {
-        QuotaFull::ForAll => Refusal::Full(full),
-        QuotaFull::ForPrincipal => Refusal::ShareUsed(full),
-    }
+    Refusal::Full(LimitMet { limit: quota.limit(), of, property, why })
 }

@@ -8,10 +8,9 @@ use futures_util::FutureExt;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::in_flight::Listed;
+use super::in_flight::{InFlight, Listed};
 use crate::catalog::{CallContext, ToolError, ToolOutput};
-use crate::client::Line;
-use crate::host::AiRegistry;
+use crate::client::ClientLink;
 
 type Output = Result<ToolOutput, ToolError>;
 
@@ -28,7 +27,7 @@ pub(super) enum Work<'a> {
 impl<'a> Work<'a> {
     /// A handler that `never_blocks` gets its first turn here, which for a short route is all that it needs.
     pub(super) fn start(
-        registry: &'a AiRegistry,
+        in_flight: &'a InFlight,
         context: &CallContext,
         never_blocks: bool,
         handler: impl Future<Output = Output> + Send + 'static,
@@ -41,7 +40,7 @@ impl<'a> Work<'a> {
             return Self::Over(returned.ok());
         }
         let task = tokio::spawn(handler);
-        Self::Runs { _listed: registry.0.in_flight.add(context, task.abort_handle()), task }
+        Self::Runs { _listed: in_flight.add(context, task.abort_handle()), task }
     }
 
     /// Nothing, if it is not over within `limit`. The time spent waiting for a person's answer does not count.
@@ -54,7 +53,7 @@ impl<'a> Work<'a> {
             Self::Over(returned) => return Some(returned.take()),
             Self::Runs { task, .. } => task,
         };
-        let waited = || context.line().map(Line::waited).unwrap_or_default();
+        let waited = || context.run().client.as_deref().map(ClientLink::waited).unwrap_or_default();
         let (started, before, mut left) = (Instant::now(), waited(), limit);
         loop {
             match Box::pin(within(left, &mut *task)).await {

@@ -8,10 +8,12 @@ use cameleer_control_proto::platform;
 use serde::{Deserialize, Serialize};
 
 use super::http::ServerConfig;
+use crate::catalog::{Tool, check_manifest};
 use crate::fault::{Fault, Faults, Origin};
-use crate::limits::JsonLimits;
+use crate::limits::Limits;
 use crate::options::{Options, Setting};
-use crate::store::{Clock, Location};
+use crate::policy::switch;
+use crate::store::{Clock, StoreAddress};
 
 /// How an integration is set up.
 #[derive(Debug, Clone)]
@@ -27,7 +29,7 @@ pub struct Config {
     /// The HTTP listener.
     pub server: ServerConfig,
     pub(crate) name: String,
-    pub(crate) store: Location,
+    pub(crate) store: StoreAddress,
     pub(crate) lease: Duration,
     /// The group that the control socket admits.
     pub(crate) group: Option<u32>,
@@ -56,22 +58,6 @@ pub(crate) struct AuditConfig {
     pub(crate) enabled: bool,
     pub(crate) file: Option<PathBuf>,
     pub(crate) max_records: u64,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Limits {
-    pub(crate) calls_in_flight: usize,
-    pub(crate) bytes_in_flight: usize,
-    pub(crate) waiting_per_principal: u64,
-    pub(crate) waiting: u64,
-    pub(crate) stored_calls: u64,
-    pub(crate) conversations: u64,
-    pub(crate) conversation_window: Duration,
-    pub(crate) result_size: usize,
-    pub(crate) json: JsonLimits,
-    pub(crate) call_depth: usize,
-    pub(crate) cache_size: usize,
-    pub(crate) undo_window: Duration,
 }
 
 impl Config {
@@ -103,8 +89,8 @@ impl Config {
         });
         let lease = lease.unwrap_or(Duration::from_secs(10));
         let store = options
-            .read("camel.ai.store", |it| Location::parse(it, &home, name, lease))
-            .unwrap_or_else(|| Location::usual(&home, name));
+            .read("camel.ai.store", |it| StoreAddress::parse(it, &home, name, lease))
+            .unwrap_or_else(|| StoreAddress::usual(&home, name));
         let group = options.filled("camel.control.group").and_then(|it| {
             options.faults().keep(
                 platform::group_id(it.value.trim()).ok_or_else(|| it.expected("a group of this machine")),
@@ -128,26 +114,7 @@ impl Config {
                 file: options.path("camel.ai.audit.file"),
                 max_records: options.number::<u32>("camel.ai.audit.max-records").unwrap_or(1000).into(),
             },
-            limits: Limits {
-                calls_in_flight: options.number("camel.ai.max-calls-in-flight").unwrap_or(1024),
-                bytes_in_flight: options.size("camel.ai.max-bytes-in-flight").unwrap_or(128 << 20),
-                waiting_per_principal: options.number("camel.ai.max-waiting-calls").unwrap_or(100),
-                waiting: options.number("camel.ai.max-waiting-calls-total").unwrap_or(100_000),
-                stored_calls: options.number("camel.ai.max-stored-calls").unwrap_or(10_000_000),
-                conversations: options.number("camel.ai.max-conversations").unwrap_or(1_000_000),
-                conversation_window: options
-                    .period("camel.ai.conversation-window")
-                    .unwrap_or(Duration::from_hours(30 * 24)),
-                result_size: options.size("camel.ai.max-result-size").unwrap_or(8 << 20),
-                json: JsonLimits {
-                    // A stored call must parse again, and the JSON parser stops at 128 levels.
-                    depth: options.number_up_to("camel.ai.max-json-depth", 100).unwrap_or(64),
-                    values: options.number("camel.ai.max-json-values").unwrap_or(250_000),
-                },
-                call_depth: options.number("camel.ai.max-call-depth").unwrap_or(16),
-                cache_size: options.size("camel.ai.cache-size").unwrap_or(64 << 20),
-                undo_window: options.period("camel.ai.undo-window").unwrap_or(Duration::from_hours(7 * 24)),
-            },
+            limits: Limits::read(options),
             shutdown_timeout: options
                 .duration("camel.ai.shutdown-timeout")
                 .unwrap_or(Duration::from_secs(45)),
@@ -158,6 +125,35 @@ impl Config {
     /// The integration's name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Checks `tools` against `camel.ai.manifest`, without writing it.
+    pub fn check_manifest(&self, tools: &[Tool]) -> Result<(), Faults> {
+        self.manifest.iter().try_for_each(|path| check_manifest(path, tools))
+    }
+
+    /// Checks that every name in `camel.ai.disabled-tools` is one of `tools`, or `may_come` later. A misspelt
+    /// one would leave its tool on.
+    pub fn check_disabled_tools(
+        &self,
+        tools: &[&str],
+        may_come: impl Fn(&str) -> bool,
+    ) -> Result<(), Faults> {
+        let mut faults = Faults::default();
+        if let Some(setting) = &self.disabled_tools {
+            for name in setting
+                .items()
+                .iter()
+                .filter(|name| !may_come(name) && !tools.iter().any(|tool| switch::matches(name, tool)))
+            {
+                faults.push(
+                    setting
+                        .fault(format!("nothing publishes a tool `{name}`"))
+                        .suggest(name, tools.iter().copied()),
+                );
+            }
+        }
+        faults.or(())
     }
 
     /// The largest result of a call, in bytes.

@@ -1,17 +1,21 @@
 //! A process's life: its configuration, start and stop, the listener, and upkeep.
 
 mod agent;
+mod assembly;
 mod config;
 mod http;
 mod registry;
+mod serving;
+mod start_error;
 mod store_location;
 #[cfg(test)]
-pub(crate) mod tests;
-pub(crate) mod upkeep;
+mod tests;
+mod upkeep;
 
-pub use self::agent::{Agent, Serving, StartError};
-pub(crate) use self::config::Limits;
+pub use self::agent::Agent;
 pub use self::config::{Config, Provenance};
-pub use self::http::{OverLimit, RequestBody, Seat, ServerConfig, Visit};
-pub use self::registry::{AiRegistry, AuditLog, WeakRegistry, check_tools};
-pub use self::store_location::Whereabouts;
+pub use self::http::{Mount, OverLimit, RequestBody, Seat, ServerConfig, Visit};
+pub use self::registry::{AiRegistry, AuditLog, WeakRegistry};
+pub use self::serving::Serving;
+pub use self::start_error::StartError;
+pub use self::store_location::StoreLocation;

@@ -1,207 +1,62 @@
-//! The registry: the published tools, and the one door that calls go through.
+//! What a host holds. It only passes each request to the part that it is for, and no part knows it.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
-use cameleer_control_proto::audit::{Decision, Entry, Head, Record};
-use cameleer_control_proto::{Error, ErrorCode};
-use tokio::sync::{Notify, watch};
-use tokio::task::JoinHandle;
-use tokio_util::task::TaskTracker;
+use cameleer_control_proto::audit::{Head, Record};
+use cameleer_control_proto::command::Decide;
+use cameleer_control_proto::reply::{ApprovalRow, SwitchResults, UndoRow};
+use cameleer_control_proto::{Error, ErrorCode, command};
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 
+use super::assembly;
 use super::config::Config;
-use crate::audit::Mirror;
 use crate::call::{ToolCall, ToolResult};
-use crate::catalog::{CallContext, Imports, Index, Pins, Tool, ToolError};
-use crate::envelope::{Cache, InFlight, Seats, Stats};
+use crate::catalog::{Catalog, Imported, Tool};
+use crate::control::{Integration, coding_agents};
+use crate::envelope::{CallOutcome, Conversation, Endpoints, Envelope, Recalled};
 use crate::fault::Faults;
-use crate::policy::{Selector, Subject, Switch, Switchboard, switch};
-use crate::seams::{Delivery, Endpoints, ToolAuthorizationPolicy};
-use crate::store::{Rate, Store, StoreError};
-use crate::{envelope, lock};
+use crate::operator::Operator;
+use crate::policy::{Rate, ToolAuthorizationPolicy, rate_limit};
+use crate::store::{Role, Store, StoreError};
 
 /// The tools of one integration. Clones share it.
 #[derive(Clone)]
-pub struct AiRegistry(pub(crate) Arc<Inner>);
+pub struct AiRegistry(Arc<Inner>);
 
 /// A handle that does not keep the registry alive, for tools that call back into it.
 #[derive(Clone)]
 pub struct WeakRegistry(Weak<Inner>);
 
-pub(crate) struct Inner {
-    pub(crate) config: Config,
-    pub(crate) store: Store,
-    pub(crate) switchboard: Arc<Switchboard>,
-    pub(crate) cache: Cache,
-    pub(crate) in_flight: InFlight,
-    pub(crate) stats: Stats,
-    /// The address of the page, once it is served.
-    pub(crate) console_url: OnceLock<String>,
-    pub(crate) seats: Seats,
-    /// Everything that a stop waits for. It is closed once the stop has begun.
-    pub(crate) tasks: TaskTracker,
-    pub(crate) notice_due: Notify,
-    pub(crate) mirror: tokio::sync::Mutex<Mirror>,
-    /// Never changed, only replaced: a call keeps the tool that it started with.
-    catalog: ArcSwap<BTreeMap<String, Arc<Tool>>>,
-    pub(crate) index: ArcSwap<Index>,
-    host: Mutex<Host>,
-    pub(crate) imports: tokio::sync::Mutex<Imports>,
+struct Inner {
+    config: Config,
+    parts: Arc<Integration>,
 }
 
-/// What the host has handed over.
-struct Host {
-    /// Which source publishes each tool.
-    sources: HashMap<String, String>,
-    /// The sources that have yet to publish, each with the start of its tools' names.
-    awaited: HashMap<String, String>,
-    pins: Pins,
-    policies: HashMap<String, Arc<dyn ToolAuthorizationPolicy>>,
-    endpoints: Option<Arc<dyn Endpoints>>,
-}
+/// The audit chain of a registry.
+pub struct AuditLog<'a>(&'a AiRegistry);
 
 impl AiRegistry {
-    pub(crate) async fn open(config: Config, is_guest: bool) -> Result<Self, StoreError> {
-        let configured =
-            config.disabled_tools.iter().flat_map(|setting| setting.items()).map(|tool| Switch {
-                tools: Selector { tool, tag: None, writes: false },
-                cancels: false,
-                principal: None,
-                reason: None,
-                operator: "camel.ai.disabled-tools".into(),
-                since: config.clock.now(),
-                until: None,
-            });
-        let switchboard = Arc::new(Switchboard::new(configured.collect()));
-        let pins = Pins::new(config.manifest.clone());
-        Ok(Self(Arc::new(Inner {
-            store: Store::open(&config, Arc::clone(&switchboard), is_guest).await?,
-            switchboard,
-            cache: Cache::new(config.limits.cache_size),
-            seats: Seats::new(&config.limits),
-            in_flight: InFlight::default(),
-            stats: Stats::default(),
-            console_url: OnceLock::new(),
-            tasks: TaskTracker::new(),
-            notice_due: Notify::new(),
-            mirror: tokio::sync::Mutex::default(),
-            catalog: ArcSwap::default(),
-            imports: Default::default(),
-            index: ArcSwap::default(),
-            host: Mutex::new(Host {
-                awaited: HashMap::new(),
-                sources: HashMap::new(),
-                pins,
-                policies: HashMap::new(),
-                endpoints: None,
-            }),
-            config,
-        })))
+    pub(super) async fn open(config: Config, role: Role) -> Result<Self, StoreError> {
+        let parts = assembly::integration(&config, role).await?.into();
+        Ok(Self(Arc::new(Inner { config, parts })))
     }
 
-    /// Replaces the tools of `source` with `tools`, all or none. Calls that run keep the tool they have.
-    pub fn publish(&self, source: &str, tools: impl IntoIterator<Item = Tool>) -> Result<(), Faults> {
-        let tools: Vec<_> = tools.into_iter().collect();
-        let mut host = self.host();
-        let is_taken = |name: &str| host.sources.get(name).is_some_and(|owner| owner != source);
-        check_tools(&tools, is_taken, |name| host.policies.contains_key(name))?;
-        if !self.0.config.unpinned {
-            host.pins.admit(&tools)?;
-        }
-        tools.iter().for_each(|tool| self.record_changed_guards(tool));
-        self.replace_in(&mut host, source, tools.into_iter().map(Arc::new));
-        Ok(())
+    pub(super) fn parts(&self) -> &Arc<Integration> {
+        &self.0.parts
     }
 
-    /// Records how `tool` is guarded otherwise than the tool that it replaces.
-    fn record_changed_guards(&self, tool: &Tool) {
-        let Some(changes) = self.tool(tool.name()).and_then(|before| tool.guard_changes(&before)) else {
-            return;
-        };
-        let entry = Entry {
-            tool: Some(tool.name().into()),
-            decision: Decision::GuardsChanged,
-            note: Some(changes),
-            ..Entry::default()
-        };
-        // It is queued before any call under the new guards. If it fails, so do those.
-        drop(self.0.store.record(entry));
+    fn catalog(&self) -> &Catalog {
+        &self.0.parts.catalog
     }
 
-    /// Replaces the tools of `source`, but for those whose names are taken.
-    pub(crate) fn replace(&self, source: &str, tools: impl Iterator<Item = Arc<Tool>>) {
-        self.replace_in(&mut self.host(), source, tools);
+    fn envelope(&self) -> &Arc<Envelope> {
+        &self.0.parts.envelope
     }
 
-    fn replace_in(&self, host: &mut Host, source: &str, tools: impl Iterator<Item = Arc<Tool>>) {
-        let mut catalog = BTreeMap::clone(&self.0.catalog.load());
-        host.sources.retain(|name, owner| owner != source || catalog.remove(name).is_none());
-        host.awaited.remove(source);
-        for tool in tools {
-            if catalog.contains_key(tool.name()) {
-                tracing::warn!("skipping the tool {} of `{source}`: its name is taken", tool.name());
-                continue;
-            }
-            host.sources.insert(tool.name().to_owned(), source.to_owned());
-            catalog.insert(tool.name().to_owned(), tool);
-        }
-        let index = Index::new(catalog.values());
-        self.0.catalog.store(Arc::new(catalog));
-        self.0.index.store(Arc::new(index));
-        self.0.cache.clear();
-        self.0.switchboard.changed.send_replace(());
-    }
-
-    /// Says that `source` will publish tools whose names start with `prefix`, so that they can be switched off before.
-    pub fn await_source(&self, source: &str, prefix: &str) {
-        self.host().awaited.insert(source.to_owned(), prefix.to_owned());
-    }
-
-    /// Whether `pattern` may name a tool that is not published now: one that is awaited, or withdrawn.
-    pub(crate) async fn may_come(&self, pattern: &str) -> bool {
-        let is_awaited = self.host().awaited.values().any(|prefix| switch::may_start_with(pattern, prefix));
-        is_awaited
-            || self.changes_to_accept().await.iter().any(|change| switch::matches(pattern, &change.name))
-    }
-
-    /// Records `call` as one of a tool that does not exist, for a door that hides the tool from this caller.
-    pub async fn refuse_unknown(&self, call: ToolCall) -> ToolResult {
-        envelope::refuse_unknown(self, &call).await;
-        ToolResult::unknown_tool(&call.tool)
-    }
-
-    /// A secret for `purpose` that every process of the integration has, and nobody else.
-    pub fn secret(&self, purpose: &str) -> String {
-        self.0.store.digests().key(&["secret", purpose])
-    }
-
-    /// A keyed digest of a call's principal, tool and arguments.
-    pub fn fingerprint(&self, call: &ToolCall) -> String {
-        let digests = self.0.store.digests();
-        digests.key(&["call", &call.caller.principal, &call.tool, &digests.value(&call.arguments)])
-    }
-
-    /// Whether this is the first use of `nonce` in any process. It is remembered for `lifetime`.
-    pub async fn use_once(&self, nonce: &str, lifetime: Duration) -> Result<bool, Error> {
-        match self.0.store.take_rate(self.0.store.digests().key(&["nonce", nonce]), 1, lifetime).await? {
-            Rate::Taken => Ok(true),
-            Rate::Wait(_) => Ok(false),
-            Rate::Full(full) => {
-                Err(Error::new(ErrorCode::Busy, format!("the store is at its limit ({})", full.property)))
-            }
-        }
-    }
-
-    /// Registers the policy that `authorizationPolicy=#name` refers to. Do this before publishing its tools.
-    pub fn add_policy(&self, name: &str, policy: impl ToolAuthorizationPolicy + 'static) {
-        self.host().policies.insert(name.to_owned(), Arc::new(policy));
-    }
-
-    /// Says how to send to an `approvalEndpoint` or a `compensation`.
-    pub fn set_endpoints(&self, endpoints: Arc<dyn Endpoints>) {
-        self.host().endpoints = Some(endpoints);
+    fn store(&self) -> &Store {
+        &self.0.parts.store
     }
 
     /// The integration's name.
@@ -214,24 +69,56 @@ impl AiRegistry {
         &self.0.config
     }
 
+    /// A handle that does not keep the registry alive.
+    pub fn downgrade(&self) -> WeakRegistry {
+        WeakRegistry(Arc::downgrade(&self.0))
+    }
+
+    // Tools.
+
+    /// Replaces the tools of `source` with `tools`, all or none. Calls that run keep the tool they have.
+    pub fn publish(&self, source: &str, tools: impl IntoIterator<Item = Tool>) -> Result<(), Faults> {
+        self.catalog().publish(source, tools.into_iter().collect())
+    }
+
+    /// Replaces the tools of `source`. Those that have changed since they were pinned are held back.
+    pub async fn import(&self, source: &str, tools: Vec<Imported>) -> Result<(), StoreError> {
+        self.catalog().import(source, tools).await
+    }
+
+    /// Says that `source` will publish tools whose names start with `prefix`, so that they can be switched off before.
+    pub fn await_source(&self, source: &str, prefix: &str) {
+        self.catalog().await_source(source, prefix);
+    }
+
+    /// Registers the policy that `authorizationPolicy=#name` refers to. Do this before publishing its tools.
+    pub fn add_policy(&self, name: &str, policy: impl ToolAuthorizationPolicy + 'static) {
+        self.catalog().add_policy(name, Arc::new(policy));
+    }
+
+    /// Says how to send to an `approvalEndpoint` or a `compensation`.
+    pub fn set_endpoints(&self, endpoints: Arc<dyn Endpoints>) {
+        self.envelope().endpoints.set(endpoints);
+    }
+
     /// The tool called `name`, whether or not it is switched on.
     pub fn tool(&self, name: &str) -> Option<Arc<Tool>> {
-        self.0.catalog.load().get(name).cloned()
+        self.catalog().tool(name)
     }
 
     /// Every published tool, in order of name, whether or not it is switched on.
     pub fn tools(&self) -> Vec<Arc<Tool>> {
-        self.0.catalog.load().values().cloned().collect()
+        self.catalog().tools()
     }
 
-    /// Whether no switch holds `tool` off for `principal`.
-    pub fn is_enabled(&self, tool: &Tool, principal: &str) -> bool {
-        self.0.switchboard.holding(&tool.subject, Some(principal), self.0.config.clock.now()).is_none()
+    /// The searchable tools that fit `query`, best first, among those that are `visible`. An exact name ranks first.
+    pub fn search(&self, query: &str, limit: usize, visible: impl Fn(&Tool) -> bool) -> Vec<Arc<Tool>> {
+        self.catalog().search(query, limit, visible)
     }
 
     /// Wakes whenever a tool is published, withdrawn or switched, by any process of the integration.
     pub fn changes(&self) -> watch::Receiver<()> {
-        self.0.switchboard.changed.subscribe()
+        self.store().switches().changed.subscribe()
     }
 
     /// Calls `listener` after each of those [`changes`](Self::changes). Several at once may be told as one.
@@ -244,116 +131,174 @@ impl AiRegistry {
         });
     }
 
+    // Calls.
+
+    /// Takes a call through the envelope. Once it has been polled, dropping the future does not stop the call, or its
+    /// record.
+    pub fn call(&self, call: impl Into<Box<ToolCall>>) -> impl Future<Output = ToolResult> + Send {
+        self.envelope().call(call.into())
+    }
+
+    /// Looks for the call that `call` would repeat, and waits while that runs. A switch does not hide what has happened.
+    pub async fn recall(&self, call: ToolCall) -> Recalled {
+        self.envelope().recall(call).await
+    }
+
+    /// Records `call` as one of a tool that does not exist, for a door that hides the tool from this caller.
+    pub async fn refuse_unknown(&self, call: ToolCall) -> ToolResult {
+        self.envelope().refuse_unknown(&call).await;
+        ToolResult::unknown_tool(&call.tool)
+    }
+
+    /// Waits for the turn at the conversation that `key` names, and returns what was saved in it.
+    pub async fn take_conversation<T: DeserializeOwned + Default>(
+        &self,
+        key: &[&str],
+        patience: Duration,
+    ) -> Result<(Conversation, T), Error> {
+        Conversation::take(self.envelope(), key, patience).await
+    }
+
+    // Decisions.
+
+    /// The calls that wait, oldest first, with long arguments cut.
+    pub async fn waiting_calls(&self) -> Result<Vec<ApprovalRow>, Error> {
+        self.envelope().waiting_calls().await
+    }
+
+    /// The call that waits under exactly this handle.
+    pub async fn waiting_call(&self, handle: &str) -> Result<ApprovalRow, Error> {
+        self.envelope().waiting_call(handle).await
+    }
+
+    /// What has become of the call with this handle.
+    pub async fn outcome(&self, handle: &str) -> Result<CallOutcome, Error> {
+        self.envelope().outcome(handle).await
+    }
+
+    /// Runs the call that waits under `handle`, and returns its result. The record names this process's user
+    /// as the operator.
+    pub async fn approve(&self, handle: &str, approver: &str) -> Result<ToolResult, Error> {
+        let decide = Decide { handle: handle.into(), by: Some(approver.into()), reason: None };
+        self.approve_as(decide, &Operator::this_process()).await
+    }
+
+    /// Like [`approve`](Self::approve), for an operator whom the host has verified.
+    pub async fn approve_as(&self, decide: Decide, operator: &Operator) -> Result<ToolResult, Error> {
+        self.envelope().approve(decide, operator, None).await
+    }
+
+    /// Like [`approve_as`](Self::approve_as), when the result is the answer to `call`, whose client can be asked things.
+    pub async fn approve_for_caller(
+        &self,
+        decide: Decide,
+        user: &Operator,
+        call: &ToolCall,
+    ) -> Result<ToolResult, Error> {
+        self.envelope().approve(decide, user, Some(call)).await
+    }
+
+    /// Rejects the call that waits under `handle`. Its caller is told `reason`.
+    pub async fn deny(&self, handle: &str, approver: &str, reason: &str) -> Result<ToolResult, Error> {
+        let decide = Decide { handle: handle.into(), by: Some(approver.into()), reason: Some(reason.into()) };
+        self.deny_as(decide, &Operator::this_process()).await
+    }
+
+    /// Like [`deny`](Self::deny), for an operator whom the host has verified.
+    pub async fn deny_as(&self, decide: Decide, operator: &Operator) -> Result<ToolResult, Error> {
+        self.envelope().deny(decide, operator).await
+    }
+
+    /// The address of a waiting call on the dev console's page, if this process serves that. It holds no token.
+    pub fn approval_url(&self, handle: &str) -> Option<String> {
+        self.envelope().approval_url(handle)
+    }
+
+    /// Sends the notices that are due, for a host that does not [serve](crate::Agent::serve).
+    pub async fn deliver_notices(&self) {
+        self.envelope().deliver_notices().await;
+    }
+
+    /// Says that the client on this process's standard input calls itself `name`. If that is a coding agent, whatever it
+    /// starts can no longer approve a call or lift a switch.
+    pub async fn note_stdio_client(&self, name: &str) -> Result<(), Error> {
+        coding_agents::note_stdio_client(self.store(), name).await
+    }
+
+    // Undoing.
+
+    /// Undoes the calls of `conversation`, newest first. A step that fails stays registered, and the others still run.
+    pub async fn compensate(&self, conversation: &str) -> Result<Vec<UndoRow>, Error> {
+        self.compensate_as(conversation, &Operator::this_process()).await
+    }
+
+    /// Like [`compensate`](Self::compensate), for an operator whom the host has verified.
+    pub async fn compensate_as(
+        &self,
+        conversation: &str,
+        operator: &Operator,
+    ) -> Result<Vec<UndoRow>, Error> {
+        self.envelope().compensate(conversation, operator).await
+    }
+
+    /// Ends `conversation` well: drops its undo steps, and says how many there were.
+    pub async fn complete(&self, conversation: &str) -> Result<usize, Error> {
+        self.envelope().complete(conversation).await
+    }
+
+    // Switches.
+
+    /// Switches off the tools that `tool` names or matches. When this returns, none of their calls starts.
+    pub async fn disable(&self, tool: &str) -> Result<SwitchResults, Error> {
+        self.parts().disable(command::Switch::tool(tool), &Operator::this_process()).await
+    }
+
+    /// Lifts the switch on `tool`. A result says so if another one still holds it off.
+    pub async fn enable(&self, tool: &str) -> Result<SwitchResults, Error> {
+        self.parts().enable(command::Switch::tool(tool), &Operator::this_process()).await
+    }
+
+    /// Whether no switch holds `tool` off for `principal`.
+    pub fn is_enabled(&self, tool: &Tool, principal: &str) -> bool {
+        self.parts().switchboard.holding(&tool.subject, Some(principal), self.store().now()).is_none()
+    }
+
+    // What the processes of an integration share.
+
     /// The audit chain.
     pub fn audit(&self) -> AuditLog<'_> {
         AuditLog(self)
     }
 
-    /// A handle that does not keep the registry alive.
-    pub fn downgrade(&self) -> WeakRegistry {
-        WeakRegistry(Arc::downgrade(&self.0))
+    /// A secret for `purpose` that every process of the integration has, and nobody else.
+    pub fn secret(&self, purpose: &str) -> String {
+        self.store().digests().key(&["secret", purpose])
     }
 
-    pub(crate) fn subjects(&self) -> Vec<Arc<Subject>> {
-        self.0.catalog.load().values().map(|tool| Arc::clone(&tool.subject)).collect()
+    /// A keyed digest of a call's principal, tool and arguments.
+    pub fn fingerprint(&self, call: &ToolCall) -> String {
+        let digests = self.store().digests();
+        digests.key(&["call", &call.caller.principal, &call.tool, &digests.value(&call.arguments)])
     }
 
-    /// The published tools that `pattern` names, or an error with the nearest name.
-    pub(crate) fn matching(&self, pattern: &str) -> Result<Vec<Arc<Tool>>, Error> {
-        let tools: Vec<_> = if switch::is_pattern(pattern) {
-            self.0
-                .catalog
-                .load()
-                .values()
-                .filter(|tool| switch::matches(pattern, tool.name()))
-                .cloned()
-                .collect()
-        } else {
-            self.tool(pattern).into_iter().collect()
-        };
-        if tools.is_empty() { Err(self.no_such_tool(pattern)) } else { Ok(tools) }
-    }
-
-    pub(crate) fn no_such_tool(&self, typed: &str) -> Error {
-        let verb = if switch::is_pattern(typed) { "matches" } else { "named" };
-        let message = format!(
-            "no tool {verb} `{}` in `{}`",
-            cameleer_control_proto::text::cut(typed, 128),
-            self.name()
-        );
-        let error = Error::new(ErrorCode::UnknownTool, message).hint("`cameleer tool list` names the tools");
-        error.suggest(typed, self.0.catalog.load().keys().map(String::as_str))
-    }
-
-    pub(crate) fn policy(&self, reference: &str) -> Option<Arc<dyn ToolAuthorizationPolicy>> {
-        self.host().policies.get(bean_name(reference)).cloned()
-    }
-
-    pub(crate) fn has_endpoints(&self) -> bool {
-        self.host().endpoints.is_some()
-    }
-
-    pub(crate) async fn send(
-        &self,
-        uri: Option<&str>,
-        delivery: Delivery,
-        context: CallContext,
-    ) -> Result<(), ToolError> {
-        let endpoints = self.host().endpoints.clone();
-        match endpoints.zip(uri) {
-            Some((endpoints, uri)) => endpoints.send(uri, delivery, context).await,
-            None => Err(ToolError::Failed("this process cannot send to endpoints".into())),
+    /// Whether this is the first use of `nonce` in any process. It is remembered for `lifetime`.
+    pub async fn use_once(&self, nonce: &str, lifetime: Duration) -> Result<bool, Error> {
+        let key = self.store().digests().key(&["nonce", nonce]);
+        let most = self.0.config.limits.stored_calls;
+        match self.store().commit(move |tx| rate_limit::take(tx, &key, 1, lifetime, most)).await? {
+            Rate::Taken => Ok(true),
+            Rate::Wait(_) => Ok(false),
+            Rate::Full(full) => {
+                Err(Error::new(ErrorCode::Busy, format!("the store is at its limit ({})", full.property)))
+            }
         }
-    }
-
-    /// Starts work that a stop waits for, unless the stop has begun. It takes no seat: a flood of calls must
-    /// not lock operators out.
-    pub(crate) fn spawn_for_operator<T: Send + 'static>(
-        &self,
-        work: impl Future<Output = T> + Send + 'static,
-    ) -> Result<JoinHandle<T>, Error> {
-        if self.0.tasks.is_closed() {
-            return Err(Error::new(
-                ErrorCode::Busy,
-                format!("`{}` is stopping, so nothing was run", self.name()),
-            ));
-        }
-        Ok(self.0.tasks.spawn(work))
-    }
-
-    fn host(&self) -> MutexGuard<'_, Host> {
-        lock(&self.0.host)
     }
 }
 
-/// What is wrong with publishing `tools` together, beside tools and policies that exist.
-pub fn check_tools(
-    tools: &[Tool],
-    is_taken: impl Fn(&str) -> bool,
-    has_policy: impl Fn(&str) -> bool,
-) -> Result<(), Faults> {
-    let (mut faults, mut seen) = (Faults::default(), std::collections::HashSet::new());
-    for tool in tools {
-        if is_taken(tool.name()) || !seen.insert(tool.name()) {
-            faults.push(tool.origin.fault(format!("the tool `{}` is published twice", tool.name())));
-        }
-        if let Some(policy) =
-            tool.guards.policy.as_ref().filter(|policy| !has_policy(bean_name(&policy.value)))
-        {
-            let fault = policy.expected("the name of a registered policy");
-            faults.push(
-                fault.hint(
-                    "a Rust host registers one with `AiRegistry::add_policy`; `authorize` takes a rule",
-                ),
-            );
-        }
+impl AsRef<Catalog> for AiRegistry {
+    fn as_ref(&self) -> &Catalog {
+        self.catalog()
     }
-    faults.or(())
-}
-
-fn bean_name(reference: &str) -> &str {
-    let reference = reference.trim();
-    reference.strip_prefix("#bean:").or(reference.strip_prefix('#')).unwrap_or(reference)
 }
 
 impl WeakRegistry {
@@ -363,28 +308,14 @@ impl WeakRegistry {
     }
 }
 
-/// The audit chain of a registry.
-pub struct AuditLog<'a>(&'a AiRegistry);
-
 impl AuditLog<'_> {
     /// Syncs the chain, and names its last record.
     pub async fn head(&self) -> Result<Head, StoreError> {
-        self.0.0.store.head().await
+        self.0.parts().chain.head().await
     }
 
     /// The last `camel.ai.audit.max-records` records, oldest first.
     pub async fn records(&self) -> Result<Vec<Record>, StoreError> {
-        let (inner, last) = (&self.0.0, self.head().await?.seq);
-        let (mut records, mut after) = (Vec::new(), last.saturating_sub(inner.config.audit.max_records));
-        loop {
-            let page = inner.store.audit_page(after, last).await?;
-            if page.lines.is_empty() {
-                return Ok(records);
-            }
-            for line in &page.lines {
-                records.push(serde_json::from_str(line)?);
-            }
-            after = page.next;
-        }
+        self.0.parts().chain.last(self.0.config().audit.max_records).await
     }
 }

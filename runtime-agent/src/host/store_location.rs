@@ -7,17 +7,19 @@ use cameleer_control_proto::home::Home;
 use cameleer_control_proto::{Error, ErrorCode, platform};
 use serde::{Deserialize, Serialize};
 
+use super::assembly;
 use super::config::Config;
 use super::registry::AiRegistry;
 use crate::control::Control;
 use crate::digest;
 use crate::fault::Faults;
 use crate::options::{Options, Setting};
+use crate::store::Role;
 
 /// A store that an integration has run with. Its record holds no password.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Whereabouts {
+pub struct StoreLocation {
     /// As `camel.ai.store` has it.
     store: String,
     audit_file: Option<PathBuf>,
@@ -27,7 +29,7 @@ fn records(home: &Home, name: &str) -> PathBuf {
     home.state_dir(name).join("locations")
 }
 
-impl Whereabouts {
+impl StoreLocation {
     /// Each store has a record of its own, so that a run with another one never hides the first.
     pub(crate) fn record(config: &Config) -> io::Result<()> {
         if config.store.is_memory() {
@@ -49,10 +51,6 @@ impl Whereabouts {
     pub(crate) fn record_of(config: &Config) -> PathBuf {
         let hash = digest::hash(&config.store.to_string().into());
         records(&config.home, &config.name).join(format!("{hash:.16}.json"))
-    }
-
-    pub(crate) fn has_run_with(config: &Config) -> bool {
-        Self::record_of(config).exists()
     }
 
     /// The stores that `name` has run with from `home`, or else the one that `CAMEL_AI_STORE` chooses.
@@ -99,9 +97,8 @@ impl Whereabouts {
         } else {
             forget
         };
-        Ok(Control::new(
-            AiRegistry::open(config, true).await.map_err(|error| failed(&error).hint(hint))?,
-            None,
-        ))
+        let registry =
+            AiRegistry::open(config, Role::Guest).await.map_err(|error| failed(&error).hint(hint))?;
+        Ok(assembly::control(&registry, None))
     }
 }

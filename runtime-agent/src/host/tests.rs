@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use async_trait::async_trait;
 use cameleer_control_proto::ErrorCode;
 use cameleer_control_proto::audit::Verifier;
 use cameleer_control_proto::home::Home;
@@ -19,10 +18,10 @@ use super::upkeep;
 use crate::call::{Arguments, ToolCall};
 use crate::catalog::{Tool, ToolError};
 use crate::options::{Options, Setting};
-use crate::seams::ToolAuthorizationPolicy;
+use crate::policy::ToolAuthorizationPolicy;
 use proptest::prelude::*;
 
-/// Longer than `approvalTimeout` and `idempotencyWindow`, and far shorter than an unknown outcome waits.
+/// Longer than `approvalTimeout` and `idempotencyWindow`.
 const LATER: Duration = Duration::from_mins(61);
 
 #[derive(Debug, Clone, Copy)]
@@ -85,7 +84,7 @@ impl System {
 }
 
 /// Beside a server of `tests/with-postgres`, the store is there.
-pub(crate) fn config(home: &std::path::Path) -> Config {
+fn config(home: &std::path::Path) -> Config {
     let server = std::env::var("CAMELEER_TEST_POSTGRES").ok().filter(|_| cfg!(feature = "postgres"));
     let mut options: Options =
         server.map(|address| Setting::new("camel.ai.store", address)).into_iter().collect();
@@ -102,7 +101,9 @@ async fn check(events: Vec<Event>) {
         let registry = &system.registry;
         match event {
             Event::Call(id) => {
-                let result = registry.call(ToolCall::new("pay", json!({"id": id}))).await;
+                // In conversations of their own, neither makes the other stale.
+                let call = ToolCall::new("pay", json!({"id": id})).with_conversation(id.to_string());
+                let result = registry.call(call).await;
                 let expected = match calls.get(&id) {
                     _ if is_off => (Status::Error, false, None),
                     None => {
@@ -159,8 +160,14 @@ async fn check(events: Vec<Event>) {
                 );
                 calls.extend(is_waiting.then_some((id, Known::Denied)));
             }
-            Event::Disable => is_off = registry.disable("pay").await.is_ok(),
-            Event::Enable => is_off = registry.enable("pay").await.is_err(),
+            Event::Disable => {
+                registry.disable("pay").await.unwrap();
+                is_off = true;
+            }
+            Event::Enable => {
+                registry.enable("pay").await.unwrap();
+                is_off = false;
+            }
             Event::TimePasses => {
                 system.config.clock.advance(LATER);
                 calls.retain(|_, known| matches!(known, Known::Waiting { ran_before: true, .. }));
@@ -177,9 +184,9 @@ async fn check(events: Vec<Event>) {
         }
         assert_eq!(system.world.lock().unwrap().1, runs, "after {event:?}");
     }
-    let (store, mut verifier) = (&system.registry.0.store, Verifier::default());
-    store.audit_page(0, u64::MAX).await.unwrap().lines.iter().for_each(|line| verifier.push(line.as_bytes()));
-    assert_eq!(verifier.expecting(store.head().await.unwrap()).finish().problem, None);
+    let (chain, mut verifier) = (&system.registry.parts().chain, Verifier::default());
+    chain.audit_page(0, u64::MAX).await.unwrap().lines.iter().for_each(|line| verifier.push(line.as_bytes()));
+    assert_eq!(verifier.expecting(chain.head().await.unwrap()).finish().problem, None);
     let records = system.registry.audit().records().await.unwrap();
     assert_eq!(records.iter().filter(|record| record.entry.outcome.is_some()).count(), runs.len());
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::registry::AiRegistry;
-use crate::audit::mirror;
+use crate::control::Integration;
+use crate::envelope::Envelope;
 use crate::policy::Subject;
 use crate::store::StoreError;
 
@@ -29,15 +30,18 @@ pub(crate) async fn run(registry: AiRegistry) {
 
 /// Keeps what other processes and operators know of this one up to date, and obeys their `--cancel`. No chore holds it up.
 pub(crate) async fn keep_in_touch(registry: AiRegistry, mut remembered: Vec<Arc<Subject>>) {
-    let (mut changes, mut told, mut has_changed) = (registry.changes(), Vec::new(), true);
+    let Integration { catalog, envelope, .. } = &**registry.parts();
+    let mut changes = registry.changes();
+    let mut told = Vec::new();
+    let mut has_changed = true;
     loop {
-        registry.cancel_held_calls();
+        envelope.cancel_held_calls();
         // What the store does not take now is tried again.
-        let _ = registry.tell_reading(&mut told).await;
+        let _ = envelope.tell_reading(&mut told).await;
         if let Some(tools) =
-            std::mem::take(&mut has_changed).then(|| registry.subjects()).filter(|tools| *tools != remembered)
+            std::mem::take(&mut has_changed).then(|| catalog.subjects()).filter(|tools| *tools != remembered)
         {
-            match registry.0.store.remember_tools(tools.clone()).await {
+            match catalog.remember(tools.clone()).await {
                 Ok(()) => remembered = tools,
                 Err(_) => has_changed = true,
             }
@@ -47,27 +51,25 @@ pub(crate) async fn keep_in_touch(registry: AiRegistry, mut remembered: Vec<Arc<
 }
 
 pub(crate) async fn round(registry: &AiRegistry) -> Result<(), StoreError> {
-    let (store, config) = (&registry.0.store, &registry.0.config);
-    mirror::catch_up(registry).await;
-    registry.record_switches().await?;
-    registry.follow_pins().await?;
-    recover(registry).await?;
-    store.sweep().await?;
+    let Integration { store, chain, mirror, catalog, switchboard, envelope, .. } = &**registry.parts();
+    mirror.catch_up().await;
+    switchboard.record(store).await?;
+    catalog.follow_pins().await?;
+    recover(envelope).await?;
+    envelope.sweep().await?;
     for _ in 0..BLOCKS_IN_A_ROUND {
-        if !store.index_block().await? {
+        if !chain.index_block().await? {
             break;
         }
     }
-    if config.store.is_memory() {
-        let mirrored =
-            if config.audit.file.is_some() { registry.0.mirror.lock().await.seq } else { u64::MAX };
-        store.trim(config.audit.max_records, mirrored).await?;
+    if store.address().is_memory() {
+        chain.trim(registry.config().audit.max_records, mirror.has_through().await).await?;
     }
     Ok(())
 }
 
-pub(crate) async fn recover(registry: &AiRegistry) -> Result<(), StoreError> {
-    let interrupted = registry.0.store.recover().await?;
+pub(crate) async fn recover(envelope: &Envelope) -> Result<(), StoreError> {
+    let interrupted = envelope.recover().await?;
     if interrupted > 0 {
         tracing::warn!("a process was lost with {interrupted} call(s) running: their outcome is unknown");
     }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::envelope::Refusal;
 use crate::lock;
 
 #[derive(Debug, Clone)]
@@ -35,6 +34,13 @@ enum State {
     Trying,
 }
 
+/// Why a call may not run.
+#[derive(Debug)]
+pub(crate) struct CircuitOpen {
+    /// What its caller is told, if not the usual.
+    pub(crate) fallback: Option<String>,
+}
+
 /// Leave to run one call. Dropped without a report, it says nothing about the tool.
 #[derive(Default)]
 pub(crate) struct Pass {
@@ -47,7 +53,7 @@ impl Breaker {
         Self(terms.map(|terms| Arc::new(Circuit { terms, state: Mutex::new(State::Closed { failures: 0 }) })))
     }
 
-    pub(crate) fn check(&self) -> Result<Pass, Refusal> {
+    pub(crate) fn check(&self) -> Result<Pass, CircuitOpen> {
         let Some(circuit) = &self.0 else { return Ok(Pass::default()) };
         let mut state = lock(&circuit.state);
         let is_trial = match *state {
@@ -57,7 +63,7 @@ impl Breaker {
                 true
             }
             State::Open { .. } | State::Trying => {
-                return Err(Refusal::CircuitOpen { fallback: circuit.terms.fallback.clone() });
+                return Err(CircuitOpen { fallback: circuit.terms.fallback.clone() });
             }
         };
         Ok(Pass { circuit: Some(Arc::clone(circuit)), is_trial })

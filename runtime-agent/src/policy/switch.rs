@@ -1,37 +1,13 @@
 //! The kill switch: rules that hold tools off. They stack, and a tool is off while any covers it.
 
 use std::fmt;
-use std::sync::Arc;
 
-use arc_swap::ArcSwap;
 use cameleer_control_proto::reply::SwitchRow;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Mutex, watch};
 use wildmatch::WildMatch;
 
-/// One rule.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Switch {
-    pub(crate) tools: Selector,
-    pub(crate) principal: Option<String>,
-    pub(crate) reason: Option<String>,
-    pub(crate) operator: String,
-    pub(crate) since: DateTime<Utc>,
-    pub(crate) until: Option<DateTime<Utc>>,
-    /// Whether each process stops the running calls that it holds.
-    pub(crate) cancels: bool,
-}
-
-/// Which tools a switch is for. It also picks those that are published later.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Selector {
-    /// A name or a pattern.
-    pub(crate) tool: String,
-    pub(crate) tag: Option<String>,
-    /// Only those that are not read-only.
-    pub(crate) writes: bool,
-}
+use crate::store::{Selector, Switch};
 
 /// What a selector needs to know of a tool.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -84,6 +60,13 @@ impl Switch {
 
     pub(crate) fn is_over(&self, now: DateTime<Utc>) -> bool {
         self.until.is_some_and(|until| until <= now)
+    }
+
+    /// The switch that `camel.ai.disabled-tools` sets on `tool`.
+    pub(crate) fn configured(tool: String, since: DateTime<Utc>) -> Self {
+        let tools = Selector { tool, tag: None, writes: false };
+        let operator = "camel.ai.disabled-tools".into();
+        Self { tools, principal: None, reason: None, operator, since, until: None, cancels: false }
     }
 
     /// The switch in words, to follow "disabled by".
@@ -139,66 +122,4 @@ pub fn may_start_with(pattern: &str, prefix: &str) -> bool {
 
 pub(crate) fn is_pattern(text: &str) -> bool {
     text.contains(['*', '?'])
-}
-
-/// Every switch that binds this process, readable without a lock.
-pub(crate) struct Switchboard {
-    /// From `camel.ai.disabled-tools`. Only a change of configuration lifts them.
-    pub(crate) configured: Vec<Switch>,
-    /// The store's, as of its last transaction.
-    stored: ArcSwap<Vec<Switch>>,
-    /// Set by an operator and not yet in the store, so that `disable` binds even when nothing can be written.
-    unrecorded: ArcSwap<Vec<Switch>>,
-    /// Held while those are moved into the store, so that each is recorded once.
-    pub(crate) recording: Mutex<()>,
-    /// Told whenever the set of callable tools may have changed.
-    pub(crate) changed: watch::Sender<()>,
-}
-
-impl Switchboard {
-    pub(crate) fn new(configured: Vec<Switch>) -> Self {
-        Self {
-            configured,
-            stored: ArcSwap::default(),
-            unrecorded: ArcSwap::default(),
-            recording: Mutex::new(()),
-            changed: watch::Sender::new(()),
-        }
-    }
-
-    /// The switches that `wanted` picks.
-    pub(crate) fn find(&self, wanted: impl Fn(&Switch) -> bool) -> Vec<Switch> {
-        // A switch is stored before it leaves `unrecorded`, so in this order it cannot slip between the two.
-        let (unrecorded, stored) = (self.unrecorded.load(), self.stored.load());
-        let all = self.configured.iter().chain(unrecorded.iter()).chain(stored.iter());
-        all.filter(|switch| wanted(switch)).cloned().collect()
-    }
-
-    /// A switch that stops `principal` from calling `tool`.
-    pub(crate) fn holding(
-        &self,
-        tool: &Subject,
-        principal: Option<&str>,
-        now: DateTime<Utc>,
-    ) -> Option<Switch> {
-        self.find(|switch| switch.holds(tool, principal, now)).into_iter().next()
-    }
-
-    pub(crate) fn set_stored(&self, switches: Arc<Vec<Switch>>) {
-        self.stored.store(switches);
-        self.changed.send_replace(());
-    }
-
-    pub(crate) fn unrecorded(&self) -> Arc<Vec<Switch>> {
-        self.unrecorded.load_full()
-    }
-
-    pub(crate) fn edit_unrecorded(&self, edit: impl Fn(&mut Vec<Switch>)) {
-        self.unrecorded.rcu(|before| {
-            let mut after = Vec::clone(before);
-            edit(&mut after);
-            after
-        });
-        self.changed.send_replace(());
-    }
 }

@@ -5,10 +5,7 @@ use chrono::{DateTime, Utc};
 use super::Result;
 use super::writer::Need;
 
-/// Each entry takes the schema from the version of its index to the next.
-pub(super) const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
-
-pub(super) trait Connection: Send {
+pub(crate) trait Connection: Send {
     /// Starts a transaction. One that writes has the store to itself. Unless it `is_patient`, one on a file fails rather than
     /// wait for its turn, and leaves slow chores to a later one.
     fn begin(&mut self, need: Need, is_patient: bool) -> Result<Begun>;
@@ -22,6 +19,12 @@ pub(super) trait Connection: Send {
         params: &[Param<'_>],
         each: &mut dyn FnMut(&dyn Row) -> Result<()>,
     ) -> Result<()>;
+
+    /// Runs statements that change the schema.
+    fn script(&self, sql: &str) -> Result<()>;
+
+    /// Makes a view called `name`, which fails whoever reads it with `message`.
+    fn refuse_reads(&self, name: &str, message: &str) -> Result<()>;
 
     /// After an error, the transaction may have committed all the same.
     fn commit(&mut self, news: News) -> Result<()>;
@@ -39,22 +42,22 @@ pub(super) trait Connection: Send {
 
 /// What is known once a transaction has begun.
 #[derive(Default)]
-pub(super) struct Begun {
-    pub(super) server_time: Option<DateTime<Utc>>,
+pub(crate) struct Begun {
+    pub(crate) server_time: Option<DateTime<Utc>>,
     /// The server may be another one, which lacks some of what the last one had.
-    pub(super) has_reconnected: bool,
+    pub(crate) has_reconnected: bool,
 }
 
 /// What a transaction did that other processes want to hear of at once.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum News {
+pub(crate) enum News {
     None,
     /// A call was decided, or has ended.
     Calls,
     Switches,
 }
 
-pub(super) trait Row {
+pub(crate) trait Row {
     /// Null is 0.
     fn int(&self, index: usize) -> Result<i64>;
 
@@ -63,7 +66,7 @@ pub(super) trait Row {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Param<'a> {
+pub(crate) enum Param<'a> {
     Null,
     Int(i64),
     Text(&'a str),

@@ -1,89 +1,131 @@
 //! What a transaction is, on any database.
 
-use std::cell::RefCell;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
-use chrono::{DateTime, Utc};
+use cameleer_control_proto::platform;
 use tokio::sync::Notify;
 
+use super::Result;
+use super::clock::Clock;
 use super::connection::{Connection, News};
-use super::keys::NewKeys;
-use super::model::Summary;
+use super::error::StoreError;
+use super::locks::Locks;
+use super::rows::{NewKeys, Totals, Tx};
+use super::switches::{StoredSwitches, Switch};
 use super::writer::Need;
-use super::{Clock, Result, StoreError};
-use crate::host::Limits;
-use crate::lock;
-use crate::policy::{Switch, Switchboard};
+use crate::lifecycle::Time;
+use crate::{digest, lock};
 
 /// What a process's connections and its tasks all see.
-pub(super) struct Shared {
-    /// The id of this run of the process.
-    pub(super) owner: String,
-    /// The process, as people know it.
-    pub(super) replica: String,
+pub(crate) struct Shared {
+    pub(super) process: Process,
     pub(super) clock: Clock,
-    pub(super) limits: Limits,
-    pub(super) switchboard: Arc<Switchboard>,
+    pub(super) switches: Arc<StoredSwitches>,
+    pub(super) locks: Option<Locks>,
     /// Why the last attempt to write failed, until one succeeds.
     pub(super) failure: ArcSwapOption<StoreError>,
     /// Why the store is beyond use. That lasts as long as the process.
     pub(super) lost: OnceLock<StoreError>,
     /// How long a lease lasts, where no lock tells that this process lives.
     pub(super) lease_time: Option<Duration>,
-    pub(super) lease: ArcSwapOption<Lease>,
-    /// The switchboard has every switch from before this moment.
+    pub(super) lease: ArcSwapOption<ProcessLease>,
+    /// `switches` has every switch from before this moment.
     pub(super) read_at: Mutex<Instant>,
     /// Woken when a call has been decided or has ended, as far as this process hears of that.
     pub(super) news: Notify,
 }
 
+/// One run of a process.
+pub(crate) struct Process {
+    pub(crate) instance: Arc<str>,
+    /// As people know it.
+    pub(crate) replica: String,
+    pub(crate) randomness: Box<Randomness>,
+}
+
+type Randomness = dyn Fn(&mut [u8]) + Send + Sync;
+
 /// A replica's word that it lives, for as long as the others will believe it.
-pub(super) struct Lease {
-    /// Claims from before this belong to a lease that was lost.
-    pub(super) since: DateTime<Utc>,
-    pub(super) expires: DateTime<Utc>,
+pub(super) struct ProcessLease {
+    /// A replica that has lost a lease takes a new name, and its calls under the old one end like any dead process's.
+    pub(super) holder: Arc<str>,
+    /// How many it has lost.
+    lost: u32,
+    expires: Time,
     /// By our own clock, and never later than `expires`.
     pub(super) good_until: Instant,
 }
 
-pub(super) struct Database {
+pub(crate) struct Database {
     pub(super) connection: Box<dyn Connection>,
     pub(super) shared: Arc<Shared>,
     /// Whether this is the process's one connection that writes. The other only reads, and may be behind it.
     pub(super) is_main: bool,
     /// The switches as last read, and their revision.
     switches: (u64, Arc<Vec<Switch>>),
-    /// The claims of commits that failed. If one took effect all the same, nobody runs them.
-    doubtful: Vec<i64>,
     new_keys: NewKeys,
 }
 
-/// One transaction. Its methods in `rows` read and write rows, and decide nothing.
-pub(super) struct Tx<'a> {
-    pub(super) sql: &'a dyn Connection,
-    /// This process.
-    pub(super) owner: &'a str,
-    pub(super) replica: &'a str,
-    /// The one time of everything in the transaction.
-    pub(super) now: DateTime<Utc>,
-    pub(super) limits: &'a Limits,
-    pub(super) summary: Summary,
-    pub(super) switches: Arc<Vec<Switch>>,
-    pub(super) switchboard: &'a Switchboard,
-    pub(super) news: News,
-    /// The calls that it has claimed.
-    pub(super) claimed: Vec<i64>,
-    pub(super) new_keys: &'a mut NewKeys,
-    /// The records that it has appended, and has yet to insert.
-    pub(super) unwritten: RefCell<Vec<(u64, String)>>,
+impl Process {
+    pub(crate) fn named(instance: &str) -> Self {
+        Self {
+            instance: instance.into(),
+            replica: format!("{}:{}", platform::host_name(), std::process::id()),
+            randomness: Box::new(digest::system_randomness),
+        }
+    }
+}
+
+impl Shared {
+    pub(crate) fn new(process: Process, lease_time: Option<Duration>) -> Self {
+        Self {
+            process,
+            clock: Clock::default(),
+            switches: Arc::default(),
+            locks: None,
+            failure: ArcSwapOption::empty(),
+            lost: OnceLock::new(),
+            lease_time,
+            lease: ArcSwapOption::empty(),
+            read_at: Instant::now().into(),
+            news: Notify::new(),
+        }
+    }
+
+    /// The lock of a store that was lost stays, so that the next start knows.
+    pub(super) fn release_lock(&self) {
+        self.locks.iter().filter(|_| self.lost.get().is_none()).for_each(Locks::release);
+    }
+
+    /// Extends the process's lease if that is due, or takes a new one if it has lapsed.
+    fn renew(&self, tx: &mut Tx<'_>, is_due: bool, started: Instant) -> Result<Option<ProcessLease>> {
+        let Some(time) = self.lease_time else { return Ok(None) };
+        let lost = match self.lease.load().as_deref() {
+            Some(held) if held.expires <= tx.now => held.lost + 1,
+            Some(held) if is_due => held.lost,
+            Some(_) => return Ok(None),
+            None => 0,
+        };
+        if lost > 0 {
+            tx.holder = format!("{}.{lost}", self.process.instance).into();
+        }
+        let expires = tx.now + time;
+        tx.save_owner(Some(expires))?;
+        Ok(Some(ProcessLease { holder: Arc::clone(&tx.holder), lost, expires, good_until: started + time }))
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.release_lock();
+    }
 }
 
 impl Database {
-    pub(super) fn new(connection: Box<dyn Connection>, shared: Arc<Shared>, is_main: bool) -> Self {
-        let (switches, doubtful, new_keys) = Default::default();
-        Self { connection, shared, is_main, switches, doubtful, new_keys }
+    pub(crate) fn new(connection: Box<dyn Connection>, shared: Arc<Shared>, is_main: bool) -> Self {
+        Self { connection, shared, is_main, switches: Default::default(), new_keys: NewKeys::default() }
     }
 
     /// Whether a third of the lease is over.
@@ -94,13 +136,13 @@ impl Database {
         self.is_main && self.shared.lease_time.is_some_and(is_old)
     }
 
-    /// Runs `body` in one transaction, and returns the summary as it was committed.
-    pub(super) fn transact(
+    /// Runs `body` in one transaction, and returns the totals as they were committed.
+    pub(crate) fn transact(
         &mut self,
         need: Need,
         is_patient: bool,
         body: impl FnOnce(&mut Tx<'_>) -> Result<()>,
-    ) -> Result<Summary> {
+    ) -> Result<Totals> {
         if let Some(lost) = self.shared.lost.get().filter(|_| need != Need::Read) {
             return Err(lost.clone());
         }
@@ -121,74 +163,52 @@ impl Database {
         &mut self,
         need: Need,
         started: Instant,
-        server_time: Option<DateTime<Utc>>,
+        server_time: Option<Time>,
         body: impl FnOnce(&mut Tx<'_>) -> Result<()>,
-    ) -> Result<Summary> {
+    ) -> Result<Totals> {
         let shared = &*self.shared;
         let must_renew = self.must_renew();
-        let mut tx = Tx {
-            sql: &*self.connection,
-            owner: &shared.owner,
-            replica: &shared.replica,
-            now: server_time.map_or_else(|| shared.clock.now(), |time| shared.clock.follow(time)),
-            limits: &shared.limits,
-            summary: Summary::default(),
-            switches: Arc::clone(&self.switches.1),
-            switchboard: &shared.switchboard,
-            news: News::None,
-            claimed: Vec::new(),
-            new_keys: &mut self.new_keys,
-            unwritten: RefCell::default(),
+        let now = server_time.map_or_else(|| shared.clock.now(), |time| shared.clock.follow(time));
+        let mut tx = Tx::begin(&*self.connection, &shared.process, now, &mut self.new_keys)?;
+        if let Some(held) = shared.lease.load().as_deref() {
+            tx.holder = Arc::clone(&held.holder);
+        }
+        tx.switches = match &self.switches {
+            (revision, known) if *revision == tx.totals.switch_revision => Arc::clone(known),
+            _ => Arc::new(tx.meta("switches")?.unwrap_or_default()),
         };
-        let before = tx.read_summary()?;
-        tx.summary = before.clone();
-        if before.switch_revision != self.switches.0 {
-            tx.switches = Arc::new(tx.meta("switches")?.unwrap_or_default());
-        }
-        let mut lease = None;
-        if need != Need::Read {
-            self.doubtful.iter().try_for_each(|id| tx.end_unstarted(*id))?;
-            let held = shared.lease.load_full().filter(|held| tx.now < held.expires);
-            if let Some(time) = shared.lease_time.filter(|_| held.is_none() || must_renew) {
-                lease = Some(tx.renew(held.as_deref(), time, started)?);
-            }
-        }
+        // A claim needs a sync, and its holder must be on record even if a jump of the clock has had it buried.
+        let is_due = must_renew || need == Need::Sync;
+        let lease = if need == Need::Read { None } else { shared.renew(&mut tx, is_due, started)? };
+
         body(&mut tx)?;
-        if !tx.claimed.is_empty() {
-            tx.index_some_keys()?;
-        }
-        tx.write_records()?;
         // A server syncs every commit: what it has acknowledged must outlast its own crash.
         if need == Need::Sync || (need == Need::Commit && server_time.is_some()) {
-            tx.summary.synced = tx.summary.head.seq;
+            tx.totals.synced = tx.totals.head.seq;
         }
-        if tx.summary != before {
-            tx.write_summary()?;
-        }
-        let Tx { summary, switches, news, claimed, .. } = tx;
-        if let Err(error) = self.connection.commit(news) {
-            self.doubtful.extend(claimed);
-            return Err(match error {
-                StoreError::Unreachable(why) if need != Need::Read => StoreError::InDoubt(why),
-                error => error,
-            });
-        }
-        if need != Need::Read {
-            self.doubtful.clear();
-        }
+        tx.finish()?;
+        let Tx { totals, switches, news, .. } = tx;
+        self.connection.commit(news).map_err(|error| match error {
+            StoreError::Unreachable(why) if need != Need::Read => StoreError::InDoubt(why),
+            error => error,
+        })?;
+
         if let Some(lease) = lease {
             shared.lease.store(Some(lease.into()));
         }
+        if let Some(locks) = shared.locks.as_ref().filter(|_| need == Need::Sync) {
+            locks.mark(&totals);
+        }
         if self.is_main {
-            if summary.switch_revision != self.switches.0 {
-                shared.switchboard.set_stored(Arc::clone(&switches));
+            if totals.switch_revision != self.switches.0 {
+                shared.switches.set(Arc::clone(&switches));
             }
             *lock(&shared.read_at) = started;
         }
         if news != News::None {
             shared.news.notify_waiters();
         }
-        self.switches = (summary.switch_revision, switches);
-        Ok(summary)
+        self.switches = (totals.switch_revision, switches);
+        Ok(totals)
     }
 }

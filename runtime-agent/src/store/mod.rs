@@ -1,60 +1,44 @@
-//! The transactional store behind every promise that must outlive a process.
-//!
-//! Its interface is a set of whole atomic operations, one module for each subject. Each runs against
-//! [`Tx`], the only code that knows SQL. A state change commits together with its audit record, and no
-//! decision rests on anything that one process holds in memory, so processes can share a store.
+//! Rows and transactions, on SQLite or PostgreSQL. The store decides nothing: the parts above it hand it operations, and
+//! each runs atomically against a [`Tx`], the only code that knows SQL.
 
-mod approvals;
-mod chain;
+mod address;
 mod checkpoint;
-mod claims;
-mod coding_agents;
+mod clock;
 mod connection;
-mod conversations;
 mod database;
-mod keys;
-mod listing;
-mod location;
-mod lookup;
-mod model;
-mod owners;
-mod pins;
+mod error;
+mod locks;
 #[cfg(feature = "postgres")]
 mod postgres;
-mod rates;
 mod rows;
+mod schema;
 mod sqlite;
-mod sweep;
 mod switches;
-mod undo;
 mod writer;
 
-use std::collections::HashSet;
-use std::sync::atomic::{AtomicI64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::time::Duration;
 
-use cameleer_control_proto::ErrorCode;
-use chrono::{DateTime, Utc};
-
-pub(crate) use self::approvals::{Lookup, Undecided};
-pub(crate) use self::claims::{Admitted, Earlier, Ending, Finished, Full, Wish};
-pub(crate) use self::coding_agents::CodingAgent;
-pub(crate) use self::conversations::Taken;
-use self::database::{Shared, Tx};
-pub(crate) use self::listing::Outline;
-pub(crate) use self::location::Location;
-pub(crate) use self::lookup::Wanted;
-pub(crate) use self::model::{Approval, Claim, Identity, Intent, Keys, Parked, Terms, Verdict, Vote};
-pub(crate) use self::owners::LOST_LEASE;
-use self::owners::Locks;
-pub(crate) use self::pins::Unpinned;
-pub(crate) use self::rates::Rate;
-pub(crate) use self::undo::UndoClaim;
-use self::writer::{Need, Writer};
-use crate::digest;
+pub(crate) use self::address::StoreAddress;
+pub(crate) use self::clock::Clock;
+pub(crate) use self::database::{Process, Shared};
+pub use self::error::StoreError;
+use self::locks::Locks;
+pub(crate) use self::rows::{BLOCK, Cursor, Holding, Owner, RequestRow, Tx};
+pub(crate) use self::switches::{Selector, StoredSwitches, Switch};
+pub(crate) use self::writer::Need;
+use self::writer::Writer;
+#[cfg(test)]
+pub(crate) use self::{
+    connection::{Begun, Connection, News, Param, Row},
+    database::Database,
+    sqlite::Sqlite,
+};
 use crate::digest::Digests;
-use crate::host::{Config, Provenance, Whereabouts};
-use crate::policy::Switchboard;
+use crate::lifecycle::Time;
+use crate::{digest, lock};
+
+pub(crate) type Result<T> = std::result::Result<T, StoreError>;
 
 /// An open store.
 pub(crate) struct Store {
@@ -62,140 +46,138 @@ pub(crate) struct Store {
     /// A second connection, so that long reads hold up no call. A store in memory cannot have one.
     reader: Option<Writer>,
     shared: Arc<Shared>,
-    locks: Option<Locks>,
     digests: Digests,
-    location: Location,
-    /// It was opened for one operator's command: it owns no calls, and leaves no trace by reading.
-    pub(crate) is_guest: bool,
+    address: StoreAddress,
+    pub(crate) role: Role,
     pub(crate) is_new: bool,
-    /// The turns at conversations that this process has or waits for.
-    turns: Arc<Mutex<HashSet<String>>>,
+    /// Whether it held calls of 0.1.0 when it was opened. There will never be more.
+    pub(crate) has_calls_of_0_1_0: bool,
 }
 
-/// Why the store could not do something. Nothing of the operation took effect, unless it is in doubt.
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum StoreError {
-    /// The database or its folder refused.
-    #[error("{0}")]
-    Unavailable(Arc<dyn std::error::Error + Send + Sync>),
-    /// The database's server does not answer.
-    #[error("the database is not reached: {0}")]
-    Unreachable(String),
-    /// The connection broke during the commit.
-    #[error("the database was lost during a commit, which may or may not have taken effect: {0}")]
-    InDoubt(String),
-    /// What is stored makes no sense.
-    #[error("the store is damaged: {0}")]
-    Damaged(String),
-    /// The database's file is gone or corrupt. Nothing is written to it any more.
-    #[error("{0}; restore it from a backup")]
-    Lost(String),
-    /// There is no store where there has been one.
-    #[error("it is missing or empty")]
-    Missing,
-    /// A later release has changed the schema.
-    #[error("its schema has version {0}, from a newer release of Cameleer")]
-    TooNew(u32),
-    /// The store has been closed.
-    #[error("the store is closed")]
-    Closed,
+/// What a process opens a store as.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// For one operator's command: it holds no calls, and leaves no trace by reading.
+    Guest,
+    /// To serve. Where a store has been before, a new one would have forgotten every key, and would pay again.
+    Member { may_create: bool, lease: Duration },
 }
 
-impl From<std::io::Error> for StoreError {
-    fn from(error: std::io::Error) -> Self {
-        Self::Unavailable(Arc::new(error))
-    }
-}
+/// An atomic operation. It may be run again after a rollback, so it must have no effect outside the transaction.
+pub(crate) trait Operation<T>: FnMut(&mut Tx<'_>) -> Result<T> + Send + 'static {}
 
-impl From<serde_json::Error> for StoreError {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Damaged(error.to_string())
-    }
-}
-
-impl From<StoreError> for crate::Error {
-    fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::InDoubt(_) => Self::new(ErrorCode::OutcomeUnknown, error.to_string()),
-            _ => Self::new(ErrorCode::StoreUnavailable, format!("the store cannot be used: {error}")),
-        }
-    }
-}
-
-type Result<T> = std::result::Result<T, StoreError>;
+impl<T, F: FnMut(&mut Tx<'_>) -> Result<T> + Send + 'static> Operation<T> for F {}
 
 impl Store {
-    pub(crate) async fn open(config: &Config, switchboard: Arc<Switchboard>, is_guest: bool) -> Result<Self> {
-        let (location, owner) = (config.store.clone(), digest::random_id(12));
-        let locks = match &location {
-            Location::File(path) => {
-                Some(Locks::new(path.with_file_name("owners"), (!is_guest).then_some(&owner))?)
+    pub(crate) async fn open(address: StoreAddress, role: Role, clock: Clock) -> Result<Self> {
+        let process = Process::named(&digest::random_id(12));
+        let is_guest = role == Role::Guest;
+        let (may_create, lease_time) = match role {
+            Role::Guest => (false, None),
+            Role::Member { may_create, lease } => (may_create, address.is_server().then_some(lease)),
+        };
+        let locks = match &address {
+            StoreAddress::File(path) => {
+                Some(Locks::new(path.with_file_name("owners"), (!is_guest).then_some(&process.instance))?)
             }
             _ => None,
         };
-        let lease_time = (location.is_server() && !is_guest).then_some(config.lease);
-        let shared = Arc::new(Shared {
-            owner,
-            replica: format!("{}:{}", cameleer_control_proto::platform::host_name(), std::process::id()),
-            clock: config.clock.clone(),
-            limits: config.limits,
-            switchboard,
-            failure: Default::default(),
-            lost: Default::default(),
-            lease_time,
-            lease: Default::default(),
-            read_at: std::time::Instant::now().into(),
-            news: Default::default(),
-        });
-        // A new store would have forgotten every key, and would pay again.
-        let may_create = !is_guest && !Whereabouts::has_run_with(config);
-        let writer = Writer::start(&location, &shared, true, may_create).await?;
+        let marks = locks.as_ref().map(Locks::marks).unwrap_or_default();
+        let mut shared = Shared::new(process, lease_time);
+        shared.clock = clock;
+        shared.locks = locks;
+        let shared = Arc::new(shared);
+        let writer = Writer::start(&address, &shared, true, may_create).await?;
         if !is_guest {
             writer.run(Need::Read, |tx| tx.sql.check_integrity()).await?;
         }
         let sign_on = move |tx: &mut Tx<'_>| {
+            let known = tx.meta::<String>("digest-key")?;
+            let is_new = known.is_none();
+            if is_new && is_guest {
+                return Err(StoreError::Damaged("it has never been used".into()));
+            }
+            let key = known.unwrap_or_else(|| digest::random_id(52));
+            if is_new {
+                tx.set_meta("digest-key", &key)?;
+                marks.iter().for_each(|(earlier_store, _)| drop(std::fs::remove_file(earlier_store)));
+            } else {
+                locks::check_marks(&marks, &tx.totals)?;
+            }
             if !is_guest && lease_time.is_none() {
                 tx.save_owner(None)?;
             }
-            match tx.meta::<String>("digest-key")? {
-                None if is_guest => Err(StoreError::Damaged("it has never been used".into())),
-                None => {
-                    let key = digest::random_id(52);
-                    tx.set_meta("digest-key", &key).map(|()| (key, true))
-                }
-                Some(key) => Ok((key, false)),
-            }
+            Ok((key, is_new, tx.totals.calls_of_0_1_0 > 0))
         };
-        let (key, is_new) = writer.run(if is_guest { Need::Read } else { Need::Sync }, sign_on).await?;
-        let reader = if is_guest || location.is_memory() {
+        let (key, is_new, has_calls_of_0_1_0) =
+            writer.run(if is_guest { Need::Read } else { Need::Sync }, sign_on).await?;
+        let reader = if is_guest || address.is_memory() {
             None
         } else {
-            Some(Writer::start(&location, &shared, false, false).await?)
+            Some(Writer::start(&address, &shared, false, false).await?)
         };
-        Ok(Self {
-            writer,
-            reader,
-            shared,
-            locks,
-            digests: Digests::new(key.as_bytes()),
-            location,
-            is_guest,
-            is_new,
-            turns: Arc::default(),
-        })
+        let digests = Digests::new(key.as_bytes());
+        Ok(Self { writer, reader, shared, digests, address, role, is_new, has_calls_of_0_1_0 })
     }
 
-    fn reader(&self) -> &Writer {
-        self.reader.as_ref().unwrap_or(&self.writer)
+    /// Runs an operation that writes nothing. It sees every one that was queued before it.
+    ///
+    /// Each of these queues its operation at once, and that takes effect even if the future is dropped.
+    pub(crate) fn read<T: Send + 'static, F: Operation<T>>(
+        &self,
+        operation: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F> {
+        self.writer.run(Need::Read, operation)
+    }
+
+    /// Like [`read`](Self::read), for one that takes long. It sees what has been committed.
+    pub(crate) fn read_aside<T: Send + 'static, F: Operation<T>>(
+        &self,
+        operation: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F> {
+        self.reader.as_ref().unwrap_or(&self.writer).run(Need::Read, operation)
+    }
+
+    /// What it writes survives the process, and is synced within a second.
+    pub(crate) fn commit<T: Send + 'static, F: Operation<T>>(
+        &self,
+        operation: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F> {
+        self.writer.run(Need::Commit, operation)
+    }
+
+    /// Like [`commit`](Self::commit), for a quick one that many calls make at once.
+    pub(crate) fn commit_with_others(
+        &self,
+        operation: impl Operation<()>,
+    ) -> impl Future<Output = Result<()>> {
+        self.writer.run_with_others(operation)
+    }
+
+    /// What it writes survives the machine.
+    pub(crate) fn sync<T: Send + 'static, F: Operation<T>>(
+        &self,
+        operation: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F> {
+        self.sync_large(0, operation)
+    }
+
+    /// Like [`sync`](Self::sync), for one that writes about `bytes` of a caller's data.
+    pub(crate) fn sync_large<T: Send + 'static, F: Operation<T>>(
+        &self,
+        bytes: usize,
+        operation: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F> {
+        self.writer.run_large(Need::Sync, bytes, operation)
     }
 
     /// Hears what other replicas do, until it is dropped. Processes that share a file only poll.
     pub(crate) async fn listen(&self) {
         #[cfg(feature = "postgres")]
-        if let Location::Postgres(schema) = &self.location {
+        if let StoreAddress::Postgres(schema) = &self.address {
             let hear = |news| {
                 if news == connection::News::Switches {
-                    drop(self.writer.run(Need::Read, |_| Ok(())));
+                    drop(self.refresh());
                 }
                 self.shared.news.notify_waiters();
             };
@@ -208,31 +190,65 @@ impl Store {
         self.shared.news.notified().await;
     }
 
-    /// Tries a write.
-    pub(crate) async fn probe(&self) -> Result<()> {
-        self.writer.run(Need::Commit, |tx| tx.probe()).await
+    /// Makes sure that [`switches`](Self::switches) has what other processes have stored up to now.
+    pub(crate) fn refresh(&self) -> impl Future<Output = Result<()>> + use<> {
+        self.read(|_| Ok(()))
+    }
+
+    /// Whether it may lack a switch that should bind by now, as after a pause of the process.
+    pub(crate) fn is_stale(&self) -> bool {
+        lock(&self.shared.read_at).elapsed() > Duration::from_millis(200)
+    }
+
+    pub(crate) fn switches(&self) -> &Arc<StoredSwitches> {
+        &self.shared.switches
+    }
+
+    pub(crate) fn now(&self) -> Time {
+        self.shared.clock.now()
+    }
+
+    /// Whether this process still holds what it took as `holder`, as far as its own clock can tell.
+    pub(crate) fn is_held(&self, holder: &str) -> bool {
+        let lease = self.shared.lease.load();
+        lease
+            .as_ref()
+            .is_none_or(|lease| *lease.holder == *holder && std::time::Instant::now() < lease.good_until)
+    }
+
+    /// Whether the process `id` of this machine has let go of its lock.
+    pub(crate) fn has_lost_lock(&self, id: &str) -> bool {
+        self.shared.locks.as_ref().is_some_and(|locks| locks.has_died(id))
+    }
+
+    pub(crate) fn remove_lock(&self, id: &str) {
+        self.shared.locks.iter().for_each(|locks| locks.remove(id));
     }
 
     /// This process, as `HOST:PID`.
     pub(crate) fn replica(&self) -> &str {
-        &self.shared.replica
+        &self.shared.process.replica
+    }
+
+    /// The id of this run of the process.
+    pub(crate) fn instance(&self) -> &str {
+        &self.shared.process.instance
     }
 
     pub(crate) fn digests(&self) -> &Digests {
         &self.digests
     }
 
-    /// The id of this run of the process.
-    pub(crate) fn instance(&self) -> &str {
-        &self.shared.owner
+    pub(crate) fn address(&self) -> &StoreAddress {
+        &self.address
     }
 
     /// Where the store is, in words that are the same for every process that shares it.
     pub(crate) fn location(&self) -> String {
-        if self.location.is_memory() {
+        if self.address.is_memory() {
             format!("memory ({})", self.instance())
         } else {
-            self.location.to_string()
+            self.address.to_string()
         }
     }
 
@@ -241,60 +257,17 @@ impl Store {
         self.shared.lost.get().or(self.shared.failure.load().as_deref()).cloned()
     }
 
-    /// Ties the store to `here`, unless it is tied to somewhere else that still exists: then says where.
-    pub(crate) async fn tie(&self, here: Provenance) -> Result<Option<Provenance>> {
-        let tie = move |tx: &mut Tx<'_>| match tx.meta::<Provenance>("provenance")? {
-            Some(there) if there.folder.exists() => {
-                Ok(((&there.folder, &there.profile) != (&here.folder, &here.profile)).then_some(there))
-            }
-            _ => tx.set_meta("provenance", &here).map(|()| None),
-        };
-        self.writer.run(Need::Sync, tie).await
-    }
-
-    /// Syncs everything and signs off. Calls that still run are left for the next process to find.
-    pub(crate) async fn close(&self) -> Result<()> {
-        let sign_off = |tx: &mut Tx<'_>| {
-            let owner = tx.owner;
-            if tx.running_calls(owner)?.is_empty() { tx.remove_owner(owner) } else { Ok(()) }
-        };
-        let closed = self.writer.run(Need::Sync, sign_off).await;
+    /// Closes the connections, after what is queued.
+    pub(crate) async fn close(&self) {
         for connection in self.reader.iter().chain([&self.writer]) {
             connection.stop().await;
         }
-        self.locks.iter().for_each(Locks::release);
-        closed
-    }
-}
-
-/// The time, to the millisecond. It follows the database's server, if there is one.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Clock(Arc<Offsets>);
-
-/// In milliseconds.
-#[derive(Debug, Default)]
-struct Offsets {
-    server: AtomicI64,
-    test: AtomicI64,
-}
-
-impl Clock {
-    pub(crate) fn now(&self) -> DateTime<Utc> {
-        self.shifted(Utc::now().timestamp_millis() + self.0.server.load(Ordering::Relaxed))
-    }
-
-    /// Takes the server's time as it has just been read.
-    fn follow(&self, server: DateTime<Utc>) -> DateTime<Utc> {
-        self.0.server.store((server - Utc::now()).num_milliseconds(), Ordering::Relaxed);
-        self.shifted(server.timestamp_millis())
-    }
-
-    fn shifted(&self, millis: i64) -> DateTime<Utc> {
-        DateTime::from_timestamp_millis(millis + self.0.test.load(Ordering::Relaxed)).unwrap_or_default()
+        self.shared.release_lock();
     }
 
     #[cfg(test)]
-    pub(crate) fn advance(&self, by: std::time::Duration) {
-        self.0.test.fetch_add(by.as_millis() as i64, Ordering::Relaxed);
+    pub(crate) async fn for_test(address: StoreAddress) -> Self {
+        let role = Role::Member { may_create: true, lease: Duration::from_secs(10) };
+        Self::open(address, role, Clock::default()).await.unwrap()
     }
 }

@@ -1,4 +1,4 @@
-//! The store on PostgreSQL, in a schema for each integration. Replicas take turns by the lock on the summary's row.
+//! The store on PostgreSQL, in a schema for each integration. Replicas take turns by the lock on the one row of `totals`.
 //!
 //! That lock is held across round trips, so writes are not waited for: they go out in order, and their answers are
 //! collected at the next read.
@@ -19,9 +19,10 @@ use tokio_postgres::types::{IsNull, ToSql, Type};
 use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage, Statement};
 use tokio_util::bytes::BytesMut;
 
-use super::connection::{Begun, Connection, MIGRATIONS, News, Param, Row};
+use super::connection::{Begun, Connection, News, Param, Row};
+use super::error::StoreError;
 use super::writer::Need;
-use super::{Result, StoreError};
+use super::{Result, schema};
 use crate::postgres::Server;
 
 const NOW: &str = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
@@ -176,36 +177,6 @@ impl Session {
         let version = self.script(format!("SELECT coalesce(max(version), 0) FROM {name}.schema_version"))?;
         Ok(version.unwrap_or_default() as u32)
     }
-
-    /// Replicas that start together take turns, and all but the first find nothing to do.
-    fn migrate(&mut self, name: &str) -> Result<()> {
-        self.script(format!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(hashtext('{name}'))"
-        ))?;
-        let version = self.version(name)?;
-        let pending = MIGRATIONS.get(version as usize..).ok_or(StoreError::TooNew(version))?;
-        if version == 0 {
-            // `IF NOT EXISTS` would need the right to create schemas even where an administrator has made this one.
-            if self.script(format!("SELECT count(*) FROM pg_namespace WHERE nspname = '{name}'"))? == Some(0)
-            {
-                self.script(format!("CREATE SCHEMA {name}"))?;
-            }
-            self.script("CREATE TABLE schema_version (version BIGINT PRIMARY KEY)".into())?;
-        }
-        for (migration, next) in pending.iter().zip(version + 1..) {
-            let spellings = [
-                ("INTEGER", "BIGINT"),
-                ("TEXT", "TEXT COLLATE \"C\""),
-                (" STRICT", ""),
-                (", WITHOUT ROWID", ""),
-            ];
-            let sql = spellings
-                .iter()
-                .fold((*migration).to_owned(), |sql, (theirs, ours)| sql.replace(theirs, ours));
-            self.script(format!("{sql} INSERT INTO schema_version VALUES ({next})"))?;
-        }
-        self.script("COMMIT".into()).map(drop)
-    }
 }
 
 fn wait<T>(runtime: &Runtime, patience: Duration, work: impl Future<Output = Answer<T>>) -> Result<T> {
@@ -221,12 +192,35 @@ impl Postgres {
     /// Only a replica that serves may create the schema.
     pub(super) fn open(schema: Schema, may_create: bool) -> Result<Self> {
         let mut session = Session::connect(&schema)?;
-        match session.version(&schema.name)? as usize {
-            version if version == MIGRATIONS.len() => {}
-            0 if !may_create => return Err(StoreError::Missing),
-            _ => session.migrate(&schema.name)?,
+        let version = session.version(&schema.name)?;
+        if version == 0 && !may_create {
+            return Err(StoreError::Missing);
         }
-        Ok(Self { schema, session: Some(session).into() })
+        let postgres = Self { schema, session: Some(session).into() };
+        if version != schema::VERSION {
+            postgres.upgrade()?;
+        }
+        Ok(postgres)
+    }
+
+    /// Replicas that start together take turns, and all but the first find nothing to do.
+    fn upgrade(&self) -> Result<()> {
+        let name = &self.schema.name;
+        let run = |sql: String| self.with(|session| session.script(sql));
+        run(format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(hashtext('{name}'))"
+        ))?;
+        let version = self.with(|session| session.version(name))?;
+        if version == 0 {
+            // `IF NOT EXISTS` would need the right to create schemas even where an administrator has made this one.
+            if run(format!("SELECT count(*) FROM pg_namespace WHERE nspname = '{name}'"))? == Some(0) {
+                run(format!("CREATE SCHEMA {name}"))?;
+            }
+            run("CREATE TABLE schema_version (version BIGINT PRIMARY KEY)".into())?;
+        }
+        schema::upgrade(self, version)?;
+        run(format!("INSERT INTO schema_version VALUES ({}) ON CONFLICT DO NOTHING; COMMIT", schema::VERSION))
+            .map(drop)
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
@@ -248,7 +242,7 @@ impl Connection for Postgres {
         let start = |session: &mut Session| {
             session.script(match need {
                 Need::Read => format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {NOW}"),
-                _ => format!("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT FROM summary FOR UPDATE; {NOW}"),
+                _ => format!("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT FROM totals FOR UPDATE; {NOW}"),
             })
         };
         let (now, has_reconnected) = match self.with(start) {
@@ -282,6 +276,20 @@ impl Connection for Postgres {
             session.ask(async move |client| client.query_raw(&statement, params).await?.try_collect().await)
         })?;
         rows.iter().try_for_each(|row| each(row))
+    }
+
+    fn script(&self, sql: &str) -> Result<()> {
+        let spellings =
+            [("INTEGER", "BIGINT"), ("TEXT", "TEXT COLLATE \"C\""), (" STRICT", ""), (", WITHOUT ROWID", "")];
+        let sql = spellings.iter().fold(sql.to_owned(), |sql, (theirs, ours)| sql.replace(theirs, ours));
+        self.with(|session| session.script(sql)).map(drop)
+    }
+
+    fn refuse_reads(&self, name: &str, message: &str) -> Result<()> {
+        self.script(&format!(
+            "CREATE FUNCTION refuse_{name}() RETURNS text LANGUAGE plpgsql AS $$ BEGIN RAISE '{message}'; END $$;
+             CREATE VIEW {name} AS SELECT data FROM refuse_{name}() AS data"
+        ))
     }
 
     fn commit(&mut self, news: News) -> Result<()> {

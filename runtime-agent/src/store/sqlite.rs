@@ -6,17 +6,18 @@ use std::time::{Duration, Instant};
 
 use cameleer_control_proto::platform;
 use rusqlite::types::Assign;
-use rusqlite::{ErrorCode, TransactionBehavior, params_from_iter};
+use rusqlite::{ErrorCode, params_from_iter};
 
 use super::checkpoint::Checkpoints;
-use super::connection::{Begun, Connection, MIGRATIONS, News, Param, Row};
+use super::connection::{Begun, Connection, News, Param, Row};
+use super::error::StoreError;
 use super::writer::Need;
-use super::{Result, StoreError};
+use super::{Result, schema};
 
 /// How long the log may keep what has since been removed from the store.
 const LOG_KEPT: Duration = if cfg!(test) { Duration::from_millis(200) } else { Duration::from_mins(1) };
 
-pub(super) struct Sqlite {
+pub(crate) struct Sqlite {
     connection: rusqlite::Connection,
     syncs: bool,
     is_patient: bool,
@@ -29,8 +30,8 @@ pub(super) struct Sqlite {
 
 impl Sqlite {
     /// Without a path, the database is in memory.
-    pub(super) fn open(path: Option<&Path>) -> Result<Self> {
-        let mut connection = match path {
+    pub(crate) fn open(path: Option<&Path>) -> Result<Self> {
+        let connection = match path {
             Some(path) => open_file(path)?,
             None => rusqlite::Connection::open_in_memory()?,
         };
@@ -38,16 +39,31 @@ impl Sqlite {
         // Without `secure_delete`, arguments and results would outlast their windows in free pages.
         connection
             .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
-        migrate(&mut connection)?;
         let files = path.into_iter().flat_map(|path| [path.to_owned(), path.with_extension("db-wal")]);
-        Ok(Self {
+        let sqlite = Self {
             files: files.filter_map(|file| file.metadata().ok().map(|opened| (file, opened))).collect(),
             connection,
             syncs: true,
             is_patient: true,
             checkpoints: path.map(|path| Checkpoints::of(path.into())),
             emptying: (Instant::now() + LOG_KEPT, 0),
-        })
+        };
+        sqlite.upgrade().map(|()| sqlite)
+    }
+
+    /// A failure closes the connection, which rolls it back.
+    fn upgrade(&self) -> Result<()> {
+        let version = || self.connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
+        // A store that is current can be read while a frozen process holds the write lock.
+        if version()? == schema::VERSION {
+            return Ok(());
+        }
+        // Processes that start together take turns, for as long as the first one needs.
+        let _turn = self.files.first().map(|(path, _)| take_turn(path)).transpose()?;
+        self.execute("BEGIN IMMEDIATE", &[])?;
+        schema::upgrade(self, version()?)?;
+        self.connection.pragma_update(None, "user_version", schema::VERSION)?;
+        self.execute("COMMIT", &[])
     }
 
     fn check_files(&self) -> Result<()> {
@@ -112,6 +128,15 @@ impl Connection for Sqlite {
             each(row)?;
         }
         Ok(())
+    }
+
+    fn script(&self, sql: &str) -> Result<()> {
+        Ok(self.connection.execute_batch(sql)?)
+    }
+
+    /// SQLite names the table that it cannot find.
+    fn refuse_reads(&self, name: &str, message: &str) -> Result<()> {
+        self.script(&format!("CREATE VIEW {name} AS SELECT * FROM \"{message}\""))
     }
 
     fn commit(&mut self, _: News) -> Result<()> {
@@ -188,10 +213,14 @@ impl From<rusqlite::Error> for StoreError {
     }
 }
 
+fn take_turn(path: &Path) -> std::io::Result<std::fs::File> {
+    let turn = platform::private_file().append(true).create(true).open(path.with_extension("lock"))?;
+    turn.lock().map(|()| turn)
+}
+
 fn open_file(path: &Path) -> Result<rusqlite::Connection> {
     // Changing to WAL mode does not wait for other connections, so processes that start together take turns.
-    let turn = platform::private_file().append(true).create(true).open(path.with_extension("lock"))?;
-    turn.lock()?;
+    let _turn = take_turn(path)?;
     // SQLite gives its side files the mode of this one. It must not be opened here once it exists, because
     // closing it would drop the locks that other connections of this process hold on it.
     if !path.exists() {
@@ -216,40 +245,17 @@ fn wait_for_turn(attempts: i32) -> bool {
     attempts < 2800
 }
 
-fn migrate(connection: &mut rusqlite::Connection) -> Result<()> {
-    let version =
-        |of: &rusqlite::Connection| of.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
-    // A store that is current can be read while a frozen process holds the write lock.
-    if version(connection)? as usize == MIGRATIONS.len() {
-        return Ok(());
-    }
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let version = version(&transaction)?;
-    let pending = MIGRATIONS.get(version as usize..).ok_or(StoreError::TooNew(version))?;
-    for (migration, next) in pending.iter().zip(version + 1..) {
-        transaction.execute_batch(migration)?;
-        transaction.pragma_update(None, "user_version", next)?;
-    }
-    Ok(transaction.commit()?)
-}
-
 #[cfg(test)]
 mod tests {
-    use super::super::{Location, Tx};
     use super::*;
 
     #[tokio::test]
     async fn what_was_removed_leaves_the_log_too() {
         let folder = tempfile::tempdir().unwrap();
         let store = folder.path().join("store.db");
-        let config = crate::Config {
-            store: Location::File(store.clone()),
-            ..crate::host::tests::config(folder.path())
-        };
-        let agent = crate::Agent::open(config).await.unwrap();
+        let opened = crate::store::Store::for_test(crate::store::StoreAddress::File(store.clone())).await;
         for value in ["hunter2", ""] {
-            let set = move |tx: &mut Tx<'_>| tx.set_meta("argument", &value);
-            agent.registry().0.store.writer.run(Need::Sync, set).await.unwrap();
+            opened.sync(move |tx| tx.set_meta("argument", &value)).await.unwrap();
         }
         let holds = |path: &Path| memchr::memmem::find(&std::fs::read(path).unwrap(), b"hunter2").is_some();
         let emptied = async {

@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::database::{Database, Shared, Tx};
-use super::location::Location;
-use super::model::Summary;
-use super::{Result, StoreError};
+use super::Result;
+use super::address::StoreAddress;
+use super::database::{Database, Shared};
+use super::error::StoreError;
+use super::rows::{Totals, Tx};
 use crate::lock;
 
 /// How often an idle process looks for other processes' switches. They must bind within 250 ms.
@@ -30,7 +31,7 @@ const ENOUGH: usize = 64;
 
 /// What must have happened to an operation's writes before it is answered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Need {
+pub(crate) enum Need {
     /// It writes nothing.
     Read,
     /// They survive the process.
@@ -40,13 +41,13 @@ pub(super) enum Need {
 }
 
 pub(super) struct Writer {
-    queue: mpsc::Sender<Message>,
-    desk: Arc<Desk>,
+    inbox: mpsc::Sender<Message>,
+    queue: Arc<WriteQueue>,
 }
 
 /// What the thread shares with its callers.
 #[derive(Default)]
-struct Desk {
+struct WriteQueue {
     /// Nothing, once the database is closed.
     worker: Mutex<Option<Worker>>,
     /// Operations that wait for company. The thread takes them along whenever it wakes.
@@ -64,22 +65,23 @@ enum Message {
 impl Writer {
     /// A connection that is not the main one must be given nothing but reads.
     pub(super) async fn start(
-        location: &Location,
+        address: &StoreAddress,
         shared: &Arc<Shared>,
         is_main: bool,
         may_create: bool,
     ) -> Result<Self> {
-        let ((queue, inbox), (tell, opened)) = (mpsc::channel(), oneshot::channel());
-        let desk = Arc::new(Desk { is_on_server: location.is_server(), ..Desk::default() });
-        let (location, shared) = (location.clone(), Arc::clone(shared));
-        let writer = Self { queue, desk: Arc::clone(&desk) };
+        let (sender, inbox) = mpsc::channel();
+        let (tell, opened) = oneshot::channel();
+        let queue = Arc::new(WriteQueue { is_on_server: address.is_server(), ..WriteQueue::default() });
+        let (address, shared) = (address.clone(), Arc::clone(shared));
+        let writer = Self { inbox: sender, queue: Arc::clone(&queue) };
         std::thread::Builder::new().name("cameleer-store".into()).spawn(move || {
-            match location.connect(may_create) {
+            match address.connect(may_create) {
                 Ok(connection) => {
                     let database = Database::new(connection, shared, is_main);
-                    *lock(&desk.worker) = Some(Worker { database, unsynced_since: None });
+                    *lock(&queue.worker) = Some(Worker { database, unsynced_since: None });
                     let _ = tell.send(Ok(()));
-                    desk.serve(inbox, if is_main { POLL } else { Duration::MAX });
+                    queue.serve(inbox, if is_main { POLL } else { Duration::MAX });
                 }
                 Err(error) => drop(tell.send(Err(error))),
             }
@@ -110,7 +112,7 @@ impl Writer {
     {
         let (job, answer) = job(need, operation);
         // If the thread is gone the job is dropped, and `answer` says so.
-        let _ = self.queue.send(Message::Job(job, bytes));
+        let _ = self.inbox.send(Message::Job(job, bytes));
         answer
     }
 
@@ -120,14 +122,15 @@ impl Writer {
     where
         F: FnMut(&mut Tx<'_>) -> Result<()> + Send + 'static,
     {
-        let ((job, answer), mut gathered) = (job(Need::Commit, operation), lock(&self.desk.gathered));
+        let (job, answer) = job(Need::Commit, operation);
+        let mut gathered = lock(&self.queue.gathered);
         gathered.push(job);
         let is_first = gathered.len() == 1;
         async move {
             if is_first {
-                self.desk.let_others_join().await;
-                if !self.desk.commit_here() && self.queue.send(Message::Wake).is_err() {
-                    lock(&self.desk.gathered).clear();
+                self.queue.let_others_join().await;
+                if !self.queue.commit_here() && self.inbox.send(Message::Wake).is_err() {
+                    lock(&self.queue.gathered).clear();
                 }
             }
             answer.await
@@ -137,7 +140,7 @@ impl Writer {
     /// Closes the database, after what is queued.
     pub(super) async fn stop(&self) {
         let (done, stopped) = oneshot::channel();
-        let _ = self.queue.send(Message::Stop(done));
+        let _ = self.inbox.send(Message::Stop(done));
         let _ = stopped.await;
     }
 }
@@ -182,9 +185,9 @@ impl<T: Send, F: FnMut(&mut Tx<'_>) -> Result<T> + Send> Job for Pending<T, F> {
     }
 }
 
-impl Desk {
+impl WriteQueue {
     fn serve(&self, inbox: mpsc::Receiver<Message>, poll: Duration) {
-        let mut closing = Closing { desk: self, inbox: Some(inbox), told: None };
+        let mut closing = Closing { queue: self, inbox: Some(inbox), told: None };
         while let (Some(inbox), None) = (&closing.inbox, &closing.told) {
             let first = match inbox.recv_timeout(poll) {
                 Err(mpsc::RecvTimeoutError::Disconnected) => break,
@@ -239,8 +242,8 @@ impl Desk {
             .database
             .transact(Need::Commit, false, |tx| jobs.iter_mut().try_for_each(|job| job.apply(tx)))
         {
-            Ok(summary) => {
-                worker.note(&summary);
+            Ok(totals) => {
+                worker.note(&totals);
                 jobs.into_iter().for_each(|job| job.answer(Ok(())));
                 true
             }
@@ -254,7 +257,7 @@ impl Desk {
 
 /// Closes the database when the thread ends, by a panic too, and leaves no caller waiting.
 struct Closing<'a> {
-    desk: &'a Desk,
+    queue: &'a WriteQueue,
     inbox: Option<mpsc::Receiver<Message>>,
     told: Option<oneshot::Sender<()>>,
 }
@@ -262,8 +265,8 @@ struct Closing<'a> {
 impl Drop for Closing<'_> {
     fn drop(&mut self) {
         // In this order, whoever gathers later finds that the thread has gone.
-        drop((lock(&self.desk.worker).take(), self.inbox.take()));
-        lock(&self.desk.gathered).clear();
+        drop((lock(&self.queue.worker).take(), self.inbox.take()));
+        lock(&self.queue.gathered).clear();
         let _ = self.told.take().map(|told| told.send(()));
     }
 }
@@ -285,7 +288,7 @@ impl Worker {
             || self.unsynced_since.is_some_and(|since| since.elapsed() >= SYNC_WITHIN)
     }
 
-    fn note(&mut self, committed: &Summary) {
+    fn note(&mut self, committed: &Totals) {
         let is_synced = committed.synced >= committed.head.seq;
         self.unsynced_since = (!is_synced).then(|| self.unsynced_since.unwrap_or_else(Instant::now));
     }
@@ -324,8 +327,8 @@ impl Worker {
                 }
             }
             _ if !self.database.is_main => {}
-            Ok(summary) => {
-                self.note(summary);
+            Ok(totals) => {
+                self.note(totals);
                 if probe {
                     self.database.shared.failure.store(None);
                     tracing::info!("the store can be written again");

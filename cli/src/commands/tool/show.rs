@@ -103,7 +103,14 @@ fn call(row: &ApprovalRow) -> String {
             "Requested",
             format!("{} ({} ago)", table::time(row.requested_at), table::span(row.requested_at, now)),
         ),
-        ("Expires", format!("{} (in {})", table::time(row.expires_at), table::span(now, row.expires_at))),
+        (
+            "Expires",
+            if row.outcome_unknown {
+                "never".into()
+            } else {
+                format!("{} (in {})", table::time(row.expires_at), table::span(now, row.expires_at))
+            },
+        ),
         ("Reason", row.reason.clone()),
         ("Parked by", row.replica.clone()),
         (

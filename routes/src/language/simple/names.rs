@@ -1,7 +1,7 @@
 //! Checks that a call can have what a rule reads. A name that it cannot have is always null, and guards nothing.
 
 use cameleer_control_proto::text::{cut, nearest};
-use cameleer_runtime_agent::{Definition, is_reserved_name};
+use cameleer_runtime_agent::{RuleScope, is_reserved_name};
 use regex::Regex;
 use serde_json::Value;
 
@@ -26,7 +26,7 @@ const IDENTITY: [&str; 5] = [
     "CamelMcpSecurityMethod",
 ];
 
-pub(super) fn check(root: &Root, path: &Path, tool: &Definition) -> Result<(), String> {
+pub(super) fn check(root: &Root, path: &Path, tool: &RuleScope<'_>) -> Result<(), String> {
     let keys = path.literal_keys();
     match root {
         Root::Named(Store::Headers, _, Some(dotted)) if as_declared(dotted, tool).is_some() => Ok(()),
@@ -59,18 +59,18 @@ pub(super) fn check(root: &Root, path: &Path, tool: &Definition) -> Result<(), S
 }
 
 /// The argument that the header `name` holds. Headers ignore case.
-fn as_declared<'a>(name: &str, tool: &'a Definition) -> Option<&'a str> {
-    tool.argument_names().find(|declared| declared.to_lowercase() == name.to_lowercase())
+fn as_declared<'a>(name: &str, tool: &RuleScope<'a>) -> Option<&'a str> {
+    tool.argument_names.iter().copied().find(|declared| declared.to_lowercase() == name.to_lowercase())
 }
 
-fn check_argument(name: &str, fields: &[String], tool: &Definition) -> Result<(), String> {
-    let root = tool.input_schema();
+fn check_argument(name: &str, fields: &[String], tool: &RuleScope<'_>) -> Result<(), String> {
+    let root = tool.input_schema;
     let arguments = Shape::of(vec![root], root);
     // A schema that is open and lists nothing gives no name to compare with.
-    let takes_anything = tool.argument_names().next().is_none() && arguments.allows_others() == Some(true);
-    let is_declared = tool.argument_names().any(|declared| declared == name);
+    let takes_anything = tool.argument_names.is_empty() && arguments.allows_others() == Some(true);
+    let is_declared = tool.argument_names.contains(&name);
     if !(is_declared || takes_anything || arguments.has_pattern_for(name)) {
-        return Err(unknown("the tool declares no argument", name, tool.argument_names()));
+        return Err(unknown("the tool declares no argument", name, tool.argument_names.iter().copied()));
     }
 
     let mut shape = arguments.member(name);

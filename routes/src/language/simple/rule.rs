@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cameleer_runtime_agent::{Arguments, Caller, Definition, Rule, RuleCompiler};
+use cameleer_runtime_agent::{Arguments, Caller, Rule, RuleCompiler, RuleScope};
 
 use super::function::Root;
 use super::{Predicate, names};
@@ -35,7 +35,7 @@ impl Rule for SimpleRule {
         self.predicate.test(&exchange).map_err(|exception| exception.message().into())
     }
 
-    fn check_names(&self, tool: &Definition) -> Result<(), String> {
+    fn check_names(&self, tool: &RuleScope<'_>) -> Result<(), String> {
         self.predicate.reads().into_iter().try_for_each(|(root, path)| names::check(root, path, tool))
     }
 }

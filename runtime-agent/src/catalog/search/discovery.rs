@@ -1,6 +1,6 @@
 //! The two tools that stand in for a large catalog: one finds tools, and the other calls what was found.
 //!
-//! Neither is in the registry. A search is no call, and `call_tool` only unwraps one for [`AiRegistry::call`], so
+//! Neither is in the registry. A search is no call, and `call_tool` only unwraps one for [`AiRegistry::call`](crate::AiRegistry::call), so
 //! nothing becomes callable by being found.
 
 use std::collections::HashMap;
@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use super::terms;
 use crate::call::ToolResult;
+use crate::catalog::Catalog;
 use crate::catalog::tool::Tool;
 use crate::fault::Fault;
-use crate::host::AiRegistry;
 
 /// The name of the tool that searches.
 pub const SEARCH: &str = "search_tools";
@@ -41,7 +41,7 @@ pub fn check(tool: &Tool) -> Result<(), Fault> {
 }
 
 /// The two as MCP tool objects in order of name, unless no searchable tool is `visible`.
-pub fn definitions(registry: &AiRegistry, visible: impl Fn(&Tool) -> bool) -> Option<[Value; 2]> {
+pub fn definitions(registry: &impl AsRef<Catalog>, visible: impl Fn(&Tool) -> bool) -> Option<[Value; 2]> {
     let catalog = catalog(registry, visible)?;
     let call = json!({
         "name": CALL,
@@ -72,12 +72,12 @@ pub fn definitions(registry: &AiRegistry, visible: impl Fn(&Tool) -> bool) -> Op
 }
 
 /// A sentence on what there is to find: the commonest tags, and then the commonest words of names.
-fn catalog(registry: &AiRegistry, visible: impl Fn(&Tool) -> bool) -> Option<String> {
+fn catalog(registry: &impl AsRef<Catalog>, visible: impl Fn(&Tool) -> bool) -> Option<String> {
     const ACTIONS: [&str; 14] = [
         "add", "api", "create", "delete", "fetch", "find", "get", "info", "list", "mcp", "remove", "search",
         "set", "update",
     ];
-    let index = registry.0.index.load();
+    let index = registry.as_ref().index.load();
     let (mut count, mut topics) = (0, HashMap::<(bool, String), u32>::new());
     for tool in index.tools().iter().filter(|tool| visible(tool)) {
         count += 1;
@@ -117,7 +117,11 @@ fn catalog(registry: &AiRegistry, visible: impl Fn(&Tool) -> bool) -> Option<Str
 }
 
 /// Answers a call of `search_tools`.
-pub fn search(registry: &AiRegistry, arguments: &Value, visible: impl Fn(&Tool) -> bool) -> ToolResult {
+pub fn search(
+    registry: &impl AsRef<Catalog>,
+    arguments: &Value,
+    visible: impl Fn(&Tool) -> bool,
+) -> ToolResult {
     let limit = arguments["limit"]
         .as_f64()
         .or(arguments["limit"].as_str().and_then(|limit| limit.trim().parse().ok()));
@@ -134,7 +138,7 @@ pub fn search(registry: &AiRegistry, arguments: &Value, visible: impl Fn(&Tool) 
         _ => return ToolResult::error("Invalid arguments for tool search_tools: `query` must be a string."),
     };
     let (mut tools, mut texts, mut size) = (Vec::new(), Vec::new(), 0);
-    let matches = registry.search(query, limit as usize, &visible);
+    let matches = registry.as_ref().search(query, limit as usize, &visible);
     for tool in matches.iter().map(|tool| tool.definition.to_mcp()) {
         let text = tool.to_string();
         size += text.len();

@@ -126,7 +126,7 @@ impl Index {
         &self.tools
     }
 
-    pub(super) fn search(
+    pub(crate) fn search(
         &self,
         query: &str,
         limit: usize,

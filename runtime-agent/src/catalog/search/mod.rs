@@ -7,15 +7,4 @@ pub mod discovery;
 mod index;
 mod terms;
 
-use std::sync::Arc;
-
 pub(crate) use self::index::{Document, Index};
-use super::tool::Tool;
-use crate::host::AiRegistry;
-
-impl AiRegistry {
-    /// The searchable tools that fit `query`, best first, among those that are `visible`. An exact name ranks first.
-    pub fn search(&self, query: &str, limit: usize, visible: impl Fn(&Tool) -> bool) -> Vec<Arc<Tool>> {
-        self.0.index.load().search(query, limit, visible)
-    }
-}

@@ -111,6 +111,11 @@ impl Definition {
         self.output.as_ref().map(Schema::json)
     }
 
+    /// Whether `structured` is a result that its output schema allows, if it has one.
+    pub fn allows_output(&self, structured: &Value) -> bool {
+        self.output.as_ref().is_none_or(|schema| schema.problems(structured).is_empty())
+    }
+
     /// The names of the arguments that it declares.
     pub fn argument_names(&self) -> impl Iterator<Item = &str> {
         self.declared.names()

@@ -8,8 +8,7 @@ use serde_json::{Map, Value};
 use super::definition::{Definition, Hints};
 use crate::fault::Fault;
 use crate::options::{Options, Setting};
-use crate::policy::{BreakerTerms, Redaction};
-use crate::seams::{Rule, RuleCompiler};
+use crate::policy::{BreakerTerms, Redaction, Rule, RuleCompiler, RuleScope};
 
 pub(crate) struct Guards {
     pub(crate) policy: Option<Setting>,
@@ -186,7 +185,9 @@ fn compile(
     let source = setting.value.trim().replace("%26", "&").replace("%2B", "+").replace("%2b", "+");
     let rule = rules.compile(&source).map_err(|problem| setting.fault(problem))?;
     if let Some(tool) = declaring {
-        rule.check_names(tool).map_err(|problem| setting.fault(problem))?;
+        let scope =
+            RuleScope { argument_names: tool.argument_names().collect(), input_schema: tool.input_schema() };
+        rule.check_names(&scope).map_err(|problem| setting.fault(problem))?;
     }
     Ok(NamedRule { source, rule })
 }

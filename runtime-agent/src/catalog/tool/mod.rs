@@ -6,11 +6,10 @@ mod definition;
 mod example;
 mod guards;
 mod parameters;
-mod pin;
 mod schema;
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
@@ -21,15 +20,16 @@ pub use self::arguments::is_reserved_name;
 pub use self::definition::{Definition, Hints};
 use self::guards::Guards;
 pub(crate) use self::guards::{ApprovalRule, Idempotency, NamedRule};
-pub(crate) use self::pin::Pins;
 pub(crate) use self::schema::Schema;
-use super::handler::{CallContext, ToolError, ToolHandler, ToolOutput};
+use super::context::CallContext;
+use super::handler::{ToolError, ToolHandler, ToolOutput};
 use super::search::Document;
 use crate::call::Arguments;
 use crate::fault::{Faults, Origin};
 use crate::options::{Options, Setting};
-use crate::policy::{Breaker, Subject};
-use crate::seams::RuleCompiler;
+use crate::policy::{Breaker, RuleCompiler, Subject};
+
+static SERIALS: AtomicU64 = AtomicU64::new(0);
 
 /// A tool that is ready to be [published](crate::AiRegistry::publish).
 pub struct Tool {
@@ -40,6 +40,8 @@ pub struct Tool {
     pub(crate) origin: Origin,
     pub(crate) subject: Arc<Subject>,
     pub(crate) document: OnceLock<Document>,
+    /// No other tool of this process has had it, under whatever name.
+    pub(crate) serial: u64,
     /// Its source added it after the first list, and no operator has accepted it yet.
     pub(crate) is_unaccepted: AtomicBool,
 }
@@ -77,6 +79,7 @@ impl Tool {
             origin: origin.clone(),
             subject,
             document: OnceLock::new(),
+            serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             is_unaccepted: AtomicBool::new(false),
         })
     }
@@ -121,6 +124,12 @@ impl Tool {
     /// Whether some or all of its calls wait for a person.
     pub fn may_need_approval(&self) -> bool {
         !matches!(self.guards.approval, ApprovalRule::Never) || self.is_unaccepted.load(Ordering::Relaxed)
+    }
+
+    /// Whether nothing keeps a retry from having its effect again, though it does not say that this is harmless.
+    pub(crate) fn would_repeat_its_effect(&self) -> bool {
+        let is_harmless = self.is_read_only() || self.definition.hints.idempotent == Some(true);
+        self.guards.idempotency == Idempotency::None && !is_harmless
     }
 
     /// Whether a caller with `roles` passes its `allowedRoles`.

@@ -14,8 +14,8 @@ use cameleer_control_proto::{Command, text};
 use serde_json::{Value, json};
 
 use super::console::{Door, Failure, Sent, document};
-use super::{Control, show};
-use crate::store::Wanted;
+use super::{Control, Integration, show};
+use crate::audit::Wanted;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
@@ -43,8 +43,9 @@ pub(super) fn routes() -> Router<Control> {
 }
 
 async fn overview(door: Door) -> Result<Response, Failure> {
-    let (registry, store) = (&door.control.registry, &door.control.registry.0.store);
-    let (list, running) = (show::list(registry).await?, registry.running_calls().await?);
+    let integration = &door.control.integration;
+    let Integration { store, chain, .. } = &**integration;
+    let (list, running) = (show::list(integration).await?, integration.envelope.running_calls().await?);
     let tools = list.tools.iter().map(|tool| {
         json!({
             "name": tool.name,
@@ -52,18 +53,18 @@ async fn overview(door: Door) -> Result<Response, Failure> {
             "isOn": tool.status == cameleer_control_proto::reply::ToolStatus::Enabled,
             "switches": tool.switches.iter().map(switch).collect::<Value>(),
             "running": running.iter().filter(|call| call.tool == tool.name).count(),
-            "recent": registry.0.stats.recent(&tool.name),
+            "recent": integration.envelope.stats.recent(&tool.name),
         })
     });
-    let waiting = store.waiting_approvals().await?;
+    let waiting = store.read_aside(|tx| tx.waiting_requests(None, u64::MAX)).await?;
     let records =
-        store.last_records(Wanted::new(None, None, None, None), 0, store.last_seq().await?, MOST).await?;
+        chain.last_records(Wanted::new(None, None, None, None), 0, chain.last_seq().await?, MOST).await?;
     let overview = json!({
-        "name": registry.name(),
+        "name": integration.name,
         "operator": text::visible(&door.operator.to_string()),
-        "now": registry.0.config.clock.now(),
+        "now": integration.store.now(),
         "tools": tools.collect::<Value>(),
-        "waiting": waiting.iter().map(|call| (call.handle.clone(), call.votes.len().into())).collect::<serde_json::Map<_, _>>(),
+        "waiting": waiting.iter().map(|call| (call.handle.clone(), call.votes.into())).collect::<serde_json::Map<_, _>>(),
         "order": waiting.iter().take(MOST).map(|call| call.handle.as_str()).collect::<Value>(),
         "records": records.iter().filter_map(|(_, line)| serde_json::from_str(line).ok()).map(record).collect::<Value>(),
     });
@@ -73,7 +74,7 @@ async fn overview(door: Door) -> Result<Response, Failure> {
 /// A call is fetched once, since its arguments may be large and never change.
 async fn call(door: Door, Path(handle): Path<String>) -> Result<Response, Failure> {
     let ApprovalRow { tool, principal, arguments, reason, expires_at, outcome_unknown, approvers, .. } =
-        door.control.registry.waiting_call(&handle).await?;
+        door.control.integration.envelope.waiting_call(&handle).await?;
     let call = json!({
         "tool": tool,
         "principal": text::visible(&principal),

@@ -7,14 +7,17 @@ use std::task::{Context, Poll};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
+use super::visit::Visit;
+
 pub(super) struct Backpressure {
     stream: TcpStream,
+    visit: Visit,
     is_blocked: bool,
 }
 
 impl Backpressure {
-    pub(super) fn new(stream: TcpStream) -> Self {
-        Self { stream, is_blocked: false }
+    pub(super) fn new(stream: TcpStream, visit: Visit) -> Self {
+        Self { stream, visit, is_blocked: false }
     }
 }
 
@@ -47,6 +50,8 @@ impl AsyncWrite for Backpressure {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // hyper flushes once it has written all that it holds.
+        self.visit.flushed();
         Pin::new(&mut self.stream).poll_flush(context)
     }
 

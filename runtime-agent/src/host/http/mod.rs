@@ -26,7 +26,8 @@ pub use self::config::ServerConfig;
 use self::pool::Pool;
 pub use self::refusal::OverLimit;
 pub use self::seat::Seat;
-pub(crate) use self::site::{Handler, Site};
+pub use self::site::Mount;
+pub(crate) use self::site::Site;
 pub use self::visit::Visit;
 
 /// How many connections may wait in the kernel, where they cost no descriptor. It is the most that Linux grants by default.

@@ -10,6 +10,7 @@ use axum::body::{Body, Bytes, HttpBody};
 use hyper::body::{Frame, SizeHint};
 
 use super::visit::Visit;
+use crate::receipt::Receipts;
 
 /// hyper copies each piece into a buffer that never shrinks, and that an idle connection keeps.
 const PIECE: usize = 32 << 10;
@@ -19,12 +20,21 @@ pub(super) struct Outgoing {
     /// What is left of a large frame.
     rest: Bytes,
     visit: Visit,
+    receipts: Option<Receipts>,
 }
 
 impl Outgoing {
-    pub(super) fn new(body: Body, visit: Visit) -> Self {
+    pub(super) fn new(body: Body, visit: Visit, receipts: Option<Receipts>) -> Self {
         visit.wait_for_client();
-        Self { body, rest: Bytes::new(), visit }
+        Self { body, rest: Bytes::new(), visit, receipts }
+    }
+
+    fn frame_is_handed_over(&self) {
+        if let Some(receipts) =
+            self.receipts.as_ref().map(Receipts::take).filter(|receipts| !receipts.is_empty())
+        {
+            self.visit.confirm_when_written(receipts);
+        }
     }
 }
 
@@ -41,9 +51,14 @@ impl HttpBody for Outgoing {
             self.visit.set_unsent(0);
             let next = ready!(Pin::new(&mut self.body).poll_frame(context));
             self.visit.wait_for_client();
+
             match next.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref()) {
                 Some(data) if data.len() > PIECE => self.rest = data.clone(),
-                _ => return Poll::Ready(next),
+                Some(_) => {
+                    self.frame_is_handed_over();
+                    return Poll::Ready(next);
+                }
+                None => return Poll::Ready(next),
             }
             // The whole frame stays in memory until its last piece is out.
             self.visit.set_unsent(self.rest.len());
@@ -51,6 +66,9 @@ impl HttpBody for Outgoing {
         self.visit.wait_for_client();
         let piece =
             if self.rest.len() > PIECE { self.rest.split_to(PIECE) } else { std::mem::take(&mut self.rest) };
+        if self.rest.is_empty() {
+            self.frame_is_handed_over();
+        }
         Poll::Ready(Some(Ok(Frame::data(piece))))
     }
 

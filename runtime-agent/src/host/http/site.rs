@@ -31,15 +31,40 @@ use super::{cors, guard};
 const BUFFER: usize = 64 << 10;
 
 /// What answers every request for one path.
-pub(crate) type Handler = Box<dyn Fn(Request, Visit) -> BoxFuture<'static, Response> + Send + Sync>;
+type Handler = Box<dyn Fn(Request, Visit) -> BoxFuture<'static, Response> + Send + Sync>;
+
+/// Something to [serve](crate::Agent::mount) on the listener.
+pub struct Mount(Mounted);
+
+enum Mounted {
+    Router(Router),
+    Handler(String, Handler),
+}
 
 /// Everything that is served.
 pub(crate) struct Site {
-    pub(crate) config: ServerConfig,
-    pub(crate) max_json_values: usize,
+    pub(super) config: ServerConfig,
+    pub(super) max_json_values: usize,
     /// These go before the router, which costs each request several copies and allocations.
-    pub(crate) handlers: Vec<(String, Handler)>,
-    pub(crate) router: Router,
+    handlers: Vec<(String, Handler)>,
+    router: Router,
+}
+
+impl Mount {
+    /// Has `handler` answer every request for exactly `path`. Once it knows who calls, it must read the body with
+    /// [`Visit::read_body`] and take a [`Visit::seat`].
+    pub fn at<F>(path: &str, handler: impl Fn(Request, Visit) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Response> + Send + 'static,
+    {
+        Self(Mounted::Handler(path.into(), Box::new(move |request, visit| Box::pin(handler(request, visit)))))
+    }
+}
+
+impl From<Router> for Mount {
+    fn from(router: Router) -> Self {
+        Self(Mounted::Router(router))
+    }
 }
 
 /// Whether `path` is the dev console's, a health check's or the metrics'.
@@ -50,6 +75,21 @@ fn is_for_operators(path: &str) -> bool {
 }
 
 impl Site {
+    pub(crate) fn new(
+        config: ServerConfig,
+        max_json_values: usize,
+        mounts: impl Iterator<Item = Mount>,
+    ) -> Self {
+        let mut site = Self { config, max_json_values, handlers: Vec::new(), router: Router::new() };
+        for Mount(mounted) in mounts {
+            match mounted {
+                Mounted::Router(router) => site.router = site.router.merge(router),
+                Mounted::Handler(path, handler) => site.handlers.push((path, handler)),
+            }
+        }
+        site
+    }
+
     pub(super) async fn converse(
         self: Arc<Self>,
         stream: TcpStream,
@@ -69,7 +109,7 @@ impl Site {
             hyper::server::conn::http1::Builder::new()
                 .writev(false)
                 .max_buf_size(BUFFER)
-                .serve_connection(TokioIo::new(Backpressure::new(stream)), service)
+                .serve_connection(TokioIo::new(Backpressure::new(stream, visit.clone())), service)
         );
         // A connection that fails is its client's affair.
         if closing.run_until_cancelled(&mut connection).await.is_none() {
@@ -143,5 +183,6 @@ fn send_off(mut response: Response, page: Option<HeaderValue>, visit: &Visit) ->
         // Told so, a client sends no next request that closing the connection would lose.
         response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
-    response.map(|body| Outgoing::new(body, visit.clone()))
+    let receipts = response.extensions_mut().remove();
+    response.map(|body| Outgoing::new(body, visit.clone(), receipts))
 }

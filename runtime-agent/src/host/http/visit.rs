@@ -4,9 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
+use arc_swap::ArcSwapOption;
+
 use super::body::BodyLimits;
 use super::config::ServerConfig;
 use super::seat::Seats;
+use crate::receipt::Receipt;
 
 /// In place of a tick, while the next move is ours.
 const AT_WORK: u64 = u64::MAX;
@@ -22,6 +25,8 @@ struct State {
     waiting_since: AtomicU64,
     /// The bytes of an answer that its client has yet to take.
     unsent: AtomicUsize,
+    /// Those of an answer that has yet to be written.
+    receipts: ArcSwapOption<Vec<Receipt>>,
 }
 
 /// What all connections share.
@@ -48,7 +53,13 @@ impl Shared {
 impl Visit {
     pub(super) fn new(shared: Arc<Shared>, needs_seat: bool) -> Self {
         let waiting_since = AtomicU64::new(shared.now.load(Relaxed));
-        Self(Arc::new(State { shared, needs_seat, waiting_since, unsent: AtomicUsize::new(0) }))
+        Self(Arc::new(State {
+            shared,
+            needs_seat,
+            waiting_since,
+            unsent: AtomicUsize::new(0),
+            receipts: ArcSwapOption::empty(),
+        }))
     }
 
     /// Awaits something that a client can make slow, and that has no effect. Meanwhile the connection counts as idle, so it
@@ -78,6 +89,17 @@ impl Visit {
 
     pub(super) fn waiting_since(&self) -> Option<u64> {
         Some(self.0.waiting_since.load(Relaxed)).filter(|since| *since != AT_WORK)
+    }
+
+    pub(super) fn confirm_when_written(&self, receipts: Vec<Receipt>) {
+        self.0.receipts.store(Some(receipts.into()));
+    }
+
+    /// Says that everything that was handed over has been written.
+    pub(super) fn flushed(&self) {
+        if self.0.receipts.load().is_some() {
+            self.0.receipts.swap(None).iter().flat_map(|receipts| receipts.iter()).for_each(Receipt::confirm);
+        }
     }
 
     pub(super) fn set_unsent(&self, bytes: usize) {

@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 
 use super::Redaction;
 use super::tree::Redactor;
-use super::*;
 use crate::call::ToolResult;
 use crate::limits::JsonLimits;
 use crate::options::Setting;

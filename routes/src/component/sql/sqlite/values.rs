@@ -1,6 +1,6 @@
 //! Values on their way into SQLite and out of it. Its numbers are 64-bit integers and floats, and nothing else.
 
-use bigdecimal::{BigDecimal, ToPrimitive};
+use bigdecimal::ToPrimitive;
 use rusqlite::Connection;
 use rusqlite::types::{Value as Stored, ValueRef};
 use serde_json::Value;

@@ -1,0 +1,71 @@
+//! Calls that a tool makes as a part of its own.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::{CallContext, Running};
+use crate::call::{Caller, ToolCall, ToolResult};
+use crate::effect::Effect;
+use crate::lifecycle::{CallId, Repeats};
+use crate::limits::Room;
+
+impl CallContext {
+    /// Calls another tool as a part of this call.
+    ///
+    /// The inner call has this call's principal and conversation, and never its approval. Unless it has an
+    /// id of its own, it gets one from this call's key and `step`, so a second attempt does not repeat it.
+    pub async fn call(&self, step: &str, call: ToolCall) -> ToolResult {
+        self.call_inside(step, ToolCall { client: self.0.run.client.clone(), ..call }).await
+    }
+
+    /// Like [`call`](Self::call), for a call that has an id of its own and must not reach this call's client.
+    pub async fn call_unattended(&self, call: ToolCall) -> ToolResult {
+        self.call_inside("", call).await
+    }
+
+    async fn call_inside(&self, step: &str, mut call: ToolCall) -> ToolResult {
+        let Running { envelope, run, .. } = &*self.0;
+        let Caller { call_id, properties, variables, .. } = call.caller;
+        call.caller = Caller { call_id, properties, variables, ..run.intent.caller.clone() };
+        call.depth = run.intent.depth + 1;
+        call.room = Some(self.0.room.get_or_init(Room::new).clone());
+        // Two calls of a tool that may be repeated are not the same call, and neither are their steps.
+        if call.caller.call_id.is_none() && run.intent.terms.repeats != Repeats::Allowed {
+            envelope.name_step(&mut call, run, step);
+        }
+        let tool = envelope.tool(&call.tool).filter(|tool| !tool.is_read_only());
+        let has_id = call.caller.call_id.is_some();
+
+        let result = Arc::clone(envelope).call_inside(call).await;
+        if let Some(tool) = tool {
+            self.note_write(&result, has_id, tool.would_repeat_its_effect());
+        }
+        if result.handle.is_some() {
+            let _ = self.0.waits_for.set(ToolResult { caller_may_decide: false, ..result.clone() });
+        }
+        let is_open = result.handle.is_some() || result.effect == Effect::Unknown;
+        if let Some(inner) = result.call.as_deref().filter(|_| is_open).and_then(CallId::parse) {
+            let _ = self.0.open_inner.set(inner);
+        }
+        result
+    }
+
+    /// A call inside that its id keeps from running twice need not make this one's outcome unknown.
+    fn note_write(&self, result: &ToolResult, has_id: bool, ignores_ids: bool) {
+        let effect = if result.is_error() { result.effect } else { Effect::Happened };
+        match effect {
+            Effect::Unknown if ignores_ids => self.got_no_answer(),
+            Effect::Happened if ignores_ids || !(has_id || result.is_error()) => self.wrote(),
+            Effect::Happened if !result.is_error() => self.0.wrote.store(true, Ordering::Relaxed),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn waits_for(&self) -> Option<&ToolResult> {
+        self.0.waits_for.get()
+    }
+
+    pub(crate) fn open_inner(&self) -> Option<CallId> {
+        self.0.open_inner.get().cloned()
+    }
+}

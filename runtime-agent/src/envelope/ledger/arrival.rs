@@ -1,0 +1,77 @@
+//! A call as it comes to the store, with every key under which it may be there already.
+
+use std::sync::Arc;
+
+use super::Ledger;
+use crate::call::Arguments;
+use crate::lifecycle::{ApprovalNeed, Audience, CallKey, Intent, Keyring};
+use crate::policy::Subject;
+
+pub(crate) struct Arrival {
+    pub(crate) tool: Arc<Subject>,
+    pub(crate) intent: Arc<Intent>,
+    pub(crate) need: ApprovalNeed,
+    pub(super) arguments: Arc<Arguments>,
+    pub(super) arguments_json: String,
+    /// In the order in which they are tried.
+    pub(super) probes: Vec<Probe>,
+    /// The key that a new call takes: its caller's, or the one for everyone.
+    pub(super) first_key: CallKey,
+    /// The digest of its arguments as 0.1.0 would have stored them, if that is another.
+    pub(super) former_digest: Option<String>,
+}
+
+/// A key to look under.
+pub(super) struct Probe {
+    pub(super) key: CallKey,
+    /// What it finds has been shown to this caller.
+    pub(super) is_shown: bool,
+    /// It finds only what 0.1.0 has stored.
+    pub(super) is_former: bool,
+}
+
+impl Ledger {
+    pub(crate) fn arrival(
+        &self,
+        tool: Arc<Subject>,
+        intent: Arc<Intent>,
+        arguments: Arguments,
+        need: ApprovalNeed,
+    ) -> Arrival {
+        let probes = match &intent.key {
+            Some(key) => vec![Probe { key: key.clone(), is_shown: true, is_former: false }],
+            None => self.probes_by_arguments(&intent, &intent.arguments_digest, false),
+        };
+        Arrival {
+            tool,
+            need,
+            arguments_json: serde_json::to_string(&arguments).expect("arguments have string keys"),
+            arguments: arguments.into(),
+            first_key: probes[probes.len() - 1].key.clone(),
+            probes,
+            former_digest: None,
+            intent,
+        }
+    }
+
+    /// Also looks for the call as 0.1.0 knew it: by `keys`, and with the arguments that have `digest`.
+    pub(crate) fn look_for_former(&self, arrival: &mut Arrival, keys: Vec<CallKey>, digest: Option<String>) {
+        arrival.probes.extend(keys.into_iter().map(|key| Probe { key, is_shown: true, is_former: true }));
+        if let (Some(digest), None) = (&digest, &arrival.intent.key) {
+            arrival.probes.extend(self.probes_by_arguments(&arrival.intent, digest, true));
+        }
+        arrival.former_digest = digest;
+    }
+
+    fn probes_by_arguments(&self, intent: &Intent, digest: &str, is_former: bool) -> Vec<Probe> {
+        let keyring = Keyring::of(&self.digests, intent);
+        let any_session = intent.caller.conversation.is_none().then_some(Audience::AnySession);
+        let audiences = [Some(Audience::of(&intent.caller)), any_session, Some(Audience::Everyone)];
+        let probe = |audience| Probe {
+            key: keyring.arguments(digest, &audience),
+            is_shown: audience != Audience::Everyone,
+            is_former,
+        };
+        audiences.into_iter().flatten().map(probe).collect()
+    }
+}

@@ -1,0 +1,51 @@
+//! What follows a claim: its ending, and the news that a caller has that.
+
+use super::{Ledger, Result};
+use crate::lifecycle::{Audience, Call, Ending, Event, State};
+use crate::receipt::SessionChange;
+use crate::store::Tx;
+
+impl Ledger {
+    /// Ends the attempt that `running` is at, and returns what has become of the call. Nothing, if that attempt is over.
+    pub(crate) fn finish(&self, tx: &mut Tx<'_>, running: &Call, ending: &Ending) -> Result<Option<Call>> {
+        self.apply_at(tx, running, Event::Ended { attempt: running.attempt, ending })
+    }
+
+    /// Ends the attempt under the lease `token`, if the commit that seemed to fail has begun one after all.
+    pub(crate) fn withdraw(&self, tx: &mut Tx<'_>, token: u64) -> Result<()> {
+        let has_token =
+            |call: &Call| matches!(&call.state, State::Running { lease, .. } if lease.token == token);
+        match tx.calls_held_by(&tx.holder)?.into_iter().find(has_token) {
+            Some(call) => self.apply(tx, &call, Event::Withdrawn { attempt: call.attempt }).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Notes that what `ended` has recorded has reached `to`.
+    pub(crate) fn answered(
+        &self,
+        tx: &mut Tx<'_>,
+        ended: &Call,
+        to: Audience,
+        is_lone_session: bool,
+    ) -> Result<()> {
+        self.apply_at(tx, ended, Event::Answered { attempt: ended.attempt, to, is_lone_session }).map(drop)
+    }
+
+    /// Notes what has become of a session whose one call was `ended`.
+    pub(crate) fn session_changed(&self, tx: &mut Tx<'_>, ended: &Call, change: SessionChange) -> Result<()> {
+        let event = match change {
+            SessionChange::WentOn => Event::SessionWentOn,
+            SessionChange::Ended => Event::SessionEnded,
+        };
+        self.apply_at(tx, ended, event).map(drop)
+    }
+
+    /// Lets `event` happen to the call that was `seen`, as it stands now.
+    fn apply_at(&self, tx: &mut Tx<'_>, seen: &Call, event: Event<'_>) -> Result<Option<Call>> {
+        match tx.call_at(&seen.id, seen.attempt, &seen.intent)? {
+            Some(call) => self.apply(tx, &call, event),
+            None => Ok(None),
+        }
+    }
+}

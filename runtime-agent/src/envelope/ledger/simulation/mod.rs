@@ -1,0 +1,83 @@
+//! A deterministic simulation of replicas, callers, operators and a backend, on the real ledger and the real statements.
+//!
+//! A seed decides everything: who acts next, the time, each handle, and each fault. After every step the promises are
+//! checked against what the backend has really done. `CAMELEER_TEST_SEED` replays one seed and prints its steps, and
+//! `CAMELEER_TEST_FAULTS` runs until so many faults have been injected.
+
+mod callers;
+mod disk;
+mod operators;
+mod promises;
+mod replica;
+mod world;
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Mutex;
+
+use self::world::World;
+use crate::lock;
+
+const STEPS: usize = 600;
+
+/// How often each kind of thing has happened.
+type Counts = BTreeMap<&'static str, u64>;
+
+/// The counts of one history, and the hash of its chain.
+fn simulate(seed: u64, is_traced: bool) -> (Counts, String) {
+    let run = || {
+        let mut world = World::new(seed, is_traced);
+        (0..STEPS).for_each(|_| world.step());
+        world.settle()
+    };
+    std::panic::catch_unwind(AssertUnwindSafe(run))
+        .unwrap_or_else(|_| panic!("a promise is broken: replay that with CAMELEER_TEST_SEED={seed}"))
+}
+
+fn number_in(variable: &str) -> Option<u64> {
+    std::env::var(variable).ok().map(|text| text.parse().unwrap())
+}
+
+#[test]
+#[expect(clippy::print_stdout, reason = "a long run reports what it did")]
+fn the_promises_hold_under_any_faults() {
+    if let Some(seed) = number_in("CAMELEER_TEST_SEED") {
+        simulate(seed, true);
+        return;
+    }
+    let wanted = number_in("CAMELEER_TEST_FAULTS").unwrap_or(4000);
+    let all = Mutex::new(Counts::new());
+    let work = || {
+        loop {
+            let seed = match &mut *lock(&all) {
+                all if all.get("faults") >= Some(&wanted) => return,
+                all => *all.entry("histories").and_modify(|count| *count += 1).or_insert(1),
+            };
+            let (counts, _) = simulate(seed, false);
+            counts.into_iter().for_each(|(what, count)| *lock(&all).entry(what).or_default() += count);
+        }
+    };
+    std::thread::scope(|scope| {
+        (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(work)))
+    });
+
+    let all = lock(&all);
+    println!("{all:#?}");
+    // A simulation in which these never happen would prove nothing.
+    for what in [
+        "effects",
+        "undo effects",
+        "repeats answered",
+        "unknown outcomes decided",
+        "stale records decided",
+        "calls off",
+    ] {
+        assert!(all.contains_key(what), "{what}");
+    }
+}
+
+#[test]
+fn a_seed_replays_its_history_exactly() {
+    assert_eq!(simulate(7, false), simulate(7, false));
+    assert_ne!(simulate(7, false), simulate(8, false));
+}

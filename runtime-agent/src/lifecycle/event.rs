@@ -1,0 +1,176 @@
+//! What can happen to a call, and what comes of that.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cameleer_control_proto::audit::{Entry, Outcome};
+
+use super::intent::Intent;
+use super::keys::Audience;
+use super::state::{Call, CallId, Cause, Time, Verdict, Vote};
+use crate::call::ToolResult;
+
+#[derive(Debug)]
+pub(crate) enum Event<'a> {
+    /// Its caller makes it, or makes it again after a pause. An operator who asks for an undo step makes that.
+    Made {
+        intent: Arc<Intent>,
+        need: ApprovalNeed,
+        token: u64,
+    },
+    /// It runs once `needed` people have said so.
+    Approved {
+        handle: &'a str,
+        vote: Vote,
+        needed: u32,
+        token: u64,
+    },
+    Denied {
+        handle: &'a str,
+        vote: Vote,
+    },
+    /// An attempt is over, or its lease is.
+    Ended {
+        attempt: u32,
+        ending: &'a Ending,
+    },
+    /// The commit that began an attempt seemed to fail, so nobody has run it.
+    Withdrawn {
+        attempt: u32,
+    },
+    /// What it recorded after that attempt has reached a caller.
+    Answered {
+        attempt: u32,
+        to: Audience,
+        is_lone_session: bool,
+    },
+    /// The session that has its answer has made a second call.
+    SessionWentOn,
+    /// That session has ended without one.
+    SessionEnded,
+    /// It is [due](Call::due).
+    TimePassed {
+        has_inner_call: bool,
+    },
+    /// Its undo step has completed.
+    Undone,
+    /// For an undo step: the call that it undoes has changed.
+    OriginalChanged {
+        change: UndoChange,
+        until: Time,
+    },
+    /// For an undo step: its conversation has ended well.
+    Completed,
+}
+
+/// Whether a call needs a person before it runs.
+#[derive(Debug, Clone)]
+pub(crate) enum ApprovalNeed {
+    None,
+    /// A host vouches that this approver has agreed.
+    Vouched(String),
+    Ask(Cause),
+}
+
+/// When and where an event happens.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Moment<'a> {
+    pub(crate) time: Time,
+    /// The last row that has been given out.
+    pub(crate) last_row: i64,
+    /// This process, as leases name it.
+    pub(crate) holder: &'a Arc<str>,
+    /// And as people know it.
+    pub(crate) replica: &'a str,
+    /// An unused handle, in case a person must be asked.
+    pub(crate) handle: &'a str,
+}
+
+/// How an attempt ended.
+#[derive(Debug, Clone)]
+pub(crate) struct Ending {
+    pub(crate) kind: EndingKind,
+    pub(crate) outcome: Outcome,
+    pub(crate) result: Arc<ToolResult>,
+    pub(crate) result_digest: Option<String>,
+    /// The result before redaction, if that differs and an undo step will need it.
+    pub(crate) unredacted: Option<String>,
+    pub(crate) duration: Option<Duration>,
+    /// For the audit record, so it holds no data.
+    pub(crate) note: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum EndingKind {
+    /// It acted, and says how that went. That may be a refusal.
+    Done,
+    /// It plainly had no effect of its own. `inner` is a call inside it that has yet to end.
+    Failed { inner: Option<CallId> },
+    /// It needs its client's answer, or the decision on `inner`, and is then made again.
+    Suspended { inner: Option<CallId> },
+    /// Nobody knows whether it had its effect. `cause` is for the person who must find out.
+    Unknown { cause: String },
+}
+
+/// What an event comes to. All of it commits together.
+#[derive(Debug)]
+pub(crate) struct Transition {
+    pub(crate) call: Call,
+    pub(crate) records: Vec<Entry>,
+    pub(crate) follow_ups: Vec<FollowUp>,
+}
+
+/// A change to something other than the call itself.
+#[derive(Debug)]
+pub(crate) enum FollowUp {
+    /// The request under this handle waits no longer.
+    CloseRequest {
+        handle: String,
+        verdict: Verdict,
+    },
+    /// The run that was approved under this handle has ended, in these words.
+    ReportRun {
+        handle: String,
+        then: String,
+    },
+    /// They find the call from now on, even when there is a newer one with its arguments.
+    ShowTo(Audience),
+    ChangeUndoStep(UndoChange),
+    /// The call in this row has been undone.
+    MarkUndone(i64),
+}
+
+/// What a call's life means for its undo step.
+#[derive(Debug)]
+pub(crate) enum UndoChange {
+    /// The call runs, so the step must exist, and wait for it.
+    Hold,
+    /// The call may have had its effect, and this is its result if it has one.
+    Release(Option<String>),
+    /// Reversing a refund that was never paid would be a wrong effect of its own.
+    Drop,
+}
+
+impl Ending {
+    pub(crate) fn new(kind: EndingKind, outcome: Outcome, result: ToolResult) -> Self {
+        Self {
+            kind,
+            outcome,
+            result: result.into(),
+            result_digest: None,
+            unredacted: None,
+            duration: None,
+            note: None,
+        }
+    }
+
+    /// An ending after which nobody knows whether the call had its effect, because of `why`.
+    pub(crate) fn unknown(tool: &str, why: &str) -> Self {
+        let result = ToolResult::unknown(format!("The outcome of this call of {tool} is unknown: {why}."));
+        Self::new(EndingKind::Unknown { cause: why.into() }, Outcome::Unknown, result).noting(why)
+    }
+
+    pub(crate) fn noting(self, note: impl Into<String>) -> Self {
+        Self { note: Some(note.into()), ..self }
+    }
+}

@@ -1,0 +1,67 @@
+//! What a call is, apart from where it stands.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::keys::CallKey;
+use crate::call::Caller;
+
+/// A call that has passed its checks. With its arguments, that is all that any process needs to run it at any later time.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Intent {
+    pub(crate) tool: String,
+    /// The definition that its arguments were checked against.
+    pub(crate) definition: String,
+    pub(crate) caller: Caller,
+    pub(crate) arguments_digest: String,
+    /// In bytes.
+    pub(crate) arguments_size: usize,
+    /// Its `idempotency_key` or call id, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) key: Option<CallKey>,
+    /// Set if 0.1.0 stored it. The services behind it have been told this key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) key_of_0_1_0: Option<CallKey>,
+    /// How many calls it is inside.
+    pub(crate) depth: usize,
+    pub(crate) terms: Terms,
+}
+
+/// The tool's options at the time of the call, as far as its life depends on them.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    pub(crate) repeats: Repeats,
+    pub(crate) writes: bool,
+    pub(crate) audit: bool,
+    pub(crate) window: Duration,
+    pub(crate) approval_timeout: Duration,
+    /// How many verified operators must agree, if anyone's word is not enough.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) approvers: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) timeout: Option<Duration>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) approval_endpoint: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) compensation: Option<String>,
+}
+
+/// When the same call made again is a repeat.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Repeats {
+    /// From the call's start to the end of its window.
+    Remembered,
+    /// From its start until its caller has its answer.
+    UntilAnswered,
+    /// Only if it has waited for a person: the tool says that running twice does no harm.
+    Allowed,
+}
+
+impl Terms {
+    /// Whether an attempt with an unknown outcome must not be repeated without a person.
+    pub(crate) fn parks_unknown(&self) -> bool {
+        self.writes && self.repeats != Repeats::Allowed
+    }
+}

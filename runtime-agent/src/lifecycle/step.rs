@@ -1,0 +1,361 @@
+//! Every legal transition.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cameleer_control_proto::audit::{Decision, Entry, Outcome};
+
+use super::event::{ApprovalNeed, Ending, EndingKind, Event, FollowUp, Moment, Transition, UndoChange};
+use super::intent::{Intent, Repeats, Terms};
+use super::keys::Audience;
+use super::state::{
+    ApprovalRequest, Call, CallId, Cause, Consent, Ended, HeardBy, Kept, Lease, Recorded, State, Time,
+    Verdict, Vote,
+};
+use crate::call::ToolResult;
+use crate::effect::Effect;
+
+/// How long an ending that is no longer remembered stays, for the repeats that were waiting while the call ran.
+const LINGER: Duration = Duration::from_mins(1);
+
+/// What `event` makes of `call`. Nothing, if it does not apply: it is late, or is about an earlier attempt or request.
+pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Transition> {
+    let mut next = Next { call: call.clone(), records: Vec::new(), follow_ups: Vec::new(), now };
+    let state = match (&call.state, event) {
+        (State::New | State::Registered { is_held: false }, Event::Made { intent, need, token }) => {
+            next.begin(intent, need, token)
+        }
+        (State::Paused { consent, .. }, Event::Made { intent, need, token }) => {
+            match consent.clone().filter(|_| intent.definition == call.intent.definition) {
+                Some(consent) => next.run(Some(consent), token),
+                None => next.begin(intent, need, token),
+            }
+        }
+
+        (State::Waiting(request), Event::Approved { handle, vote, needed, token })
+            if request.handle == handle =>
+        {
+            next.count(request, vote, needed, token)?
+        }
+        (State::Waiting(request), Event::Denied { handle, vote }) if request.handle == handle => {
+            next.deny(request, vote)
+        }
+
+        (State::Running { consent, .. }, Event::Ended { attempt, ending }) if attempt == call.attempt => {
+            next.end(consent.as_ref(), ending)
+        }
+        (State::Running { consent, .. }, Event::Withdrawn { attempt }) if attempt == call.attempt => {
+            next.end(consent.as_ref(), &never_started(call))
+        }
+
+        (State::Ended(ended), Event::Answered { attempt, to, is_lone_session })
+            if attempt == call.attempt =>
+        {
+            next.answer(ended, to, is_lone_session)?
+        }
+        (State::Ended(ended), Event::SessionWentOn) if ended.lone_session.is_some() => {
+            State::Ended(Ended { lone_session: None, ..ended.clone() })
+        }
+        // Some clients open a session for each call, so such a session is no conversation.
+        (State::Ended(ended), Event::SessionEnded) if ended.kept == Kept::ForWindow => {
+            next.follow_ups.push(FollowUp::ShowTo(Audience::AnySession));
+            State::Ended(Ended { lone_session: None, ..ended.clone() })
+        }
+        (State::Ended(ended), Event::Undone) => {
+            State::Ended(Ended { recorded: undone(&call.intent.tool), horizon: None, ..ended.clone() })
+        }
+
+        (state, Event::TimePassed { has_inner_call }) if call.due().is_some_and(|due| due <= now.time) => {
+            match state {
+                State::Waiting(request) => next.expire(request),
+                State::Paused { consent, inner, .. } if consent.is_some() || has_inner_call => {
+                    next.pause(inner.clone())
+                }
+                _ => State::Forgotten,
+            }
+        }
+
+        (State::New | State::Registered { .. }, Event::OriginalChanged { change, until }) => {
+            next.follow_original(change, until)?
+        }
+        (State::Registered { .. }, Event::Completed) => State::Forgotten,
+
+        _ => return None,
+    };
+    let Next { call, records, follow_ups, .. } = next;
+    Some(Transition { call: Call { state, ..call }, records, follow_ups })
+}
+
+/// A transition in the making. Each method returns the call's next state.
+struct Next<'a> {
+    call: Call,
+    records: Vec<Entry>,
+    follow_ups: Vec<FollowUp>,
+    now: Moment<'a>,
+}
+
+impl Next<'_> {
+    fn begin(&mut self, intent: Arc<Intent>, need: ApprovalNeed, token: u64) -> State {
+        self.call.intent = intent;
+        match need {
+            ApprovalNeed::None => self.run(None, token),
+            ApprovalNeed::Vouched(approver) => {
+                let operator = self.call.intent.caller.operator.clone();
+                let vote = Vote { approver, operator, reason: None, at: self.now.time };
+                self.run(Some(Consent { handle: None, vote, earlier_effect: Effect::None }), token)
+            }
+            ApprovalNeed::Ask(cause) => self.ask(cause),
+        }
+    }
+
+    fn run(&mut self, consent: Option<Consent>, token: u64) -> State {
+        self.call.attempt += 1;
+        self.change_undo_step(UndoChange::Hold);
+        let lease = Lease { holder: Arc::clone(self.now.holder), token, since: self.now.time };
+        State::Running { lease, consent }
+    }
+
+    fn ask(&mut self, cause: Cause) -> State {
+        let is_unknown = matches!(cause, Cause::UnknownOutcome(_));
+        let request = ApprovalRequest {
+            handle: self.now.handle.into(),
+            cause,
+            replica: self.now.replica.into(),
+            since: self.now.time,
+            // If an unknown outcome expired, a retry would be a second run that nobody has decided on.
+            expires: (!is_unknown).then(|| self.now.time + self.terms().approval_timeout),
+            votes: Vec::new(),
+        };
+        // The reason for an unknown outcome may quote a reply, and the chain holds no data.
+        let note = if is_unknown { "outcome unknown" } else { request.reason() };
+        self.records
+            .push(Entry { note: Some(note.into()), ..self.entry(&request, Decision::ApprovalRequired) });
+        State::Waiting(request.into())
+    }
+
+    fn count(&mut self, request: &ApprovalRequest, vote: Vote, needed: u32, token: u64) -> Option<State> {
+        let mut votes = request.votes.clone();
+        let is_new = !votes.iter().any(|earlier| earlier.person() == vote.person());
+        votes.extend(is_new.then(|| vote.clone()));
+        if votes.len() < needed as usize {
+            let entry = vote.sign(self.entry(request, Decision::ApprovalCounted));
+            self.records.push(Entry { note: Some(format!("{} of {needed}", votes.len())), ..entry });
+            return is_new.then(|| State::Waiting(ApprovalRequest { votes, ..request.clone() }.into()));
+        }
+        self.close(request, Verdict::Approved { vote: vote.clone(), then: None });
+        let earlier_effect = if request.is_unknown_outcome() { Effect::Unknown } else { Effect::None };
+        Some(self.run(Some(Consent { handle: Some(request.handle.clone()), vote, earlier_effect }), token))
+    }
+
+    fn deny(&mut self, request: &ApprovalRequest, vote: Vote) -> State {
+        let was_unknown = request.is_unknown_outcome();
+        let entry = vote.sign(self.entry(request, Decision::Rejected));
+        self.records.push(Entry { note: vote.reason.clone(), ..entry });
+        self.close(request, Verdict::Denied { vote: vote.clone(), was_unknown });
+        if self.call.undo.is_some() {
+            // An undo step that may have run is never tried again.
+            return State::Forgotten;
+        }
+        if let Cause::StaleRecord(ended) = &request.cause {
+            return self.remember(ended.recorded.clone(), ended.kept.clone(), HeardBy::Nobody);
+        }
+
+        let mut lasts = self.terms().approval_timeout;
+        if was_unknown {
+            // It may have had its effect, so it is remembered as long as a result would be, and can be undone.
+            lasts = lasts.max(self.terms().window);
+            self.change_undo_step(UndoChange::Release(None));
+        }
+        if self.call.intent.caller.conversation.is_none() {
+            // Reconnecting is no way around a denial.
+            self.follow_ups.push(FollowUp::ShowTo(Audience::AnySession));
+        }
+        State::Ended(Ended {
+            recorded: Recorded::Denial { handle: request.handle.clone(), vote: vote.into(), was_unknown },
+            kept: Kept::ForWindow,
+            heard_by: HeardBy::Nobody,
+            horizon: None,
+            lone_session: None,
+            until: self.now.time + lasts,
+        })
+    }
+
+    fn expire(&mut self, request: &ApprovalRequest) -> State {
+        self.records.push(self.entry(request, Decision::Expired));
+        self.close(request, Verdict::Expired { at: request.expires.unwrap_or(self.now.time) });
+        match &request.cause {
+            // Nobody has said that the repeat is meant, so the next one asks again.
+            Cause::StaleRecord(ended) => State::Ended(Ended { lone_session: None, ..ended.clone() }),
+            _ => State::Forgotten,
+        }
+    }
+
+    fn end(&mut self, consent: Option<&Consent>, ending: &Ending) -> State {
+        if self.terms().audit || consent.is_some() || ending.outcome == Outcome::Unknown {
+            self.records.push(ending.entry(self.call.attempt_entry()));
+        }
+        let state = match &ending.kind {
+            EndingKind::Unknown { cause } if self.terms().parks_unknown() => {
+                let whose = if self.call.undo.is_some() { "its undo step's" } else { "its" };
+                self.ask(Cause::UnknownOutcome(format!("{whose} outcome is unknown: {cause}")))
+            }
+            _ => match &self.call.undo {
+                Some(undo) if ending.outcome == Outcome::Completed => {
+                    self.follow_ups.push(FollowUp::MarkUndone(undo.of));
+                    State::Forgotten
+                }
+                Some(_) => State::Registered { is_held: false },
+                None => self.conclude(consent, ending),
+            },
+        };
+        if let Some(handle) = consent.and_then(|consent| consent.handle.clone()) {
+            self.follow_ups.push(FollowUp::ReportRun { handle, then: describe(&state, ending) });
+        }
+        state
+    }
+
+    /// For an attempt that needs no person to settle it.
+    fn conclude(&mut self, consent: Option<&Consent>, ending: &Ending) -> State {
+        // Whoever made a call that waited was not there when it ran, and must still learn how it ended.
+        let has_waited = consent.is_some_and(|consent| consent.handle.is_some());
+        let heard_by = if has_waited { HeardBy::Approver } else { HeardBy::Nobody };
+        // If a second attempt fails, the first may still have had its effect.
+        let ran_before = consent.is_some_and(|consent| consent.earlier_effect != Effect::None);
+        let recorded = Recorded::Result(Arc::clone(&ending.result));
+
+        let has_no_effect = matches!(ending.kind, EndingKind::Failed { .. } | EndingKind::Suspended { .. });
+        let result = || ending.unredacted.as_ref().unwrap_or(&ending.result.text).clone();
+        self.change_undo_step(if has_no_effect && !ran_before {
+            UndoChange::Drop
+        } else {
+            UndoChange::Release((ending.outcome == Outcome::Completed && self.has_undo_step()).then(result))
+        });
+
+        let kept = match (&ending.kind, self.terms().repeats) {
+            (EndingKind::Suspended { inner }, _) if has_waited => {
+                let until = self.now.time + self.terms().approval_timeout;
+                return State::Paused { consent: consent.cloned(), inner: inner.clone(), until };
+            }
+            (EndingKind::Failed { inner }, _) if has_waited && !ran_before => {
+                Kept::AsFailure { inner: inner.clone() }
+            }
+            (EndingKind::Failed { inner } | EndingKind::Suspended { inner }, _) if !ran_before => {
+                return self.pause(inner.clone());
+            }
+            (EndingKind::Unknown { .. }, _) | (_, Repeats::Allowed) if !has_waited => {
+                return State::Forgotten;
+            }
+            (EndingKind::Unknown { .. }, _) | (_, Repeats::Allowed | Repeats::UntilAnswered) => {
+                Kept::UntilAnswered
+            }
+            (_, Repeats::Remembered) => Kept::ForWindow,
+        };
+        self.remember(recorded, kept, heard_by)
+    }
+
+    fn remember(&self, recorded: Recorded, kept: Kept, heard_by: HeardBy) -> State {
+        // With a key, the caller says which calls are one.
+        let can_go_stale = self.call.intent.key.is_none() && !matches!(kept, Kept::AsFailure { .. });
+        let horizon = can_go_stale.then_some(self.now.last_row);
+        let until = self.now.time + self.terms().window;
+        State::Ended(Ended { recorded, kept, heard_by, horizon, lone_session: None, until })
+    }
+
+    /// Lets a retry run. A call with a key is known by that, and one that may be repeated need not be known.
+    fn pause(&self, inner: Option<CallId>) -> State {
+        let terms = self.terms();
+        if self.call.intent.key.is_some() || terms.repeats == Repeats::Allowed {
+            return State::Forgotten;
+        }
+        State::Paused {
+            consent: None,
+            inner,
+            until: self.now.time + terms.window.max(terms.approval_timeout),
+        }
+    }
+
+    fn answer(&mut self, ended: &Ended, to: Audience, is_lone_session: bool) -> Option<State> {
+        let is_maker = self.call.intent.key.is_some() || to == Audience::of(&self.call.intent.caller);
+        let heard_by = ended.heard_by.max(if is_maker { HeardBy::Maker } else { HeardBy::Another });
+        let mut next = Ended { heard_by, ..ended.clone() };
+        match &ended.kept {
+            Kept::ForWindow => {
+                next.lone_session =
+                    is_lone_session.then(|| Arc::clone(self.now.holder)).or(next.lone_session);
+                self.follow_ups.extend((!is_maker).then_some(FollowUp::ShowTo(to)));
+                return Some(State::Ended(next));
+            }
+            Kept::AsFailure { inner } => return Some(self.pause(inner.clone())),
+            Kept::UntilAnswered if is_maker => next.until = ended.until.min(self.now.time + LINGER),
+            Kept::UntilAnswered => {}
+        }
+        (heard_by != ended.heard_by).then_some(State::Ended(next))
+    }
+
+    fn follow_original(&mut self, change: UndoChange, until: Time) -> Option<State> {
+        let undo = self.call.undo.as_mut()?;
+        undo.until = until;
+        Some(match change {
+            UndoChange::Hold => {
+                undo.since = self.now.time;
+                State::Registered { is_held: true }
+            }
+            UndoChange::Release(result) => {
+                undo.body = result.unwrap_or_default();
+                State::Registered { is_held: false }
+            }
+            UndoChange::Drop => State::Forgotten,
+        })
+    }
+
+    fn change_undo_step(&mut self, change: UndoChange) {
+        if self.has_undo_step() {
+            self.follow_ups.push(FollowUp::ChangeUndoStep(change));
+        }
+    }
+
+    fn has_undo_step(&self) -> bool {
+        let Call { intent, undo, .. } = &self.call;
+        intent.terms.compensation.is_some() && intent.caller.conversation_id().is_some() && undo.is_none()
+    }
+
+    fn close(&mut self, request: &ApprovalRequest, verdict: Verdict) {
+        self.follow_ups.push(FollowUp::CloseRequest { handle: request.handle.clone(), verdict });
+    }
+
+    fn entry(&self, request: &ApprovalRequest, decision: Decision) -> Entry {
+        Entry { handle: Some(request.handle.clone()), ..self.call.entry(decision) }
+    }
+
+    fn terms(&self) -> &Terms {
+        &self.call.intent.terms
+    }
+}
+
+fn never_started(call: &Call) -> Ending {
+    let tool = &call.intent.tool;
+    if call.consent().is_some_and(|consent| consent.earlier_effect != Effect::None) {
+        return Ending::unknown(tool, "it was not run again, because the store was lost at that moment");
+    }
+    let why = "the store was lost as it was about to start";
+    let result = ToolResult::error(format!("This call of {tool} did not run: {why}. Make it again."));
+    Ending::new(EndingKind::Failed { inner: None }, Outcome::Error, result).noting(why)
+}
+
+fn undone(tool: &str) -> Recorded {
+    let text =
+        format!("This call of {tool} was made before and has since been undone. It was not run again.");
+    Recorded::Result(ToolResult::error(text).into())
+}
+
+/// What became of an approved run, for whoever decides on its handle too late.
+fn describe(state: &State, ending: &Ending) -> String {
+    match state {
+        State::Waiting(request) => {
+            format!("its outcome is unknown, and it waits again as {}", request.handle)
+        }
+        State::Paused { .. } => "it waits for an answer, and goes on when its caller repeats it".into(),
+        _ if ending.outcome == Outcome::Completed => "it completed".into(),
+        _ => "it failed".into(),
+    }
+}

@@ -1,0 +1,41 @@
+//! So many uses in any stretch of a period, as an exact sliding window that all processes share.
+
+use std::time::Duration;
+
+use crate::limits::{LimitMet, QuotaFull};
+use crate::store::{StoreError, Tx};
+
+pub(crate) enum Rate {
+    Taken,
+    /// One more is allowed after this long.
+    Wait(Duration),
+    Full(LimitMet),
+}
+
+/// Counts a use of `key`, unless there have been `uses` in the last `period`, or `most` are being counted in all.
+pub(crate) fn take(
+    tx: &mut Tx<'_>,
+    key: &str,
+    uses: u32,
+    period: Duration,
+    most: u64,
+) -> Result<Rate, StoreError> {
+    let until = tx.now + period;
+    if let Some(free_at) = tx.nth_rate_use(key, uses)? {
+        if free_at > until {
+            // The clock has been set back.
+            tx.cut_rate_uses(key, until)?;
+        }
+        return Ok(Rate::Wait((free_at.min(until) - tx.now).to_std().unwrap_or_default()));
+    }
+    if tx.totals.rate_uses >= most {
+        let property = "camel.ai.max-stored-calls";
+        return Ok(Rate::Full(LimitMet {
+            limit: most,
+            of: "counted calls",
+            property,
+            why: QuotaFull::ForAll,
+        }));
+    }
+    tx.add_rate_use(key, until).map(|()| Rate::Taken)
+}

@@ -1,0 +1,210 @@
+//! Every statement that the store runs, by subject. Each must mean the same to SQLite and to PostgreSQL.
+
+macro_rules! params {
+    ($($value:expr),*) => { &[$($crate::store::connection::Param::from($value)),*] };
+}
+
+mod audit;
+mod calls;
+mod conversations;
+mod keys;
+mod owners;
+mod pins;
+mod requests;
+mod spends;
+mod tallies;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use cameleer_control_proto::audit::Head;
+use chrono::DateTime;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{from_str, to_string};
+
+pub(crate) use self::audit::BLOCK;
+use self::keys::Indexing;
+pub(crate) use self::keys::NewKeys;
+pub(crate) use self::owners::Owner;
+pub(crate) use self::requests::{Cursor, RequestRow};
+pub(crate) use self::tallies::Holding;
+use self::tallies::Tallies;
+use super::Result;
+use super::connection::{Connection, News, Param, Row};
+use super::database::Process;
+use super::error::StoreError;
+use super::switches::Switch;
+use crate::digest;
+use crate::lifecycle::Time;
+
+/// One transaction. Its methods read and write rows, and decide nothing.
+pub(crate) struct Tx<'a> {
+    pub(super) sql: &'a dyn Connection,
+    pub(crate) process: &'a Process,
+    /// The name under which this process holds calls.
+    pub(crate) holder: Arc<str>,
+    /// The one time of everything in the transaction.
+    pub(crate) now: Time,
+    pub(crate) totals: Totals,
+    pub(crate) switches: Arc<Vec<Switch>>,
+    pub(super) news: News,
+    totals_before: Totals,
+    new_keys: &'a mut NewKeys,
+    keys_added: usize,
+    /// The records that it has appended, and has yet to insert.
+    unwritten_records: RefCell<Vec<(u64, String)>>,
+    tallies: Tallies,
+}
+
+/// The chain's head, and counts that would be slow to make afresh. Every transaction reads this row first.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Totals {
+    pub(crate) head: Head,
+    /// The last record that is known to be on the disk.
+    pub(crate) synced: u64,
+    /// The last record that was pruned. The sweep may have yet to remove it.
+    pub(crate) pruned: u64,
+    /// The blocks of records before this one are indexed.
+    pub(crate) indexed_blocks: u64,
+    /// The last id that was given to a row.
+    pub(crate) last_id: i64,
+    /// The keys of the calls through this id are in the index.
+    pub(super) keys_indexed: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) indexing: Option<Indexing>,
+    /// Goes up whenever the switches change.
+    pub(super) switch_revision: u64,
+    pub(crate) calls: u64,
+    pub(crate) call_bytes: u64,
+    pub(super) calls_of_0_1_0: u64,
+    pub(crate) waiting: u64,
+    pub(crate) rate_uses: u64,
+    pub(crate) conversations: u64,
+}
+
+impl<'a> Tx<'a> {
+    pub(super) fn begin(
+        sql: &'a dyn Connection,
+        process: &'a Process,
+        now: Time,
+        new_keys: &'a mut NewKeys,
+    ) -> Result<Self> {
+        let mut tx = Self {
+            sql,
+            process,
+            holder: Arc::clone(&process.instance),
+            now,
+            totals: Totals::default(),
+            switches: Arc::default(),
+            news: News::None,
+            totals_before: Totals::default(),
+            new_keys,
+            keys_added: 0,
+            unwritten_records: RefCell::default(),
+            tallies: Tallies::default(),
+        };
+        let totals = tx.documents("SELECT data FROM totals", &[])?.pop();
+        tx.totals = totals.ok_or_else(|| StoreError::Damaged("its totals are missing".into()))?;
+        tx.totals_before = tx.totals.clone();
+        Ok(tx)
+    }
+
+    /// Writes what has been gathered, so that it can commit.
+    pub(super) fn finish(&mut self) -> Result<()> {
+        if self.keys_added > 0 {
+            self.index_some_keys()?;
+        }
+        self.write_tallies()?;
+        self.write_records()?;
+        if self.totals != self.totals_before {
+            self.sql.execute("UPDATE totals SET data = ?1", params![&to_string(&self.totals)?])?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn rows<T>(
+        &self,
+        sql: &'static str,
+        params: &[Param<'_>],
+        read: impl Fn(&dyn Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut all = Vec::new();
+        self.sql.query(sql, params, &mut |row| read(row).map(|it| all.push(it)))?;
+        Ok(all)
+    }
+
+    fn numbers(&self, sql: &'static str, params: &[Param<'_>]) -> Result<Vec<i64>> {
+        self.rows(sql, params, |row| row.int(0))
+    }
+
+    pub(super) fn count(&self, sql: &'static str, params: &[Param<'_>]) -> Result<u64> {
+        Ok(self.rows(sql, params, |_| Ok(()))?.len() as u64)
+    }
+
+    pub(super) fn documents<T: DeserializeOwned>(
+        &self,
+        sql: &'static str,
+        params: &[Param<'_>],
+    ) -> Result<Vec<T>> {
+        self.rows(sql, params, |row| Ok(from_str(row.text(0)?)?))
+    }
+
+    pub(crate) fn next_row(&mut self) -> i64 {
+        self.totals.last_id += 1;
+        self.totals.last_id
+    }
+
+    pub(crate) fn random_id(&self, length: usize) -> String {
+        digest::id_from(length, &self.process.randomness)
+    }
+
+    pub(crate) fn meta<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        Ok(self.documents("SELECT data FROM meta WHERE name = ?1", params![name])?.pop())
+    }
+
+    pub(crate) fn set_meta(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        self.sql.execute(
+            "INSERT INTO meta VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET data = ?2",
+            params![name, &to_string(value)?],
+        )
+    }
+
+    /// Writes about as much as a call does, to see whether that is possible.
+    pub(crate) fn probe(&self) -> Result<()> {
+        self.set_meta("probe", &format!("{:>60000}", self.now.timestamp_subsec_millis()))?;
+        self.sql.execute("DELETE FROM meta WHERE name = 'probe'", &[])
+    }
+
+    pub(crate) fn set_switches(&mut self, switches: Vec<Switch>) -> Result<()> {
+        self.set_meta("switches", &switches)?;
+        self.totals.switch_revision += 1;
+        self.switches = Arc::new(switches);
+        self.news = News::Switches;
+        Ok(())
+    }
+
+    /// Whether a call is due, or there are rows for [`remove_expired_rows`](Self::remove_expired_rows).
+    pub(crate) fn has_expired_rows(&self) -> Result<bool> {
+        let sql = "SELECT 1 WHERE EXISTS (SELECT 1 FROM calls WHERE due <= ?1)
+            OR EXISTS (SELECT 1 FROM requests WHERE verdict IS NOT NULL AND expires <= ?1)
+            OR EXISTS (SELECT 1 FROM latest_calls WHERE expires <= ?1) OR EXISTS (SELECT 1 FROM spends WHERE expires <= ?1)
+            OR EXISTS (SELECT 1 FROM conversations WHERE expires <= ?1) OR EXISTS (SELECT 1 FROM audit WHERE seq <= ?2)";
+        Ok(self.count(sql, params![self.now, self.totals.pruned])? > 0)
+    }
+
+    /// Up to about `most` of each kind.
+    pub(crate) fn remove_expired_rows(&mut self, most: u64) -> Result<()> {
+        self.remove_expired_requests(most)?;
+        self.remove_expired_latest_calls(most)?;
+        self.remove_expired_conversations(most)?;
+        self.remove_expired_rate_uses(most)?;
+        self.remove_pruned_records(4 * most)
+    }
+}
+
+/// Null is nothing.
+fn time(row: &dyn Row, index: usize) -> Result<Option<Time>> {
+    Ok(Some(row.int(index)?).filter(|millis| *millis != 0).and_then(DateTime::from_timestamp_millis))
+}

@@ -1,0 +1,86 @@
+//! Rows that many calls of one transaction would write: each principal's holdings, and the latest call of a series. They
+//! are written once, before the commit.
+
+use std::collections::BTreeMap;
+
+use serde_json::to_string;
+
+use super::Tx;
+use crate::lifecycle::{Call, CallKey, LatestCall, Time};
+use crate::store::Result;
+
+#[derive(Default)]
+pub(super) struct Tallies {
+    /// The change in calls and in bytes.
+    holdings: BTreeMap<String, (i64, i64)>,
+    latest_calls: BTreeMap<String, (LatestCall, Time)>,
+}
+
+/// What a principal's calls take of the store.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Holding {
+    pub(crate) calls: u64,
+    pub(crate) bytes: u64,
+}
+
+impl Tx<'_> {
+    /// Counts `call` in, or with a `sign` of -1 out.
+    pub(super) fn count_call(&mut self, call: &Call, sign: i64) {
+        let bytes = sign * call.bytes() as i64;
+        self.totals.calls = self.totals.calls.saturating_add_signed(sign);
+        self.totals.call_bytes = self.totals.call_bytes.saturating_add_signed(bytes);
+        if call.intent.key_of_0_1_0.is_some() {
+            self.totals.calls_of_0_1_0 = self.totals.calls_of_0_1_0.saturating_add_signed(sign);
+        }
+        let change = self.tallies.holdings.entry(call.intent.caller.principal.clone()).or_default();
+        *change = (change.0 + sign, change.1 + bytes);
+    }
+
+    pub(crate) fn holding(&self, principal: &str) -> Result<Holding> {
+        let sql = "SELECT calls, bytes FROM holdings WHERE principal = ?1";
+        let stored =
+            self.rows(sql, params![&to_string(principal)?], |row| Ok((row.int(0)?, row.int(1)?)))?.pop();
+        let (calls, bytes) = stored.unwrap_or_default();
+        let (more_calls, more_bytes) = self.tallies.holdings.get(principal).copied().unwrap_or_default();
+        Ok(Holding { calls: (calls + more_calls).unsigned_abs(), bytes: (bytes + more_bytes).unsigned_abs() })
+    }
+
+    pub(crate) fn latest_call(&self, series: &CallKey) -> Result<Option<LatestCall>> {
+        match self.tallies.latest_calls.get(series.as_ref()) {
+            Some((latest, _)) => Ok(Some(latest.clone())),
+            None => {
+                Ok(self.documents("SELECT data FROM latest_calls WHERE series = ?1", params![series])?.pop())
+            }
+        }
+    }
+
+    pub(crate) fn set_latest_call(&mut self, series: &CallKey, latest: LatestCall, until: Time) {
+        self.tallies.latest_calls.insert(series.to_string(), (latest, until));
+    }
+
+    pub(super) fn remove_expired_latest_calls(&self, most: u64) -> Result<()> {
+        let sql = "DELETE FROM latest_calls WHERE series IN (SELECT series FROM latest_calls WHERE expires <= ?1 LIMIT ?2)";
+        self.sql.execute(sql, params![self.now, most])
+    }
+
+    pub(super) fn write_tallies(&mut self) -> Result<()> {
+        let Tallies { holdings, latest_calls } = std::mem::take(&mut self.tallies);
+        for (principal, (calls, bytes)) in holdings.into_iter().filter(|(_, change)| *change != (0, 0)) {
+            let principal = to_string(&principal)?;
+            let sql = "INSERT INTO holdings VALUES (?1, ?2, ?3)
+                ON CONFLICT (principal) DO UPDATE SET calls = holdings.calls + ?2, bytes = holdings.bytes + ?3";
+            self.sql.execute(sql, params![&principal, calls, bytes])?;
+            if calls < 0 {
+                self.sql.execute(
+                    "DELETE FROM holdings WHERE principal = ?1 AND calls <= 0",
+                    params![&principal],
+                )?;
+            }
+        }
+        for (series, (latest, until)) in latest_calls {
+            let sql = "INSERT INTO latest_calls VALUES (?1, ?2, ?3) ON CONFLICT (series) DO UPDATE SET expires = ?2, data = ?3";
+            self.sql.execute(sql, params![&series, until, &to_string(&latest)?])?;
+        }
+        Ok(())
+    }
+}

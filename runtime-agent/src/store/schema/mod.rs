@@ -1,0 +1,31 @@
+//! The store's schema, and the way from each released version to the next.
+
+mod from_0_1_0;
+
+use super::Result;
+use super::connection::Connection;
+use super::error::StoreError;
+
+pub(crate) const VERSION: u32 = 2;
+
+/// What a process of 0.1.0 says when it next reads its table `summary`, as it does first in every transaction.
+pub(crate) const UPGRADED: &str = "a newer release of Cameleer has upgraded this store, so stop this process";
+
+/// Takes the schema from `version` to [`VERSION`], inside the transaction that `sql` is in.
+pub(crate) fn upgrade(sql: &dyn Connection, version: u32) -> Result<()> {
+    if version > VERSION {
+        return Err(StoreError::TooNew(version));
+    }
+    if version < 1 {
+        sql.script(include_str!("1.sql"))?;
+    }
+    if version < 2 {
+        sql.script(include_str!("2.sql"))?;
+        from_0_1_0::carry_over(sql)?;
+        sql.script(
+            "DROP TABLE calls_1; DROP TABLE call_keys_1; DROP TABLE approvals; DROP TABLE undo_steps",
+        )?;
+        sql.refuse_reads("summary", UPGRADED)?;
+    }
+    Ok(())
+}
