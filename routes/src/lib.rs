@@ -26,15 +26,19 @@
 
 mod compile;
 mod component;
+mod context;
+mod endpoints;
 mod language;
 mod parse;
+mod routes;
 mod run;
 mod step;
 
-pub use compile::{CamelContext, Compiled};
+pub use context::{CamelContext, Compiled};
 pub use language::simple::SimpleRules;
 pub use parse::dsl::{AgentDefinition, Expression, Steps, constant, header, jsonpath, simple, tokenize};
 pub use parse::yaml::{Located, read_yaml};
 pub use parse::{Properties, RouteBuilder};
+pub use routes::Routes;
 pub use run::value::is_same_value;
-pub use run::{Exception, Exchange, Headers, Routes};
+pub use run::{Exception, Exchange, Headers};

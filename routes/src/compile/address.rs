@@ -7,10 +7,9 @@ use cameleer_runtime_agent::{Fault, Options, Origin, Setting, squash};
 use percent_encoding::percent_decode_str;
 
 use crate::compile::compiler::Compiler;
+use crate::compile::component::{self, Component};
 use crate::compile::fields::Fields;
-use crate::component;
-use crate::component::Component;
-use crate::language::simple::{closing, has_function};
+use crate::parse::braces::{closing, has_function};
 use crate::parse::tree::Kind;
 
 pub(crate) struct Address {
@@ -53,7 +52,7 @@ impl Address {
         // A placeholder may stand for a whole URI.
         let (head, filled_query) = split_query(&head);
         let (scheme, path) = head.split_once(':').unwrap_or((head, ""));
-        let component = compiler.faults.keep(component::named(scheme, origin))?;
+        let component = compiler.faults.keep(component::named(compiler.components, scheme, origin))?;
 
         let mut settings: Vec<_> = pairs(filled_query).map(|pair| option(pair, origin)).collect();
         for pair in pairs(query) {

@@ -8,19 +8,21 @@ use cameleer_runtime_agent::{Fault, Faults, Origin, Setting, Tool};
 
 use crate::compile::address;
 use crate::compile::address::Address;
-use crate::component::{Page, Timer};
-use crate::language::simple::has_function;
+use crate::compile::component::Component;
+use crate::parse::braces::has_function;
 use crate::parse::tree::{Entry, Kind};
+use crate::run::consumer::{Page, Timer};
 use crate::run::exception;
-use crate::run::pipeline::{Processor, Route};
+use crate::run::pipeline::{Processor, Recovery, Route};
 use crate::run::program::Program;
-use crate::step::Handlers;
 
+#[derive(Default)]
 pub(crate) struct Compiler {
+    pub(crate) components: &'static [Component],
     pub(crate) program: Arc<Program>,
     pub(crate) faults: Faults,
     /// The `onException`s that cover the steps being compiled.
-    pub(crate) handlers: Handlers,
+    pub(crate) handlers: Option<Arc<dyn Recovery>>,
     pub(crate) tools: Vec<Tool>,
     pub(crate) directs: HashMap<String, Arc<Route>>,
     pub(crate) pages: Vec<Page>,
@@ -40,36 +42,8 @@ pub(crate) struct Compiler {
 }
 
 impl Compiler {
-    pub(crate) fn new(program: Arc<Program>) -> Self {
-        let (
-            faults,
-            handlers,
-            tools,
-            directs,
-            pages,
-            timers,
-            beans,
-            wanted_directs,
-            wanted_tools,
-            thrown,
-            caught,
-        ) = Default::default();
-        Self {
-            program,
-            faults,
-            handlers,
-            tools,
-            directs,
-            pages,
-            timers,
-            beans,
-            wanted_directs,
-            wanted_tools,
-            literals: HashSet::new(),
-            wanted_tags: Vec::new(),
-            thrown,
-            caught,
-        }
+    pub(crate) fn new(program: Arc<Program>, components: &'static [Component]) -> Self {
+        Self { program, components, ..Self::default() }
     }
 
     pub(crate) fn fault(&mut self, fault: Fault) {

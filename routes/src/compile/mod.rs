@@ -1,9 +1,6 @@
-//! Checks the tree, and turns it into routes that parse nothing per call.
+//! What steps and components are compiled with: their fields, their addresses, and the faults found so far.
 
 pub(crate) mod address;
 pub(crate) mod compiler;
-pub(crate) mod context;
+pub(crate) mod component;
 pub(crate) mod fields;
-pub(crate) mod route;
-
-pub use self::context::{CamelContext, Compiled};

@@ -10,9 +10,9 @@ use crate::compile::address::Address;
 use crate::compile::compiler::Compiler;
 use crate::language::simple::Template;
 use crate::run::exception::Flow;
+use crate::run::pipeline::Built;
 use crate::run::pipeline::{Processor, Route};
 use crate::run::{Exception, Exchange};
-use crate::step::Built;
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &["direct"],

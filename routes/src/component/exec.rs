@@ -21,10 +21,10 @@ use crate::language::simple::Template;
 use crate::run::exception::Flow;
 use crate::run::exits::EXIT_VALUE;
 use crate::run::headers::Source;
+use crate::run::pipeline::Built;
 use crate::run::pipeline::Processor;
 use crate::run::program::Program;
 use crate::run::{Exception, Exchange, descriptors, value};
-use crate::step::Built;
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &["exec"],

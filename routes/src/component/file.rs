@@ -13,9 +13,9 @@ use crate::compile::fields::Fields;
 use crate::component::control_headers;
 use crate::language::simple::{Part, Template};
 use crate::run::exception::Flow;
+use crate::run::pipeline::Built;
 use crate::run::pipeline::Processor;
 use crate::run::{Exception, Exchange, descriptors};
-use crate::step::Built;
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &["file"],

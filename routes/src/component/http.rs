@@ -24,8 +24,8 @@ use crate::language::simple::Template;
 use crate::run::Exchange;
 use crate::run::exception::Flow;
 use crate::run::headers::Source;
+use crate::run::pipeline::Built;
 use crate::run::pipeline::Processor;
-use crate::step::Built;
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &["http", "https"],

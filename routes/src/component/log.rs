@@ -7,9 +7,9 @@ use super::Component;
 use crate::compile::address::Address;
 use crate::compile::compiler::Compiler;
 use crate::run::headers::is_secret_name;
+use crate::run::pipeline::Built;
 use crate::run::pipeline::plain;
 use crate::run::value;
-use crate::step::Built;
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &["log"],

@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::{Component, Functions};
 use crate::compile::address::Address;
 use crate::compile::compiler::Compiler;
+use crate::run::pipeline::Built;
 use crate::run::pipeline::plain;
-use crate::step::Built;
 use cameleer_runtime_agent::Evidence;
 
 // A mock often stands in for an address that has values in it. They are counted under its first word.
@@ -36,7 +36,14 @@ fn producer(address: &mut Address, compiler: &mut Compiler) -> Built {
     address.options.take_rest();
     let name = compiler.faults.keep(address.name())?.split('/').next().unwrap_or_default().to_owned();
     let count = Arc::clone(
-        compiler.program.mocks.0.lock().unwrap_or_else(PoisonError::into_inner).entry(name).or_default(),
+        compiler
+            .program
+            .shared::<Mocks>()
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(name)
+            .or_default(),
     );
     plain(move |exchange| {
         count.fetch_add(1, Ordering::Relaxed);

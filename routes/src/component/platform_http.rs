@@ -16,10 +16,11 @@ use super::Component;
 use crate::compile::address::Address;
 use crate::compile::compiler::Compiler;
 use crate::component::control_headers;
+use crate::run::consumer::Page;
 use crate::run::exchange::Door;
 use crate::run::headers::Source;
 use crate::run::pipeline::Route;
-use crate::run::running::Live;
+use crate::run::program::Program;
 use crate::run::{Exception, Exchange, value};
 
 pub(super) const COMPONENT: Component = Component {
@@ -29,14 +30,11 @@ pub(super) const COMPONENT: Component = Component {
     ..Component::NONE
 };
 
-/// A route, and the requests that it is for.
-pub(crate) struct Page {
-    segments: Vec<String>,
-    /// None for all.
-    methods: Vec<String>,
-    takes_longer_paths: bool,
-    produces: Option<String>,
-    route: Arc<Route>,
+/// What a reload replaces. An exchange keeps the one that it entered with.
+#[derive(Default)]
+pub(crate) struct Live {
+    pub(crate) program: Arc<Program>,
+    pub(crate) pages: Vec<Page>,
 }
 
 fn segments(path: &str) -> Vec<String> {
@@ -119,7 +117,7 @@ async fn serve(live: Arc<Live>, request: Request) -> Result<Response, StatusCode
         exchange.headers.remove("Authorization");
     }
     exchange.door = Door::Http(operator);
-    let ran = program.enter(&*page.route, &mut exchange).await.map_err(Exception::from);
+    let ran = super::enter(program, &*page.route, &mut exchange).await.map_err(Exception::from);
     let exception = match ran.and_then(|()| respond(page, &exchange)) {
         Ok(response) => return Ok(response),
         Err(exception) => exception,

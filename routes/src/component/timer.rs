@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::Component;
 use crate::compile::address::Address;
 use crate::compile::compiler::Compiler;
+use crate::run::consumer::Timer;
 use crate::run::pipeline::Route;
 use crate::run::program::Program;
 use crate::run::{Exception, Exchange};
@@ -21,17 +22,6 @@ pub(super) const COMPONENT: Component = Component {
     consumer: Some(consumer),
     ..Component::NONE
 };
-
-pub(crate) struct Timer {
-    pub(crate) startup_order: i64,
-    name: String,
-    route: Arc<Route>,
-    delay: Duration,
-    period: Duration,
-    /// Zero for no end.
-    repeats: u64,
-    is_fixed_rate: bool,
-}
 
 fn consumer(address: &mut Address, route: Arc<Route>, compiler: &mut Compiler) {
     let options = &mut address.options;
@@ -74,7 +64,7 @@ impl Timer {
                 exchange.headers.report(name, fact.clone());
                 exchange.properties.insert(name.into(), fact);
             }
-            if let Err(interrupt) = program.enter(&*self.route, &mut exchange).await {
+            if let Err(interrupt) = super::enter(&program, &*self.route, &mut exchange).await {
                 tracing::warn!(
                     "the route `{}` failed: {}",
                     self.route.id,

@@ -1,12 +1,12 @@
 //! One message on its way through the routes.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use cameleer_runtime_agent::{Arguments, CallContext, Caller, Evidence, Operator, ToolResult};
 use serde_json::{Map, Value};
 
-use crate::component::Connections;
 use crate::run::headers::Source;
 use crate::run::program::Program;
 use crate::run::{Exception, Headers};
@@ -35,8 +35,8 @@ pub struct Exchange {
     pub(crate) split_path: String,
     /// How often it has passed each split, and called each tool. A second attempt at a call counts the same.
     pub(crate) visits: HashMap<String, u32>,
-    /// Its open transactions, and the connections on which it has set something. Copies share them.
-    pub(crate) connections: Option<Arc<Connections>>,
+    /// The `sql:` component's: its open transactions, and the connections on which it has set something. Copies share them.
+    pub(crate) connections: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 /// Where an exchange came in.

@@ -1,5 +1,6 @@
 //! What a compiled route works with while it runs.
 
+pub(crate) mod consumer;
 pub(crate) mod descriptors;
 pub(crate) mod exception;
 pub(crate) mod exchange;
@@ -7,10 +8,8 @@ pub(crate) mod exits;
 pub(crate) mod headers;
 pub(crate) mod pipeline;
 pub(crate) mod program;
-pub(crate) mod running;
 pub(crate) mod value;
 
 pub use self::exception::Exception;
 pub use self::exchange::Exchange;
 pub use self::headers::Headers;
-pub use self::running::Routes;

@@ -5,14 +5,31 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use cameleer_runtime_agent::{Origin, ToolError};
 
-use crate::run::Exchange;
 use crate::run::exception::{Flow, Interrupt};
-use crate::step::Handlers;
+use crate::run::{Exception, Exchange};
 
 /// A compiled step or endpoint.
 #[async_trait]
 pub(crate) trait Processor: Send + Sync {
     async fn process(&self, exchange: &mut Exchange) -> Flow;
+}
+
+/// Nothing, if it has a fault or is disabled.
+pub(crate) type Built = Option<Box<dyn Processor>>;
+
+/// What is done about a step that fails.
+#[async_trait]
+pub(crate) trait Recovery: Send + Sync {
+    /// Whether a step may be run again, so that the exchange must be kept as it was before it.
+    fn redelivers(&self) -> bool;
+
+    async fn handle(
+        &self,
+        exception: Exception,
+        step: &dyn Processor,
+        before: Option<Box<Exchange>>,
+        exchange: &mut Exchange,
+    ) -> Flow;
 }
 
 /// A step that does not wait.
@@ -34,7 +51,7 @@ pub(crate) fn plain(
 #[derive(Default)]
 pub(crate) struct Pipeline {
     pub(crate) steps: Vec<(Origin, Box<dyn Processor>)>,
-    pub(crate) handlers: Handlers,
+    pub(crate) handlers: Option<Arc<dyn Recovery>>,
 }
 
 impl Pipeline {
@@ -55,10 +72,16 @@ impl Pipeline {
     async fn run_steps(&self, exchange: &mut Exchange) -> Flow {
         for (origin, step) in &self.steps {
             checkpoint(exchange).await?;
-            let before = self.handlers.redeliver().then(|| Box::new(exchange.clone()));
+            let redelivers = self.handlers.as_ref().is_some_and(|handlers| handlers.redelivers());
+            let before = redelivers.then(|| Box::new(exchange.clone()));
             match step.process(exchange).await {
                 Err(Interrupt::Thrown(exception)) => {
-                    Box::pin(self.handlers.handle(exception.at(origin), &**step, before, exchange)).await?;
+                    let exception = exception.at(origin);
+                    let Some(handlers) = &self.handlers else {
+                        exchange.catch(exception.clone());
+                        return Err(Interrupt::Unhandled(exception));
+                    };
+                    handlers.handle(exception, &**step, before, exchange).await?;
                 }
                 flow => flow?,
             }

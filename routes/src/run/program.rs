@@ -3,18 +3,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use async_trait::async_trait;
-use cameleer_runtime_agent::{
-    AiRegistry, CallContext, Delivery, Endpoints, Faults, Setting, ToolError, WeakRegistry,
-};
+use axum::http::Extensions;
+use cameleer_runtime_agent::{AiRegistry, ToolError, WeakRegistry};
 
-use crate::compile::compiler::Compiler;
-use crate::component::{Connections, Databases, HttpClients, Mocks, refusal};
 use crate::parse::Properties;
-use crate::run::exception::{Flow, Interrupt};
-use crate::run::exchange::Door;
+use crate::run::Exception;
+use crate::run::exception::Interrupt;
 use crate::run::pipeline::{Processor, Route};
-use crate::run::{Exception, Exchange};
 
 #[derive(Default)]
 pub(crate) struct Program {
@@ -27,9 +22,7 @@ pub(crate) struct Program {
     pub(crate) max_size: usize,
     pub(crate) directs: OnceLock<HashMap<String, Arc<Route>>>,
     pub(crate) registry: OnceLock<WeakRegistry>,
-    pub(crate) http: HttpClients,
-    pub(crate) databases: Databases,
-    pub(crate) mocks: Mocks,
+    pub(crate) shared: Mutex<Extensions>,
     /// The endpoints that are named by a URI alone, such as an undo step in the store.
     pub(crate) endpoints: Mutex<HashMap<String, Arc<dyn Processor>>>,
 }
@@ -56,35 +49,9 @@ impl Program {
         Ok(())
     }
 
-    /// The endpoint at `uri`, which is compiled once.
-    pub(crate) fn endpoint(self: &Arc<Self>, uri: &Setting) -> Result<Arc<dyn Processor>, Faults> {
-        let endpoints = || self.endpoints.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = endpoints().get(&uri.value) {
-            return Ok(Arc::clone(known));
-        }
-        let mut compiler = Compiler::new(Arc::clone(self));
-        let endpoint = compiler.endpoint(uri);
-        compiler.check_links(|name| self.direct(name).is_some());
-        let endpoint: Arc<dyn Processor> =
-            compiler.faults.or(endpoint)?.ok_or_else(|| uri.fault("it is not set"))?.into();
-        endpoints().insert(uri.value.clone(), Arc::clone(&endpoint));
-        Ok(endpoint)
-    }
-
-    /// Takes `exchange` through `processor`, from a door to the end. No transaction outlasts that.
-    pub(crate) async fn enter(self: &Arc<Self>, processor: &dyn Processor, exchange: &mut Exchange) -> Flow {
-        exchange.program = Some(Arc::clone(self));
-        let connections = Arc::new(Connections::default());
-        exchange.connections = Some(Arc::clone(&connections));
-        let flow = processor.process(exchange).await;
-        exchange.connections = None;
-        let closed = connections.close().await;
-        match flow {
-            // A route that refuses does not claim to have saved anything, and its own words say more.
-            Ok(()) | Err(Interrupt::Stop) if closed.is_err() && refusal(exchange).is_some() => Ok(()),
-            Ok(()) | Err(Interrupt::Stop) => closed.map_err(Interrupt::Unhandled),
-            flow => flow,
-        }
+    /// What a component keeps for all routes, such as its connections.
+    pub(crate) fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        Arc::clone(self.shared.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default())
     }
 }
 
@@ -115,24 +82,5 @@ impl From<Interrupt> for Exception {
                 Self::new("java.lang.IllegalStateException", "the route was cut short")
             }
         }
-    }
-}
-
-/// Sends the registry's notices and undo steps.
-pub(crate) struct Sender(pub(crate) Arc<Program>);
-
-#[async_trait]
-impl Endpoints for Sender {
-    async fn send(&self, uri: &str, delivery: Delivery, call: CallContext) -> Result<(), ToolError> {
-        let endpoint = self.0.endpoint(&Setting::new("endpoint", uri))?;
-        let mut exchange = Exchange::of_call(call.tool(), delivery.arguments, call.caller());
-        exchange.body = delivery.body.into();
-        exchange.headers.report("CamelAiToolIdempotencyKey", call.idempotency_key());
-        let scope =
-            delivery.headers.get("CamelAiToolApprovalHandle").map_or("undo".into(), ToString::to_string);
-        delivery.headers.into_iter().for_each(|(name, value)| exchange.headers.report(name, value));
-        exchange.door = Door::Delivery(call, scope);
-        self.0.enter(&*endpoint, &mut exchange).await?;
-        refusal(&exchange).map_or(Ok(()), Err)
     }
 }

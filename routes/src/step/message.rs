@@ -134,7 +134,7 @@ pub(super) fn remove_headers(fields: &mut Fields, compiler: &mut Compiler) -> Bu
 fn name(fields: &mut Fields, compiler: &mut Compiler) -> Option<String> {
     let name = fields.required_setting("name", compiler)?;
     if name.value.trim().is_empty()
-        || crate::language::simple::has_function(&name.value)
+        || crate::parse::braces::has_function(&name.value)
         || name.value.starts_with("global:")
     {
         compiler.fault(name.expected("a plain name"));

@@ -5,19 +5,18 @@ mod convert;
 mod flow;
 mod message;
 mod on_exception;
+pub(crate) mod route;
 mod split;
 mod try_catch;
 
 use cameleer_runtime_agent::squash;
 
-pub(crate) use self::on_exception::Handlers;
 use crate::compile::compiler::Compiler;
 use crate::compile::fields;
 use crate::compile::fields::Fields;
 use crate::parse::tree::{Entry, Kind};
-use crate::run::pipeline::{Pipeline, Processor};
+use crate::run::pipeline::{Built, Pipeline};
 
-pub(crate) type Built = Option<Box<dyn Processor>>;
 type Build = fn(&mut Fields, &mut Compiler) -> Built;
 
 /// Each step's name, the key that its short form gives, and what builds it.

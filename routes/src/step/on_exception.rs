@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use cameleer_runtime_agent::squash;
 use serde_json::json;
 
@@ -12,7 +13,7 @@ use crate::compile::fields::Fields;
 use crate::language::{Expression, Purpose};
 use crate::parse::tree::{Entry, Kind, Node};
 use crate::run::exception::{Flow, Interrupt};
-use crate::run::pipeline::{Pipeline, Processor, checkpoint};
+use crate::run::pipeline::{Pipeline, Processor, Recovery, checkpoint};
 use crate::run::{Exception, Exchange};
 
 /// The handlers that cover a step, those of its own route first.
@@ -53,7 +54,7 @@ struct Redelivery {
 impl Handlers {
     /// These handlers, behind the `onException`s and the `errorHandler` in `entries`.
     pub(crate) fn with(&self, entries: Vec<Entry>, compiler: &mut Compiler) -> Self {
-        compiler.handlers = Self::default();
+        compiler.handlers = None;
         let read = |entry: Entry| {
             let mut fields = Fields::open(entry, "", compiler);
             let handler = if squash(&fields.name) == "errorhandler" {
@@ -66,13 +67,15 @@ impl Handlers {
         };
         Self(entries.into_iter().filter_map(read).chain(self.0.iter().cloned()).collect())
     }
+}
 
-    /// Whether a step may be run again, so that the exchange must be kept as it was before it.
-    pub(crate) fn redeliver(&self) -> bool {
+#[async_trait]
+impl Recovery for Handlers {
+    fn redelivers(&self) -> bool {
         self.0.iter().any(|handler| handler.redelivery.most != 0)
     }
 
-    pub(crate) async fn handle(
+    async fn handle(
         &self,
         mut exception: Exception,
         step: &dyn Processor,

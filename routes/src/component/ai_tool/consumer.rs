@@ -66,7 +66,7 @@ impl ToolHandler for RouteTool {
         exchange.headers.report("CamelAiToolApprovedBy", call.approved_by());
         exchange.headers.report("CamelAiToolIdempotencyKey", call.idempotency_key());
         exchange.door = Door::Tool(call.clone());
-        match self.program.enter(&*self.route, &mut exchange).await {
+        match crate::component::enter(&self.program, &*self.route, &mut exchange).await {
             // The caller can send fewer digits, so it is told.
             Err(Interrupt::Thrown(exception) | Interrupt::Unhandled(exception))
                 if exception.distance_to("DataTruncation").is_some() && call.effect() == Effect::None =>

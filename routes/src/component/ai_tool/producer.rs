@@ -10,9 +10,9 @@ use crate::compile::address::Address;
 use crate::compile::compiler::Compiler;
 use crate::run::exception::{Flow, Interrupt};
 use crate::run::exchange::Door;
+use crate::run::pipeline::Built;
 use crate::run::pipeline::Processor;
 use crate::run::{Exception, Exchange, value};
-use crate::step::Built;
 
 struct Producer {
     tool: String,

@@ -7,7 +7,7 @@ use reqwest::header::{HeaderMap, LOCATION, RETRY_AFTER};
 use reqwest::{Response, StatusCode};
 
 use super::request::{Access, Request};
-use super::{Http, is_in};
+use super::{Http, HttpClients, is_in};
 use crate::run::exception::{Interrupt, causes};
 use crate::run::{Exception, Exchange, descriptors};
 
@@ -67,7 +67,11 @@ impl<'a> Transfer<'a> {
     }
 
     async fn send(&mut self) -> Result<Response, Exception> {
-        let client = self.exchange.program().http.get(&self.request.url, self.endpoint.connect_timeout);
+        let client = self
+            .exchange
+            .program()
+            .shared::<HttpClients>()
+            .get(&self.request.url, self.endpoint.connect_timeout);
         let client = client.map_err(|error| Exception::new("java.io.IOException", causes(&error)))?;
         let request = self.request.prepare(&client, self.endpoint, self.exchange);
         let sent = request.timeout(self.endpoint.timeout).send().await;

@@ -19,9 +19,9 @@ use crate::compile::compiler::Compiler;
 use crate::compile::fields::Fields;
 use crate::run::exception::Flow;
 use crate::run::exchange::Door;
+use crate::run::pipeline::Built;
 use crate::run::pipeline::{Processor, checkpoint};
 use crate::run::{Exception, Exchange, value};
-use crate::step::Built;
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &SCHEMES,

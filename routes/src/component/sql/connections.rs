@@ -28,14 +28,15 @@ pub(crate) struct Connections {
 impl Connections {
     /// Those of `exchange`, if it came in by a door. An item of a split gets its own at its first statement.
     pub(super) fn of(exchange: &mut Exchange) -> Option<Arc<Self>> {
-        let held = exchange.connections.as_mut()?;
+        let mut held: Arc<Self> = exchange.connections.clone()?.downcast().ok()?;
         if held.split_path != exchange.split_path {
             let mut own = Self::default();
             own.split_path.clone_from(&exchange.split_path);
-            own.outer = Some(Arc::clone(held));
-            *held = Arc::new(own);
+            own.outer = Some(held);
+            held = Arc::new(own);
+            exchange.connections = Some(held.clone());
         }
-        Some(Arc::clone(held))
+        Some(held)
     }
 
     /// The link that a step is to use, which no other step uses meanwhile.

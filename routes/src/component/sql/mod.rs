@@ -23,7 +23,6 @@ use serde_json::Value;
 pub(crate) use self::connections::Connections;
 use self::script::Script;
 use self::session::{Answer, Database};
-pub(crate) use self::source::Databases;
 use self::statement::{Role, Statement};
 use self::transaction::Step;
 use super::{Component, Functions};
@@ -31,9 +30,9 @@ use crate::compile::address::Address;
 use crate::compile::compiler::Compiler;
 use crate::run::exception::{Flow, Interrupt};
 use crate::run::headers::Source;
+use crate::run::pipeline::Built;
 use crate::run::pipeline::Processor;
 use crate::run::{Exception, Exchange, value};
-use crate::step::Built;
 
 pub(super) const COMPONENT: Component = Component {
     schemes: &["sql"],

@@ -36,7 +36,7 @@ pub(super) fn find(
         }),
     };
     let program = Arc::clone(&compiler.program);
-    compiler.faults.keep(source.and_then(|source| program.databases.open(source)))
+    compiler.faults.keep(source.and_then(|source| program.shared::<Databases>().open(source)))
 }
 
 fn of_default(compiler: &mut Compiler) -> Option<Source> {

@@ -16,5 +16,4 @@ pub(crate) mod tests;
 pub(crate) use self::place::encode;
 pub(crate) use self::predicate::Predicate;
 pub use self::rule::SimpleRules;
-pub(crate) use self::scan::{closing, has_function};
 pub(crate) use self::template::{Part, Template};

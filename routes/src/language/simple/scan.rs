@@ -1,5 +1,7 @@
 //! Finds where functions, quotes and brackets end.
 
+pub(super) use crate::parse::braces::{closing, has_function, opening};
+
 /// How deeply functions and brackets may nest. The parsers recurse, so this bounds their stack.
 const DEEPEST: usize = 24;
 
@@ -20,35 +22,6 @@ impl Scope {
         }
         Ok(Self { depth: self.depth + 1, ..self })
     }
-}
-
-/// The length of the `${` that `text` starts with, in either spelling.
-pub(super) fn opening(text: &str) -> Option<usize> {
-    ["${", "$simple{"].into_iter().find(|opening| text.starts_with(opening)).map(str::len)
-}
-
-pub(crate) fn has_function(text: &str) -> bool {
-    text.contains("${") || text.contains("$simple{")
-}
-
-/// The length of the function or `{{placeholder}}` that `text` starts with, if it is closed.
-pub(crate) fn closing(text: &str) -> Option<usize> {
-    opening(text).or(text.starts_with("{{").then_some(2))?;
-    let (mut braces, mut brackets, mut quote) = (0usize, 0usize, None);
-    for (at, c) in text.char_indices() {
-        match (quote, c) {
-            (Some(open), _) => quote = (c != open).then_some(open),
-            // A lone apostrophe elsewhere, as in a date pattern or a default, opens nothing.
-            (None, '\'' | '"') if brackets > 0 => quote = Some(c),
-            (None, '(' | '[') => brackets += 1,
-            (None, ')' | ']') => brackets = brackets.saturating_sub(1),
-            (None, '{') => braces += 1,
-            (None, '}') if braces == 1 => return Some(at + 1),
-            (None, '}') => braces -= 1,
-            _ => {}
-        }
-    }
-    None
 }
 
 /// The places in `text` that are outside every quote, bracket and function.

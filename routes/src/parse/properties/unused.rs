@@ -6,7 +6,6 @@ use cameleer_control_proto::text::cut;
 use cameleer_runtime_agent::{Faults, Setting, squash};
 
 use super::{Properties, variable_name};
-use crate::component;
 
 /// The host reads these groups, and reports the names in them that it does not know.
 const HOST_GROUPS: [&str; 3] = ["AI", "SERVER", "CONTROL"];
@@ -33,7 +32,7 @@ const BEAN_PROPERTIES: [&str; 6] = ["url", "jdbcurl", "username", "user", "passw
 
 impl Properties {
     /// Reports each `camel.*` property that nothing reads. Call it once the routes have been compiled.
-    pub(crate) fn check_camel_names(&self) -> Result<(), Faults> {
+    pub(crate) fn check_camel_names(&self, schemes: &[&str]) -> Result<(), Faults> {
         let is_property = |name: &&String| {
             let group = name.strip_prefix("CAMEL_").and_then(|rest| rest.split_once('_'));
             group.is_some_and(|(group, _)| CAMEL_GROUPS.contains(&group))
@@ -44,7 +43,7 @@ impl Properties {
         let asked = self.asked.lock().unwrap_or_else(PoisonError::into_inner);
         let mut faults = Faults::default();
         for Setting { key, origin, .. } in all {
-            if !asked.contains(&squash(&key)) && does_nothing(&key) {
+            if !asked.contains(&squash(&key)) && does_nothing(&key, schemes) {
                 let fault =
                     origin.fault(format!("the property `{}` does nothing in Cameleer", cut(&key, 80)));
                 faults.push(fault.hint("remove it, or check its spelling"));
@@ -54,7 +53,7 @@ impl Properties {
     }
 }
 
-fn does_nothing(key: &str) -> bool {
+fn does_nothing(key: &str, schemes: &[&str]) -> bool {
     let name = variable_name(key);
     let (first, rest) = name.split_once('_').unwrap_or((&name, ""));
     let (group, rest) = rest.split_once('_').unwrap_or((rest, ""));
@@ -65,7 +64,7 @@ fn does_nothing(key: &str) -> bool {
     match group {
         "MAIN" => rest != "NAME",
         // One file may serve several integrations, so it is enough that the component exists.
-        "COMPONENT" => !component::schemes().any(|scheme| rest.starts_with(&(variable_name(scheme) + "_"))),
+        "COMPONENT" => !schemes.iter().any(|scheme| rest.starts_with(&(variable_name(scheme) + "_"))),
         "BEANS" => {
             key.splitn(4, '.').nth(3).is_some_and(|it| !BEAN_PROPERTIES.contains(&squash(it).as_str()))
         }

@@ -10,14 +10,18 @@ use cameleer_runtime_agent::{
 };
 
 use crate::compile::compiler::Compiler;
-use crate::compile::route;
-use crate::component::{Page, Timer};
+use crate::compile::component::schemes;
+use crate::component::COMPONENTS;
+use crate::endpoints::endpoint;
 use crate::parse::tree::Node;
 use crate::parse::{Properties, RouteBuilder, yaml};
+use crate::routes::Routes;
+use crate::run::consumer::{Page, Timer};
 use crate::run::exception::Flow;
 use crate::run::pipeline::Processor;
 use crate::run::program::Program;
-use crate::run::{Exception, Exchange, Routes};
+use crate::run::{Exception, Exchange};
+use crate::step::route;
 
 /// The routes of an integration, before they are compiled.
 #[derive(Default)]
@@ -100,7 +104,7 @@ impl CamelContext {
             max_size,
             ..Program::default()
         });
-        let mut compiler = Compiler { faults, ..Compiler::new(Arc::clone(&program)) };
+        let mut compiler = Compiler { faults, ..Compiler::new(Arc::clone(&program), COMPONENTS) };
         let mut are_all_read = true;
         let read = |source| {
             let documents = match source {
@@ -120,7 +124,7 @@ impl CamelContext {
         let Compiler { mut faults, tools, directs, pages, mut timers, wanted_tools, .. } = compiler;
         faults.keep(check_tools(&tools, |_| false, |_| true));
         if are_all_read {
-            faults.keep(program.properties.check_camel_names());
+            faults.keep(program.properties.check_camel_names(&schemes(COMPONENTS).collect::<Vec<_>>()));
         }
         program.directs.get_or_init(|| directs);
         timers.sort_by_key(|timer| timer.startup_order);
@@ -161,7 +165,7 @@ impl Compiled {
 
     /// Checks that `uri` is an endpoint that can be sent to.
     pub fn check_endpoint(&self, uri: &Setting) -> Result<(), Faults> {
-        self.program.endpoint(uri).map(drop)
+        endpoint(&self.program, uri).map(drop)
     }
 
     /// Checks that every tool that a step calls is one of these routes', or one that `exists` elsewhere.

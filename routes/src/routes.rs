@@ -8,10 +8,9 @@ use cameleer_runtime_agent::{AiRegistry, Faults, Setting};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use crate::compile::Compiled;
-use crate::component;
-use crate::component::Page;
-use crate::run::program::{Program, Sender};
+use crate::component::{self, Live, Mocks};
+use crate::context::Compiled;
+use crate::endpoints::{Sender, endpoint};
 use crate::run::{Exception, Exchange};
 
 /// The running routes. Dropping this stops their timers; their tools stay published.
@@ -20,13 +19,6 @@ pub struct Routes {
     live: Arc<ArcSwap<Live>>,
     timers: TaskTracker,
     stop_timers: DropGuard,
-}
-
-/// What a reload replaces. An exchange keeps the one that it entered with.
-#[derive(Default)]
-pub(crate) struct Live {
-    pub(crate) program: Arc<Program>,
-    pub(crate) pages: Vec<Page>,
 }
 
 impl Routes {
@@ -68,16 +60,15 @@ impl Routes {
     /// Sends `exchange` to an endpoint such as `direct:start`, and returns what became of it.
     pub async fn send(&self, uri: &str, mut exchange: Exchange) -> Result<Exchange, Exception> {
         let program = Arc::clone(&self.live.load().program);
-        let endpoint = program
-            .endpoint(&Setting::new("uri", uri))
+        let endpoint = endpoint(&program, &Setting::new("uri", uri))
             .map_err(|faults| Exception::illegal(faults.to_string()))?;
-        program.enter(&*endpoint, &mut exchange).await?;
+        component::enter(&program, &*endpoint, &mut exchange).await?;
         Ok(exchange)
     }
 
     /// How many messages the endpoint `mock:NAME` has received, if there is one.
     pub fn mock_count(&self, name: &str) -> Option<u64> {
-        self.live.load().program.mocks.count(name)
+        self.live.load().program.shared::<Mocks>().count(name)
     }
 
     /// Stops the timers, and waits for the routes that they have set off.

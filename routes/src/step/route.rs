@@ -11,7 +11,7 @@ use crate::compile::fields::Fields;
 use crate::parse::tree::{Entry, Kind, Node};
 use crate::run::pipeline::Route;
 use crate::step;
-use crate::step::Handlers;
+use crate::step::on_exception::Handlers;
 
 const TOP_LEVEL: [&str; 5] = ["route", "from", "onException", "errorHandler", "beans"];
 
@@ -97,7 +97,7 @@ fn compile_route(entry: Entry, number: usize, shared: &Handlers, compiler: &mut 
         .extract_if(.., |step| squash(&step.key) == "onexception")
         .chain(route.take("errorHandler"))
         .collect();
-    compiler.handlers = shared.with(own, compiler);
+    compiler.handlers = Some(Arc::new(shared.with(own, compiler)));
     let steps = step::pipeline(steps, compiler);
 
     let options = route.options(compiler);
