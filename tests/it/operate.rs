@@ -76,7 +76,7 @@ fn json_has_the_fields_of_the_contract() {
     {"status":"approval-required","text":"Approval required: this call of refund has not run, and waits for a person (handle HANDLE__________). Tell the user, and make the same call again later to learn the outcome.","duplicate":false,"handle":"HANDLE__________"}
     [exit 4]
     $ cameleer tool approvals --json
-    {"approvals":[{"integration":"app","handle":"HANDLE__________","tool":"refund","principal":"bot","arguments":{"id":"A"},"reason":"the tool is destructive","requestedAt":"TIME","expiresAt":"TIME","outcomeUnknown":false,"approvers":1,"approvedBy":[],"replica":"HOST:PID"}]}
+    {"approvals":[{"integration":"app","handle":"HANDLE__________","id":"HANDLE__________-1","attempt":0,"tool":"refund","principal":"bot","arguments":{"id":"A"},"reason":"the tool is destructive","requestedAt":"TIME","expiresAt":"TIME","outcomeUnknown":false,"approvers":1,"approvedBy":[],"replica":"HOST:PID"}]}
     $ cameleer tool disable lookup --json
     {"results":[{"integration":"app","tool":"lookup","status":"disabled","running":0,"cancelled":0}]}
     $ cameleer tool enable lookup --json
