@@ -4,6 +4,7 @@
 //! as it stands, and as it reads once it is decoded. The time that takes is in proportion to the text.
 
 mod decode;
+mod named;
 mod personal;
 mod secret;
 #[cfg(test)]

@@ -45,7 +45,14 @@ pub(super) fn cards(text: &str) -> Vec<Range<usize>> {
 
 pub(super) fn phones(text: &str) -> Vec<Range<usize>> {
     static DIGITS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\+?\(?[0-9][0-9 .()/:-]{6,}[0-9]"));
-    matches(&DIGITS, text).flat_map(|run| phones_in(text, run)).collect()
+    static UUID: LazyLock<Regex> =
+        LazyLock::new(|| pattern("(?i-u)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"));
+    let mut uuids = matches(&UUID, text).peekable();
+    let is_no_uuid = |phone: &Range<usize>| {
+        while uuids.next_if(|uuid| uuid.end <= phone.start).is_some() {}
+        uuids.peek().is_none_or(|uuid| uuid.start >= phone.end)
+    };
+    matches(&DIGITS, text).flat_map(|run| phones_in(text, run)).filter(is_no_uuid).collect()
 }
 
 /// The runs of digit groups that pass the Luhn check. A card is often followed by its expiry or its code.

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::named::named_values;
 use super::{matches, pattern};
 
 pub(super) fn secrets(text: &str) -> Vec<Range<usize>> {
@@ -19,48 +20,21 @@ pub(super) fn secrets(text: &str) -> Vec<Range<usize>> {
     });
     static JWT: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?-u:\b)eyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_-]+\.[A-Za-z0-9_-]*"));
-    static IN_ADDRESS: LazyLock<Regex> = LazyLock::new(|| pattern(r#"://[^\s/:@"']*:([^\s/"']+)@"#));
+    static IN_ADDRESS: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"://[^\s/:@"'\[]*:([^\s/"']+|[^\s@"']+)@"#));
+    static PORT: LazyLock<Regex> = LazyLock::new(|| pattern("^[0-9]{1,5}[/?#]"));
     static AFTER_BEARER: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?-u:\b)Bearer +([A-Za-z0-9._~+/-]{16,}=*)"));
 
     let mut found: Vec<_> = matches(&API_KEY, text).chain(matches(&JWT, text)).collect();
-    for around in [&IN_ADDRESS, &AFTER_BEARER] {
-        found.extend(around.captures_iter(text).filter_map(|it| Some(it.get(1)?.range())));
-    }
+    let passwords =
+        IN_ADDRESS.captures_iter(text).filter_map(|it| it.get(1)).filter(|it| !PORT.is_match(it.as_str()));
+    found.extend(
+        passwords.chain(AFTER_BEARER.captures_iter(text).filter_map(|it| it.get(1))).map(|it| it.range()),
+    );
     found.extend(private_keys(text));
     found.extend(named_values(text));
     found
-}
-
-/// Whether a field, variable or header of this name holds a secret.
-pub(super) fn is_secret_name(name: &str) -> bool {
-    const ENDINGS: [&str; 16] = [
-        "password",
-        "passwords",
-        "passwd",
-        "pwd",
-        "passphrase",
-        "secret",
-        "secrets",
-        "token",
-        "apikey",
-        "apikeys",
-        "accesskey",
-        "secretkey",
-        "privatekey",
-        "signingkey",
-        "authorization",
-        "cookie",
-    ];
-    // A model needs these to read on, and the shell's folder is no password.
-    const HARMLESS: [&str; 6] =
-        ["pagetoken", "nexttoken", "continuationtoken", "paginationtoken", "synctoken", "oldpwd"];
-
-    let plain: String =
-        name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect();
-    let ends_with = |endings: &[&str]| endings.iter().any(|ending| plain.ends_with(ending));
-    let is_short_for_password = name.to_ascii_lowercase().ends_with("_pass");
-    (ends_with(&ENDINGS) || is_short_for_password) && !ends_with(&HARMLESS) && name != "PWD"
 }
 
 /// From each `BEGIN` through its `END`, or through its data if no `END` follows.
@@ -75,57 +49,4 @@ fn private_keys(text: &str) -> Vec<Range<usize>> {
         key.start..ends.peek().map_or(key.end, |end| end.end)
     };
     matches(&BEGIN, text).map(through_end).collect()
-}
-
-/// The values in `password=x`, `"password": "x"`, `Authorization: Bearer x` and `<password>x</password>`.
-fn named_values(text: &str) -> Vec<Range<usize>> {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(concat!(
-            r"(?i-u)([a-z0-9_.-]{0,40}(?:pass|passwords?|passwd|pwd|passphrase|secrets?|token|keys?|authorization|cookie))",
-            r#"(?:["']?[ \t]{0,8}(?:=>|:=|[:=])[ \t]{0,40}|>)"#,
-        ))
-    });
-    let mut found = Vec::new();
-    let mut from = 0;
-    while let Some(captures) = NAME.captures_at(text, from) {
-        let name = &captures[1];
-        from = captures.get_match().end();
-        if !is_secret_name(name) {
-            continue;
-        }
-        let value = value_of(name, &text[from..]);
-        found.extend((!value.is_empty()).then_some(from + value.start..from + value.end));
-        from += value.end;
-    }
-    found
-}
-
-/// Where the value is that `text` starts with.
-fn value_of(name: &str, text: &str) -> Range<usize> {
-    if let Some(quote) = text.chars().next().filter(|c| matches!(c, '"' | '\'')) {
-        return 1..1 + length_in_quotes(&text[1..], quote);
-    }
-    let name = name.to_ascii_lowercase();
-    let takes_its_line = name.ends_with("authorization") || name.ends_with("cookie");
-    let ends = |c: char| match c {
-        '\r' | '\n' | '"' | '\'' | '<' => true,
-        _ => !takes_its_line && (c.is_whitespace() || matches!(c, '&' | ';')),
-    };
-    if text.starts_with(['{', '[']) {
-        return 0..0;
-    }
-    let bare = text[..text.find(ends).unwrap_or(text.len())].trim_end_matches([',', '}', ']', ')', ' ']);
-    let says_nothing = ["null", "true", "false", "None"].contains(&bare);
-    0..if says_nothing { 0 } else { bare.len() }
-}
-
-fn length_in_quotes(text: &str, quote: char) -> usize {
-    let mut is_escaped = false;
-    for (at, c) in text.char_indices() {
-        if c == '\n' || (c == quote && !is_escaped) {
-            return at;
-        }
-        is_escaped = c == '\\' && !is_escaped;
-    }
-    text.len()
 }

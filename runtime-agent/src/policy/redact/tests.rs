@@ -39,6 +39,7 @@ fn each_kind_is_replaced_under_its_name() {
         ("123-45-6789 at 192.0.2.17", "[REDACTED:ssn] at [REDACTED:ipv4]"),
         ("+1 (555) 010-0199 or 06.12.34.56.78", "[REDACTED:phone] or [REDACTED:phone]"),
         ("2030-01-31 555-010-0199 12:30", "2030-01-31 [REDACTED:phone] 12:30"),
+        (r#"{"mobile":491511234567}"#, r#"{"mobile":"[REDACTED:phone]"}"#),
         ("see TCK-4111111111111111", "see [REDACTED:ticket]"),
     ] {
         assert_eq!(redacted("all,regex:ticket=TCK-[0-9]+", text), expected);
@@ -55,6 +56,8 @@ fn dates_times_and_amounts_are_not_phone_numbers() {
         "1234567.89",
         "89014103211118510720",
         "1.000000000000000001",
+        "550e8400-e29b-41d4-a716-446655440000",
+        r#"{"created":1735689600,"size":104857600}"#,
     ] {
         assert_eq!(redacted("all", text), text);
     }
@@ -113,6 +116,30 @@ fn a_secret_is_found_by_its_name() {
         ("<password>x</password>", "<password>HIDDEN</password>"),
         (r#"{"max_tokens": 5, "nextPageToken": "n", "key": "K-1", "password": null}"#, ""),
         ("http://example.com:8080/a?to=b", ""),
+        (
+            r#"{"password":{"value":"x"},"secrets":{"db":"y"}}"#,
+            r#"{"password":{"value":"HIDDEN"},"secrets":{"db":"HIDDEN"}}"#,
+        ),
+        (r#"[{"Name":"DB_PASSWORD","Value":"x"}]"#, r#"[{"Name":"DB_PASSWORD","Value":"HIDDEN"}]"#),
+        (r#"[["Authorization","Basic dXNl"]]"#, r#"[["Authorization","HIDDEN"]]"#),
+        (r#"result: {"api_keys": ["x"]}"#, r#"result: {"api_keys": [HIDDEN]}"#),
+        ("Uid=a;Pwd={x;y};Port=1", "Uid=a;Pwd={HIDDEN};Port=1"),
+        ("<password><![CDATA[x]]></password>", "<password><![CDATA[HIDDEN]]></password>"),
+        (r#"<add key="DbPassword" value="x"/>"#, r#"<add key="DbPassword" value="HIDDEN"/>"#),
+        ("- name: DB_PASSWORD\n  value: x\n- name: a", "- name: DB_PASSWORD\n  value: HIDDEN\n- name: a"),
+        ("postgres://app:p/w@db", "postgres://app:HIDDEN@db"),
+        ("password: |\n  x\n  y\nport: 1", "password: |\n  HIDDEN\nport: 1"),
+        ("got {'password': b'x'}", "got {'password': b'HIDDEN'}"),
+        ("DB_PASSWORD=ab&cd;ef\npassword: correct horse", "DB_PASSWORD=HIDDEN\npassword: HIDDEN"),
+        ("with password=it's-x and more", "with password=HIDDEN and more"),
+        ("Cookie: a=1; b=2", "Cookie: HIDDEN"),
+        ("Name=a;AccountKey=x==;Suffix=b", "Name=a;AccountKey=HIDDEN;Suffix=b"),
+        (
+            r#"{"SecretString":"x","secret_key_base":"y"}"#,
+            r#"{"SecretString":"HIDDEN","secret_key_base":"HIDDEN"}"#,
+        ),
+        (r#"{"input_cost_per_token":0.002,"token":"USDC","hasPassword":1,"nextPageToken":"eyJa.b.c"}"#, ""),
+        ("http://localhost:3000?email=bob@example.com if password == expected", ""),
     ] {
         let expected =
             if expected.is_empty() { text.into() } else { expected.replace("HIDDEN", "[REDACTED:secret]") };

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value};
 
-use super::secret::is_secret_name;
+use super::named::{is_currency, is_for_paging, is_secret_name, may_be_no_secret};
 use super::{Kind, SECRET, text};
 use crate::call::ToolResult;
 use crate::limits::{JsonLimits, JsonSize};
@@ -17,13 +17,15 @@ pub(super) struct Redactor<'a> {
     limits: JsonLimits,
     /// How many strings the value at hand is inside of.
     layer: usize,
+    /// Whether the name that the value at hand stands under speaks of a phone.
+    is_under_phone: bool,
     /// How many values have been replaced.
     pub(super) count: usize,
 }
 
 impl<'a> Redactor<'a> {
     pub(super) fn new(kinds: &'a [Kind], limits: JsonLimits) -> Self {
-        Self { kinds, limits, layer: 0, count: 0 }
+        Self { kinds, limits, layer: 0, is_under_phone: false, count: 0 }
     }
 
     pub(super) fn result(&mut self, result: &mut ToolResult) {
@@ -67,28 +69,53 @@ impl<'a> Redactor<'a> {
                 // The digits after a point are no card and no phone number.
                 let mut digits = number.as_str().trim_end_matches(".0").to_owned();
                 let is_whole = !digits.contains(['.', 'e', 'E']);
-                let count = if is_whole { text::redact(self.kinds, &mut digits) } else { 0 };
+                // Times and sizes have as many digits as a phone number.
+                let kinds = match self.kinds {
+                    [others @ .., last] if last.name == "phone" && !self.is_under_phone => others,
+                    all => all,
+                };
+                let count = if is_whole { text::redact(kinds, &mut digits) } else { 0 };
                 if count > 0 {
                     self.count += count;
                     *value = digits.into();
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.tree(item)),
+            Value::Array(items) => match (&mut items[..], self.secret()) {
+                // As headers are often listed.
+                ([Value::String(name), value], Some(secret))
+                    if is_secret_name(name) && !name.contains(' ') =>
+                {
+                    self.whole(value, secret);
+                }
+                (items, _) => items.iter_mut().for_each(|item| self.tree(item)),
+            },
             Value::Object(fields) => self.fields(fields),
             Value::Null | Value::Bool(_) => {}
         }
     }
 
+    fn secret(&self) -> Option<&'a Kind> {
+        self.kinds.iter().find(|kind| kind.name == SECRET)
+    }
+
     fn fields(&mut self, fields: &mut Map<String, Value>) {
-        let secret = self.kinds.iter().find(|kind| kind.name == SECRET);
-        // As Kubernetes and HAR files list variables and headers.
-        let names_a_secret = |label| fields.get(label).and_then(Value::as_str).is_some_and(is_secret_name);
-        let is_secret_pair = names_a_secret("name") || names_a_secret("key");
+        // As Kubernetes, AWS and HAR files list variables and headers.
+        let is_label = |name: &str| name.eq_ignore_ascii_case("name") || name.eq_ignore_ascii_case("key");
+        let is_secret_pair =
+            fields.iter().any(|(name, field)| is_label(name) && field.as_str().is_some_and(is_secret_name));
 
         for (mut name, mut field) in std::mem::take(fields) {
-            match secret.filter(|_| is_secret_name(&name) || (is_secret_pair && name == "value")) {
-                Some(secret) => self.whole(&mut field, secret),
-                None => self.tree(&mut field),
+            let is_harmless =
+                may_be_no_secret(&name) && field.as_str().map_or(field.is_number(), is_currency);
+            let is_secret = (is_secret_name(&name) && !is_harmless)
+                || (is_secret_pair && name.eq_ignore_ascii_case("value"));
+            let lower = name.to_ascii_lowercase();
+            self.is_under_phone =
+                ["phone", "mobile", "tel", "fax", "msisdn"].iter().any(|word| lower.contains(word));
+            match self.secret() {
+                Some(secret) if is_secret => self.whole(&mut field, secret),
+                Some(_) if is_for_paging(&name) && field.is_string() => {}
+                _ => self.tree(&mut field),
             }
             self.count += text::redact(self.kinds, &mut name);
             // Two keys that are redacted alike must not become one.
@@ -103,8 +130,13 @@ impl<'a> Redactor<'a> {
     fn whole(&mut self, value: &mut Value, kind: &Kind) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(|item| self.whole(item, kind)),
-            Value::Object(fields) => self.fields(fields),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.whole(field, kind));
+                // For its keys.
+                self.fields(fields);
+            }
             Value::Null | Value::Bool(_) => {}
+            Value::String(text) if *text == kind.mark() => {}
             Value::String(text) if text.is_empty() => {}
             Value::String(_) | Value::Number(_) => {
                 *value = kind.mark().into();
