@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Mcp, World, tool};
 
-const SCHEMA: &str = r##"argSchema: {properties: {environment: {type: string}, id: {type: string}, any: {}, a.b: {},
+const SCHEMA: &str = r##"argSchema: {properties: {environment: {type: string}, id: {type: string}, tier: {enum: [prod, dev], default: prod}, any: {}, a.b: {},
       order: {$ref: "#/$defs/order"}, extra: {properties: {colour: {}}}},
       $defs: {order: {additionalProperties: false, properties: {total: {}, lines: {items: {properties: {sku: {}}}}}}}}"##;
 
@@ -32,6 +32,9 @@ fn a_name_that_no_call_can_have_is_a_fault() {
         ("${header.CamelAiToolApprovedBy} == null", "a rule sees no header"),
         ("${exchangeProperty.CamelMcpSecurityRoles} contains 'a'", "a rule sees no property"),
         ("${routeId} == 'a'", "before any route runs"),
+        ("${header.tier} == 'prd'", "`tier` is never `prd`; did you mean `prod`?"),
+        ("${header.tier} in 'dev,live'", "`tier` is never `live`"),
+        ("${header.environment} == prod'", "straight quotes"),
         ("${header.id} == header.environment", "needs `${...}`"),
         ("${header.environment} == ‘prod’", "straight quotes"),
         ("${header.environment} in ['prod','live']", "a list is 'a,b'"),
@@ -109,4 +112,14 @@ fn a_property_takes_effect_or_is_a_fault() {
         assert_eq!(world.decisions().last().unwrap(), "disabled", "{line}");
         world.kill(&app);
     }
+}
+
+#[test]
+fn a_rule_that_depends_on_a_default_is_undecided() {
+    let (world, _) = World::running(&guarded("deploy", "approval", "${header.tier} == 'prod'"), "");
+    world.text("deploy", json!({"tier": "dev"}));
+    world.park("deploy", json!({}));
+
+    world.write("twice.properties", "camel.ai.disabled-tools=deploy\ncamel.ai.disabled-tools=\n");
+    world.run("validate app.camel.yaml twice.properties").fails(1, "is set twice");
 }

@@ -22,7 +22,7 @@ use self::imports::Imports;
 pub(crate) use self::pins::{ManifestPins, check_manifest};
 use self::search::Index;
 pub use self::search::discovery;
-pub(crate) use self::tool::{ApprovalRule, Idempotency, NamedRule, Prepared};
+pub(crate) use self::tool::{ApprovalRule, Idempotency, NamedRule, Prepared, with_defaults};
 pub use self::tool::{Definition, Hints, Tool, ToolBuilder, is_reserved_name};
 use crate::fault::Faults;
 use crate::lock;

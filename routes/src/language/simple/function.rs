@@ -102,6 +102,15 @@ impl Term {
         }
     }
 
+    /// The place that it reads, if it is nothing but that.
+    pub(super) fn place(&self) -> Option<Read<'_>> {
+        match self {
+            Self::Read(root, _, path) if path.is_empty() => Some((root, path)),
+            Self::Template(template) if template.is_lone() => template.terms().next()?.place(),
+            _ => None,
+        }
+    }
+
     /// Its text, if that is the same for every exchange.
     pub(super) fn literal_text(&self) -> Option<String> {
         match self {

@@ -58,6 +58,23 @@ pub(super) fn check(root: &Root, path: &Path, tool: &RuleScope<'_>) -> Result<()
     }
 }
 
+/// Checks that the argument at `root` can be `text`, if its schema lists what it can be.
+pub(super) fn check_value(root: &Root, text: &str, tool: &RuleScope<'_>) -> Result<(), String> {
+    let Root::Named(Store::Headers, header, None) = root else { return Ok(()) };
+    let Some(name) = as_declared(header, tool) else { return Ok(()) };
+    let shape = Shape::of(vec![tool.input_schema], tool.input_schema).member(name);
+    let is_open =
+        |part: &&Value| part.get("type").is_some_and(|kind| kind != "null") && part.get("enum").is_none();
+    let listed = shape.parts.iter().filter_map(|part| part["enum"].as_array()).flatten();
+    let words: Option<Vec<_>> = listed.filter(|it| !it.is_null()).map(Value::as_str).collect();
+    match words.filter(|words| !words.is_empty() && !words.contains(&text) && !text.is_empty()) {
+        Some(words) if !shape.parts.iter().any(is_open) => {
+            Err(unknown(&format!("`{name}` is never"), text, words))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// The argument that the header `name` holds. Headers ignore case.
 fn as_declared<'a>(name: &str, tool: &RuleScope<'a>) -> Option<&'a str> {
     tool.argument_names.iter().copied().find(|declared| declared.to_lowercase() == name.to_lowercase())

@@ -92,6 +92,10 @@ impl Path {
         Ok(Self(hops))
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The keys and arguments in it.
     pub(super) fn terms(&self) -> impl Iterator<Item = &Term> {
         self.0.iter().flat_map(|hop| match &hop.to {

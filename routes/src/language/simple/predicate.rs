@@ -99,6 +99,30 @@ impl Predicate {
         Ok(value::is_true(lone))
     }
 
+    /// Each place that it compares for equality, with a text that is written out.
+    pub(super) fn comparisons(&self) -> Vec<(Read<'_>, String)> {
+        let mut found = Vec::new();
+        for (_, test) in &self.tests {
+            let (left, operator, right) = match test {
+                Test::Compare { left, operator, right, .. } => (left, operator, right),
+                Test::Group(inner) => {
+                    found.extend(inner.comparisons());
+                    continue;
+                }
+                Test::Lone(_) | Test::Match { .. } => continue,
+            };
+            let text = right.literal_text().filter(|_| !matches!(right, Term::Literal(Value::Null)));
+            match (left.place(), operator, text) {
+                (Some(place), Operator::Equal | Operator::SameText, Some(text)) => found.push((place, text)),
+                (Some(place), Operator::In, Some(list)) => {
+                    found.extend(list.split(',').map(|it| (place, it.trim().into())))
+                }
+                _ => {}
+            }
+        }
+        found
+    }
+
     /// Everything that it reads from an exchange.
     pub(super) fn reads(&self) -> Vec<Read<'_>> {
         let mut reads = Vec::new();
@@ -185,6 +209,7 @@ fn is_hardly_meant_as_text(word: &str) -> bool {
     let functions =
         ["header.", "headers.", "header[", "headers[", "body.", "body[", "variable.", "exchangeProperty."];
     word.starts_with(['[', '(', '{', '$', '`', '‘', '’', '“', '”', '„', '«'])
+        || word.ends_with(['\'', '"', '’', '”', '`'])
         || functions.iter().any(|function| word.starts_with(function))
 }
 

@@ -36,6 +36,10 @@ impl Rule for SimpleRule {
     }
 
     fn check_names(&self, tool: &RuleScope<'_>) -> Result<(), String> {
-        self.predicate.reads().into_iter().try_for_each(|(root, path)| names::check(root, path, tool))
+        self.predicate.reads().into_iter().try_for_each(|(root, path)| names::check(root, path, tool))?;
+        self.predicate
+            .comparisons()
+            .iter()
+            .try_for_each(|((root, _), text)| names::check_value(root, text, tool))
     }
 }

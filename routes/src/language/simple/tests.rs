@@ -107,7 +107,7 @@ fn a_condition_that_would_always_hold_or_never_is_refused() {
     }
 }
 
-fn filled(template: &Template, value: &str) -> Result<String, crate::Exception> {
+fn filled(template: &Template, value: &str) -> Result<String, crate::run::Exception> {
     template.render(&Exchange::default().with_header("v", value))
 }
 

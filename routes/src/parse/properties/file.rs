@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use cameleer_control_proto::text::cut;
-use cameleer_runtime_agent::{Fault, Origin, Setting, read_text};
+use cameleer_runtime_agent::{Fault, Origin, Setting, read_text, squash};
 use java_properties::{LineContent, PropertiesIter};
 use regex::Regex;
 
@@ -32,6 +32,13 @@ pub(super) fn read(path: &Path) -> Result<Vec<Setting>, Fault> {
             let prefix = found.get(1).or(found.get(2)).map_or("", |prefix| prefix.as_str());
             let fault = at(number).fault(format!("`{}` stands before the property's name", cut(prefix, 20)));
             return Err(fault.hint("write NAME=VALUE, or start a comment with `#`"));
+        }
+        // Elsewhere the later line counts. Here that would switch the earlier line's tools on.
+        let is_switch = |key: &str| squash(key) == squash("camel.ai.disabled-tools");
+        if is_switch(&key) && settings.iter().any(|earlier: &Setting| is_switch(&earlier.key)) {
+            return Err(at(number)
+                .fault(format!("`{key}` is set twice"))
+                .hint("name the tools in one line, with commas"));
         }
         settings.push(Setting { key, value: value.trim_end().to_owned(), origin: at(number) });
     }

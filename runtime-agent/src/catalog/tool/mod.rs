@@ -2,6 +2,7 @@
 
 mod arguments;
 mod declared;
+mod defaults;
 mod definition;
 mod example;
 mod guards;
@@ -17,6 +18,7 @@ use cameleer_control_proto::text;
 
 pub(crate) use self::arguments::Prepared;
 pub use self::arguments::is_reserved_name;
+pub(crate) use self::defaults::with_defaults;
 pub use self::definition::{Definition, Hints};
 use self::guards::Guards;
 pub(crate) use self::guards::{ApprovalRule, Idempotency, NamedRule};
@@ -127,7 +129,7 @@ impl Tool {
     }
 
     /// Whether nothing keeps a retry from having its effect again, though it does not say that this is harmless.
-    pub(crate) fn would_repeat_its_effect(&self) -> bool {
+    pub fn would_repeat_its_effect(&self) -> bool {
         let is_harmless = self.is_read_only() || self.definition.hints.idempotent == Some(true);
         self.guards.idempotency == Idempotency::None && !is_harmless
     }
