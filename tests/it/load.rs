@@ -258,3 +258,24 @@ fn too_many_values_are_refused_by_name_on_every_way_in() {
     stdio.send(json!({"id": 8, "method": "tools/call", "params": {"name": "quick"}}));
     assert_eq!(stdio.receive()["result"]["isError"], false);
 }
+
+#[test]
+fn large_results_take_turns_at_the_memory() {
+    let rows = Value::from(vec![json!({"a": 1}); 60_000]);
+    let backend = Backend::answering(move |_, _| crate::harness::Reply::json(&rows));
+    let fetch = tool("fetch", "readOnlyHint: true, timeout: 0", &format!("to: '{}'", backend.url));
+    let (_world, app) = confined(&fetch, "--mcp");
+    let fetch = || {
+        Mcp::at(&app.url)
+            .prepare("tools/call", json!({"name": "fetch"}))
+            .send()
+            .unwrap()
+            .text()
+            .unwrap()
+            .len()
+    };
+    std::thread::scope(|scope| {
+        let calls: Vec<_> = (0..40).map(|_| scope.spawn(fetch)).collect();
+        calls.into_iter().for_each(|call| assert!(call.join().unwrap() > 480_000));
+    });
+}

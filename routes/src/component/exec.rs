@@ -23,7 +23,6 @@ use crate::run::exits::EXIT_VALUE;
 use crate::run::headers::Source;
 use crate::run::pipeline::Built;
 use crate::run::pipeline::Processor;
-use crate::run::program::Program;
 use crate::run::{Exception, Exchange, descriptors, value};
 
 pub(super) const COMPONENT: Component = Component {
@@ -167,8 +166,8 @@ impl Exec {
             }
             Ok(())
         };
-        let stdout = read(child.stdout.take(), exchange.program());
-        let stderr = read(child.stderr.take(), exchange.program());
+        let stdout = read(child.stdout.take(), exchange);
+        let stderr = read(child.stderr.take(), exchange);
         let run = async {
             let ((), stdout, stderr) = tokio::try_join!(feed, stdout, stderr)?;
             let status = child.wait().await.map_err(|error| self.failed(error.to_string()))?;
@@ -198,7 +197,7 @@ impl Exec {
             Some(path) => {
                 let file = tokio::fs::File::open(path).await;
                 let file = file.map_err(|error| self.failed(format!("left no `outFile`: {error}")))?;
-                read(Some(file), exchange.program()).await?
+                read(Some(file), exchange).await?
             }
             None if stdout.is_empty() && self.uses_stderr => stderr,
             None => stdout,
@@ -238,12 +237,17 @@ impl Exec {
     }
 }
 
-async fn read(source: Option<impl AsyncRead + Unpin>, program: &Program) -> Result<String, Exception> {
+async fn read(source: Option<impl AsyncRead + Unpin>, exchange: &Exchange) -> Result<String, Exception> {
+    const PIECE: u64 = 64 << 10;
+
+    let Some(mut source) = source else { return Ok(String::new()) };
     let mut bytes = Vec::new();
-    if let Some(source) = source {
-        let read = source.take(program.max_size as u64 + 1).read_to_end(&mut bytes).await;
-        read.map_err(|error| Exception::new("java.io.IOException", error.to_string()))?;
+    let unreadable = |error: std::io::Error| Exception::new("java.io.IOException", error.to_string());
+    while (&mut source).take(PIECE).read_to_end(&mut bytes).await.map_err(unreadable)? > 0 {
+        exchange.program().check_size("the program's output", bytes.len())?;
+        exchange.make_room(bytes.len() as u64).await;
     }
-    program.check_size("the program's output", bytes.len())?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    let text = String::from_utf8_lossy(&bytes).into_owned();
+    exchange.make_room_for(&text).await;
+    Ok(text)
 }

@@ -87,8 +87,7 @@ fn spelt_as_expression(fields: &mut Fields, compiler: &mut Compiler) -> Option<c
 #[async_trait]
 impl Processor for Read {
     async fn process(&self, exchange: &mut Exchange) -> Flow {
-        let (folder, name, program) =
-            (self.folder.clone(), self.name.render(exchange)?, exchange.program().clone());
+        let name = self.name.render(exchange)?;
         control_headers::refuse(control_headers::FILE, exchange)?;
         if exchange.headers.order("CamelFileName").is_some_and(|asked| !name.contains(&*asked)) {
             let problem = "`CamelFileName` does not choose the file; write fileName=${header.CamelFileName}";
@@ -97,14 +96,22 @@ impl Processor for Read {
         let _descriptor = descriptors::take(1, exchange).await?;
         exchange.headers.report("CamelFileName", name.as_str());
         let is_confined = self.name.has_holes();
-        let read = tokio::task::spawn_blocking(move || {
-            let Some(file) = open(&folder, Path::new(&name), is_confined).map_err(unreadable)? else {
-                return Ok(None);
-            };
-            program.check_size("the file", file.metadata().map_err(unreadable)?.len() as usize)?;
-            read_text(file).map(Some).map_err(unreadable)
+        let folder = self.folder.clone();
+        let opened = tokio::task::spawn_blocking(move || {
+            open(&folder, Path::new(&name), is_confined)?
+                .map(|file| Ok((file.metadata()?.len(), file)))
+                .transpose()
         });
-        exchange.body = read.await.map_err(|error| unreadable(error.into()))??.into();
+        let Some((size, file)) = opened.await.map_err(io::Error::from).flatten().map_err(unreadable)? else {
+            exchange.body = serde_json::Value::Null;
+            return Ok(());
+        };
+        exchange.program().check_size("the file", size as usize)?;
+        exchange.make_room(size).await;
+        let text = tokio::task::spawn_blocking(move || read_text(file)).await;
+        let text = text.map_err(io::Error::from).flatten().map_err(unreadable)?;
+        exchange.make_room_for(&text).await;
+        exchange.body = text.into();
         Ok(())
     }
 }

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use cameleer_runtime_agent::limits::JsonSize;
 use cameleer_runtime_agent::{Arguments, CallContext, Caller, Evidence, Operator, ToolResult};
 use serde_json::{Map, Value};
 
@@ -102,6 +103,24 @@ impl Exchange {
             Door::Tool(call) | Door::Delivery(call, _) => Some(call),
             Door::Host | Door::Http(_) => None,
         }
+    }
+
+    /// Waits until its call may hold a result of this weight: see [`CallContext::make_room`].
+    pub(crate) async fn make_room(&self, weight: u64) {
+        if let Some(call) = self.call() {
+            call.make_room(weight).await;
+        }
+    }
+
+    /// Like [`make_room`](Self::make_room), for a text that has been read, and that a later step may parse.
+    pub(crate) async fn make_room_for(&self, text: &str) {
+        let may_be_json = text.trim_start().starts_with(['{', '[']);
+        self.make_room(if may_be_json {
+            JsonSize::of_text(text.as_bytes()).weight()
+        } else {
+            text.len() as u64
+        })
+        .await;
     }
 
     /// Notes what a step saw after it tried to write.

@@ -124,6 +124,7 @@ impl<'a> Transfer<'a> {
         let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| self.failure(error))? {
             self.exchange.program().check_size("the response", bytes.len() + chunk.len())?;
+            self.exchange.make_room((bytes.len() + chunk.len()) as u64).await;
             bytes.extend_from_slice(&chunk);
         }
         // The library decodes it by the charset in its headers.
@@ -131,6 +132,7 @@ impl<'a> Transfer<'a> {
         *whole.headers_mut() = std::mem::take(response.headers_mut());
         let body = Response::from(whole).text().await.map_err(|error| self.failure(error))?;
 
+        self.exchange.make_room_for(&body).await;
         let code = status.as_u16();
         if self.endpoint.accepted.as_ref().is_some_and(|accepted| !is_in(accepted, code)) {
             let message =

@@ -17,6 +17,7 @@ mod transaction;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use cameleer_runtime_agent::limits::JsonSize;
 use cameleer_runtime_agent::{Setting, ToolError, read_named_file};
 use serde_json::Value;
 
@@ -160,7 +161,13 @@ impl Sql {
         tokio::select! {
             biased;
             () = call.cancelled() => {}
-            ran = link.run(&step) => return Ok(ran?),
+            ran = link.run(&step) => {
+                if let Ok(Some(Answer::Rows(rows))) = &ran {
+                    // With the link still held, so that no more rows are read meanwhile.
+                    call.make_room(rows.iter().map(|row| JsonSize::of_arguments(row).weight()).sum()).await;
+                }
+                return Ok(ran?);
+            }
         }
         link.interrupt(exchange);
         // Not `Cancelled`, which says that anything may have happened. The link has just said what did.
