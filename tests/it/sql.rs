@@ -343,10 +343,14 @@ fn a_number_is_kept_to_the_digit_or_refused(database: &Database) {
             &[sql(&format!("insert into n ({column}) values (:#n) returning {column} as n"))],
         );
     }
+    routes += &reader("find", &[sql("select spelt as n from n where spelt = :#n")]);
     routes += &writer("update", &[sql("update n set spelt = null, float = :#name where spelt is not null")]);
     let (world, app) = database.serve(&routes);
     let read_back = |tool: &str, digits: &str| {
-        let result = Mcp::at(&app.url).call(tool, json!({"n": number(digits)}));
+        // A number may come twice, and is then meant twice.
+        let meta = json!({"io.cameleer/toolCallId": fastrand::u64(..)});
+        let params = json!({"name": tool, "arguments": {"n": number(digits)}, "_meta": meta});
+        let result = Mcp::at(&app.url).try_request("tools/call", params).unwrap()["result"].take();
         let text = result["content"][0]["text"].as_str().unwrap();
         if result["isError"] == true && !text.contains("would round") {
             let error_id = text.trim_end_matches('.').rsplit(' ').next().unwrap();
@@ -362,6 +366,7 @@ fn a_number_is_kept_to_the_digit_or_refused(database: &Database) {
     let has_decimals = matches!(database, Database::Postgres(_));
     for digits in ["89014103211118510720", "1.000000000000000001", "0.00000001"] {
         assert_eq!(read_back("spelt", digits).unwrap(), digits);
+        assert_eq!(read_back("find", digits).unwrap(), digits);
         let fits = has_decimals || digits == "0.00000001";
         for tool in ["echo", "decimal"] {
             assert_eq!(read_back(tool, digits).as_deref(), fits.then_some(digits), "{tool}");

@@ -49,6 +49,29 @@ impl<'a> Destination<'a> {
         found
     }
 
+    /// Each table of `statement`, with the values that are `wanted` and that it compares with a bare column.
+    pub(super) fn compared(statement: &'a Statement, wanted: impl Fn(&Value) -> bool) -> Vec<Self> {
+        let code: Vec<_> = statement.code().collect();
+        let comparison = |at: usize| {
+            let Kind::Parameter(index) = code[at].kind else { return None };
+            let is_between = |token: &&&Token| {
+                token.is_any(&["=", "<>", "!=", "!", "<", ">", "is", "not", "in", "(", ","])
+                    || matches!(token.kind, Kind::Parameter(_))
+            };
+            let between = code[..at].iter().rev().take_while(is_between).count();
+            let is_equality =
+                code[at - between..at].iter().any(|token| token.is_any(&["=", "<>", "!=", "is", "in"]));
+            let column = code[..at - between].last()?.name()?;
+            (is_equality && wanted(&statement.values[index])).then_some((index, Column::Named(column)))
+        };
+        let of_table = |at: usize| Self {
+            table: table(&mut &code[at + 1..]),
+            values: (0..code.len()).filter_map(comparison).collect(),
+        };
+        let tables = (0..code.len()).filter(|at| code[*at].is_any(&["from", "join", "update"]));
+        tables.map(of_table).filter(|it| !it.table.is_empty() && !it.values.is_empty()).collect()
+    }
+
     /// Pairs each value's index with its column, given all of the table's columns in their order.
     pub(super) fn among<'c, T>(&self, columns: &'c [(String, T)]) -> Vec<(usize, &'c (String, T))> {
         let find = |column: &Column<'_>| match column {

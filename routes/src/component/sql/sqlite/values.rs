@@ -41,7 +41,20 @@ impl Affinity {
 /// The statement's values as SQLite is to get them, unless it would round one.
 pub(super) fn bound(connection: &Connection, statement: &Statement) -> Result<Vec<Stored>, Failure> {
     let mut bound: Vec<_> = statement.values.iter().map(stored).collect();
-    for destination in Destination::all(statement, number::may_be_rounded) {
+    let is_no_plain_integer = |value: &Value| value.is_number() && !value.is_i64();
+    // A number is looked for in a TEXT column as it is stored there.
+    if statement.values.iter().any(is_no_plain_integer) {
+        for table in Destination::compared(statement, is_no_plain_integer) {
+            for (index, (_, affinity)) in table.among(&columns(connection, &table)?) {
+                if matches!(affinity, Affinity::Text) {
+                    bound[index] = Some(Stored::Text(value::text(&statement.values[index]).into_owned()));
+                }
+            }
+        }
+    }
+    for destination in
+        Destination::all(statement, |value| is_no_plain_integer(value) || number::may_be_rounded(value))
+    {
         let columns = columns(connection, &destination)?;
         for (index, (column, affinity)) in destination.among(&columns) {
             let value = &statement.values[index];
