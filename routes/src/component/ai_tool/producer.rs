@@ -2,7 +2,9 @@
 
 use async_trait::async_trait;
 use cameleer_control_proto::command::Decide;
-use cameleer_runtime_agent::{AiRegistry, Operator, Status, ToolCall, ToolError, ToolResult};
+use cameleer_runtime_agent::{
+    AiRegistry, Effect, Evidence, Operator, Status, ToolCall, ToolError, ToolResult,
+};
 use serde_json::Value;
 
 use super::interaction::{Interaction, Talk};
@@ -78,7 +80,14 @@ impl Processor for Producer {
             .clone()
             .filter(|_| !matches!(exchange.door, Door::Host))
             .unwrap_or(result.text.clone());
-        let (status, before) = (result.status, exchange.body.take());
+        let would_repeat = registry.tool(&self.tool).is_some_and(|tool| tool.would_repeat_its_effect());
+        let evidence = if would_repeat && result.effect != Effect::None {
+            Evidence::NoAnswer
+        } else {
+            Evidence::NotSent
+        };
+        let status = result.status;
+        let before = exchange.body.take();
         exchange.take_result(ToolResult { text: text.clone(), ..result });
         let headers = &mut exchange.headers;
         headers.report(
@@ -92,6 +101,7 @@ impl Processor for Producer {
             exchange.body = before;
             return Err(Exception::new("org.apache.camel.component.ai.ToolCallException", text)
                 .with("status", status.to_string())
+                .after(evidence)
                 .into());
         }
         Ok(())
