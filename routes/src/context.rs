@@ -5,18 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use cameleer_runtime_agent::{
-    AiRegistry, Evidence, Fault, Faults, Options, Origin, Setting, Tool, check_tools,
-};
+use cameleer_runtime_agent::{AiRegistry, Evidence, Fault, Faults, Options, Origin, check_tools};
 
 use crate::compile::compiler::Compiler;
 use crate::compile::component::schemes;
 use crate::component::COMPONENTS;
-use crate::endpoints::endpoint;
 use crate::parse::tree::Node;
 use crate::parse::{Properties, RouteBuilder, yaml};
-use crate::routes::Routes;
-use crate::run::consumer::{Page, Timer};
+use crate::routes::{Compiled, Routes};
 use crate::run::exception::Flow;
 use crate::run::pipeline::Processor;
 use crate::run::program::Program;
@@ -34,16 +30,6 @@ pub struct CamelContext {
 enum Source {
     File(PathBuf),
     Code(Node),
-}
-
-/// Routes in which nothing is wrong, and which have not started.
-pub struct Compiled {
-    pub(crate) program: Arc<Program>,
-    pub(crate) tools: Vec<Tool>,
-    pub(crate) pages: Vec<Page>,
-    pub(crate) timers: Vec<Timer>,
-    pub(crate) wanted_tools: Vec<(String, Origin)>,
-    count: usize,
 }
 
 impl CamelContext {
@@ -145,44 +131,6 @@ fn not_empty(documents: Vec<Node>, path: PathBuf) -> Result<Vec<Node>, Fault> {
             .hint("`cameleer init FILE` writes an example"));
     }
     Ok(documents)
-}
-
-impl Compiled {
-    /// How many routes there are.
-    pub fn route_count(&self) -> usize {
-        self.count
-    }
-
-    /// The tools that they publish.
-    pub fn tools(&self) -> &[Tool] {
-        &self.tools
-    }
-
-    /// Whether a route consumes from `platform-http`.
-    pub fn serves_http(&self) -> bool {
-        !self.pages.is_empty()
-    }
-
-    /// Checks that `uri` is an endpoint that can be sent to.
-    pub fn check_endpoint(&self, uri: &Setting) -> Result<(), Faults> {
-        endpoint(&self.program, uri).map(drop)
-    }
-
-    /// Checks that every tool that a step calls is one of these routes', or one that `exists` elsewhere.
-    pub fn check_called_tools(&self, exists: impl Fn(&str) -> bool) -> Result<(), Faults> {
-        let (mut faults, names) = (Faults::default(), || self.tools.iter().map(Tool::name));
-        for (name, origin) in
-            self.wanted_tools.iter().filter(|(name, _)| !names().any(|own| own == name) && !exists(name))
-        {
-            faults.push(origin.fault(format!("nothing publishes the tool `{name}`")).suggest(name, names()));
-        }
-        faults.or(())
-    }
-
-    /// Publishes the tools in `registry`, and starts the timers.
-    pub async fn start(self, registry: &AiRegistry) -> Result<Routes, Faults> {
-        Routes::start(self, registry).await
-    }
 }
 
 struct Closure<F>(F);

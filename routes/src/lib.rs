@@ -34,11 +34,11 @@ mod routes;
 mod run;
 mod step;
 
-pub use context::{CamelContext, Compiled};
+pub use context::CamelContext;
 pub use language::simple::SimpleRules;
 pub use parse::dsl::{AgentDefinition, Expression, Steps, constant, header, jsonpath, simple, tokenize};
 pub use parse::yaml::{Located, read_yaml};
 pub use parse::{Properties, RouteBuilder};
-pub use routes::Routes;
+pub use routes::{Compiled, Routes};
 pub use run::value::is_same_value;
 pub use run::{Exception, Exchange, Headers};

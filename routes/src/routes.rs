@@ -1,17 +1,66 @@
-//! Routes that have started.
+//! Routes that have been compiled, and routes that have started.
 
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use axum::Router;
-use cameleer_runtime_agent::{AiRegistry, Faults, Setting};
+use cameleer_runtime_agent::{AiRegistry, Faults, Origin, Setting, Tool};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use crate::component::{self, Live, Mocks};
-use crate::context::Compiled;
 use crate::endpoints::{Sender, endpoint};
+use crate::run::consumer::{Page, Timer};
+use crate::run::program::Program;
 use crate::run::{Exception, Exchange};
+
+/// Routes in which nothing is wrong, and which have not started.
+pub struct Compiled {
+    pub(crate) program: Arc<Program>,
+    pub(crate) tools: Vec<Tool>,
+    pub(crate) pages: Vec<Page>,
+    pub(crate) timers: Vec<Timer>,
+    pub(crate) wanted_tools: Vec<(String, Origin)>,
+    pub(crate) count: usize,
+}
+
+impl Compiled {
+    /// How many routes there are.
+    pub fn route_count(&self) -> usize {
+        self.count
+    }
+
+    /// The tools that they publish.
+    pub fn tools(&self) -> &[Tool] {
+        &self.tools
+    }
+
+    /// Whether a route consumes from `platform-http`.
+    pub fn serves_http(&self) -> bool {
+        !self.pages.is_empty()
+    }
+
+    /// Checks that `uri` is an endpoint that can be sent to.
+    pub fn check_endpoint(&self, uri: &Setting) -> Result<(), Faults> {
+        endpoint(&self.program, uri).map(drop)
+    }
+
+    /// Checks that every tool that a step calls is one of these routes', or one that `exists` elsewhere.
+    pub fn check_called_tools(&self, exists: impl Fn(&str) -> bool) -> Result<(), Faults> {
+        let (mut faults, names) = (Faults::default(), || self.tools.iter().map(Tool::name));
+        for (name, origin) in
+            self.wanted_tools.iter().filter(|(name, _)| !names().any(|own| own == name) && !exists(name))
+        {
+            faults.push(origin.fault(format!("nothing publishes the tool `{name}`")).suggest(name, names()));
+        }
+        faults.or(())
+    }
+
+    /// Publishes the tools in `registry`, and starts the timers.
+    pub async fn start(self, registry: &AiRegistry) -> Result<Routes, Faults> {
+        Routes::start(self, registry).await
+    }
+}
 
 /// The running routes. Dropping this stops their timers; their tools stay published.
 pub struct Routes {

@@ -62,10 +62,9 @@ fn the_generated_token_is_no_second_approver() {
 
 /// Only root can be other users. They are the accounts that every Debian has.
 #[test]
+#[ignore = "needs root"]
 fn a_group_operates_a_service_that_runs_as_another_user() {
-    if platform::own_uid() != 0 {
-        return;
-    }
+    assert_eq!(platform::own_uid(), 0, "run this as root");
     let (world, backend) = (World::on_sqlite(), Backend::new());
     world.write("app.camel.yaml", orders(&backend, "approvers: 2"));
     platform::set_mode(&world.path(""), 0o1777).unwrap();

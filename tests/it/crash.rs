@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::gateway::{offer, sent_arguments, upstream};
 use crate::harness::{Backend, Mcp, Process, Reply, World, pause, tool, until};
 
 const CLIENTS: u64 = 6;
@@ -20,10 +21,18 @@ pub(crate) fn setting(name: &str, default: u64) -> u64 {
 #[test]
 fn no_effect_happens_twice_or_without_its_record() {
     let run = Run::new(2, "");
+    // These calls take the store past 65,536 keys, so kills also meet it while it moves keys to its index.
+    run.world.sql(&format!(
+        "INSERT INTO call_keys WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 65530)
+         SELECT n, {} FROM numbers;
+         UPDATE totals SET data = '{{\"last_id\":65530}}'",
+        if run.world.postgres().is_some() { "md5(n::text)" } else { "lower(hex(randomblob(16)))" }
+    ));
     run.disturb(setting("CAMELEER_TEST_KILLS", 25), |run, random| run.restart(random.usize(..2)));
+    assert!(run.world.number("SELECT count(*) FROM key_index") > 1000);
 }
 
-/// Under load, records are committed together by one of their callers, or by the store's thread if the store is busy.
+/// Under load, records are committed together.
 #[test]
 fn every_read_that_was_answered_under_load_is_in_the_chain() {
     let (world, first) = World::running(&tool("look", "readOnlyHint: true", ""), "--mcp");
@@ -56,6 +65,8 @@ fn every_read_that_was_answered_under_load_is_in_the_chain() {
 pub(crate) struct Run {
     pub(crate) world: World,
     backend: Backend,
+    /// The server of an imported tool.
+    upstream: Backend,
     flags: String,
     pub(crate) processes: Mutex<Vec<Process>>,
 }
@@ -67,9 +78,10 @@ impl Run {
             pause(Duration::from_millis(before as u64 % 20));
             Reply::status(200)
         });
+        let (upstream, _) = upstream(json!([offer("pay", json!({"destructiveHint": false}))]));
         let (world, flags) = (
             if flags.contains("camel.ai.store") { World::on_sqlite() } else { World::new() },
-            format!("app.camel.yaml --mcp {flags}"),
+            format!("app.camel.yaml --mcp --prop camel.ai.mcp.up.url={} {flags}", upstream.url),
         );
         let pay = format!(
             r#"toD: "{}/${{header.id}}?httpMethod=POST", setBody: {{simple: "paid ${{header.id}}"}}"#,
@@ -84,7 +96,7 @@ impl Run {
             ),
         );
         let processes = Mutex::new((0..processes).map(|_| world.start(&flags)).collect());
-        Self { world, backend, flags, processes }
+        Self { world, backend, upstream, flags, processes }
     }
 
     pub(crate) fn restart(&self, index: usize) {
@@ -136,17 +148,22 @@ impl Run {
 
     /// Whether the call completed, rather than being parked as unknown.
     fn call_until_settled(&self, id: &str, random: &mut fastrand::Rng) -> bool {
-        // Half of the calls are known by a call id, and half by their conversation and arguments.
-        let key = if random.bool() { "io.cameleer/toolCallId" } else { "io.cameleer/conversationId" };
-        let params =
-            json!({"name": "pay", "arguments": {"id": id, "large": random.u8(..4) == 0}, "_meta": {key: id}});
+        // A call is known by a call id, or by its conversation and arguments. An imported one is until it is answered.
+        let key = if random.u8(..3) == 0 { "io.cameleer/toolCallId" } else { "io.cameleer/conversationId" };
+        let is_imported = key == "io.cameleer/conversationId" && random.bool();
+        let (params, paid) = if is_imported {
+            (json!({"name": "up_pay", "arguments": {"do": id}, "_meta": {key: id}}), "as it said".into())
+        } else {
+            let arguments = json!({"id": id, "large": random.u8(..4) == 0});
+            (json!({"name": "pay", "arguments": arguments, "_meta": {key: id}}), format!("paid {id}"))
+        };
         crate::harness::eventually("the call is settled", || {
             let url = random.choice(&*self.processes.lock().unwrap()).unwrap().url.clone();
             let result = Mcp::at(&url).try_request("tools/call", params.clone())?["result"].take();
             let text = result["content"][0]["text"].as_str()?;
             match result["_meta"]["io.cameleer/status"].as_str()? {
                 // Some clients ask again even though they have their answer.
-                "completed" if text == format!("paid {id}") => (random.u8(..4) > 0).then_some(true),
+                "completed" if text == paid => (is_imported || random.u8(..4) > 0).then_some(true),
                 "approval-required" => text.contains("is unknown").then_some(false),
                 _ => None,
             }
@@ -155,14 +172,18 @@ impl Run {
 
     #[expect(clippy::print_stdout, reason = "the documented long run reports its counts")]
     fn check(&self, answers: &HashMap<String, bool>, disturbances: u64) {
-        until("no claim is left running", || self.world.json("tool show pay")["running"] == 0);
+        until("no claim is left running", || self.world.json("tool calls")["calls"] == json!([]));
         let count = |all: Vec<String>| {
             all.into_iter().fold(HashMap::<_, u32>::new(), |mut counts, id| {
                 *counts.entry(id).or_default() += 1;
                 counts
             })
         };
-        let effects = count(self.backend.targets().iter().map(|target| target[1..].to_owned()).collect());
+        let imported =
+            sent_arguments(&self.upstream).into_iter().map(|it| it["do"].as_str().unwrap().to_owned());
+        let effects = count(
+            self.backend.targets().iter().map(|target| target[1..].to_owned()).chain(imported).collect(),
+        );
         let records = self.world.records();
         let id = |record: &Value| {
             record["callId"].as_str().or(record["conversationId"].as_str()).unwrap().to_owned()

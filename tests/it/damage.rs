@@ -71,3 +71,21 @@ fn a_database_that_was_read_only_for_a_while_is_used_again() {
     cluster.sql("DROP SCHEMA cameleer_app CASCADE");
     world.run(&format!("run {flags} --port 0")).fails(1, "is missing or empty");
 }
+
+#[test]
+fn a_store_whose_log_was_lost_in_a_crash_does_not_start() {
+    let backend = Backend::new();
+    let (world, app, store) = after_a_payment(&backend);
+    world.ok("stop");
+    world.wait(&app);
+    let app = world.start("app.camel.yaml");
+    world.text("refund --call-id 2", json!({"id": "B"}));
+    world.kill(&app);
+    fs::write(store.with_extension("db-wal"), "").unwrap();
+    for _ in 0..2 {
+        world.run("run app.camel.yaml").fails(1, "calls that have run could run again");
+    }
+    fs::remove_dir_all(store.with_file_name("owners")).unwrap();
+    world.start("app.camel.yaml");
+    assert_eq!(world.call("refund --call-id 1", json!({"id": "A"}))["duplicate"], true);
+}

@@ -1,26 +1,107 @@
 //! What each release stored opens, whole, in this one. `tests/fixtures/write` made the files, which never change.
 
+use std::process::Stdio;
+use std::time::Duration;
+
 use serde_json::json;
 
+use crate::gateway::{offer, upstream};
 use crate::harness::model::{Chat, words};
-use crate::harness::{World, postgres, repository, says, until};
+use crate::harness::{Ran, World, pause, postgres, repository, says, until};
 
-#[test]
-fn what_0_1_0_stored_opens_whole() {
-    let (world, fixtures) = (World::new(), repository().join("tests/fixtures/0.1.0"));
+fn as_0_1_0_left_it() -> World {
+    let world = World::new();
+    let fixtures = repository().join("tests/fixtures/0.1.0");
     let read = |name: &str| std::fs::read(fixtures.join(name)).unwrap();
     for name in ["app.camel.yaml", "application.properties", "audit.jsonl", "manifest.json", "said.jsonl"] {
         world.write(name, read(name));
     }
     assert_eq!(world.json("audit verify --file audit.jsonl")["to"], 7);
-    match world.variables.iter().find(|(name, _)| name == "CAMEL_AI_STORE") {
-        Some((_, address)) => {
+    match world.postgres() {
+        Some(address) => {
             postgres::psql(address, &["-f", fixtures.join("postgres.sql").to_str().unwrap()]);
             // That file is the other store's chain.
             world.write("audit.jsonl", "");
         }
         None => world.write("home/state/app/store.db", read("store.db")),
     }
+    world
+}
+
+#[test]
+fn what_0_1_0_stored_opens_whole() {
+    let world = as_0_1_0_left_it();
+    check_that_it_is_whole(&world);
+
+    // This is the first thing that a process of 0.1.0 does in a transaction.
+    let refusal = match world.postgres() {
+        Some(address) => {
+            let psql = world
+                .program("psql")
+                .args([address, "-c", "SELECT FROM cameleer_app.summary FOR UPDATE"])
+                .output();
+            Ran::from(psql.unwrap()).err
+        }
+        None => world.store().prepare("SELECT data FROM summary").unwrap_err().to_string(),
+    };
+    says(refusal, "a newer release of Cameleer has upgraded this store");
+}
+
+#[test]
+fn an_upgrade_that_is_killed_has_happened_whole_or_not_at_all() {
+    let world = as_0_1_0_left_it();
+    // Enough calls that it takes a while. Each is that of `book`, under a key of its own.
+    world.sql(
+        r#"INSERT INTO calls WITH RECURSIVE numbers (n) AS (SELECT 100 UNION ALL SELECT n + 1 FROM numbers WHERE n < 3099)
+           SELECT n, owner, expires, uncollected_by, state, replace(data, '"key":"', '"key":"' || n) FROM numbers, calls WHERE id = 2;
+           UPDATE summary SET data = replace(data, '"last_id":', '"last_id":400')"#,
+    );
+    let version = || {
+        world.number(if world.postgres().is_some() {
+            "SELECT max(version) FROM schema_version"
+        } else {
+            "PRAGMA user_version"
+        })
+    };
+    let calls = world.number("SELECT count(*) FROM calls");
+    let mut kills = 0;
+    while version() == 1 {
+        assert_eq!(world.number("SELECT count(*) FROM calls WHERE data IS NOT NULL"), calls);
+        let mut process = world
+            .command("run app.camel.yaml --name app --prop replay=")
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        kills += 1;
+        pause(Duration::from_millis(20 * kills * kills));
+        process.kill().unwrap();
+        process.wait().unwrap();
+    }
+    assert!(kills > 1);
+    assert_eq!(world.number("SELECT count(*) FROM call_keys WHERE call BETWEEN 100 AND 3099"), 3000);
+    check_that_it_is_whole(&world);
+}
+
+#[test]
+fn a_pin_of_0_1_0_still_holds_its_tool() {
+    let (backend, tools) = upstream(json!([offer("same", json!({})), offer("changed", json!({}))]));
+    let world = as_0_1_0_left_it();
+    for (name, tool) in ["up_same", "up_changed"].iter().zip(tools.lock().unwrap().as_array().unwrap()) {
+        let mut pinned = tool.clone();
+        pinned.as_object_mut().unwrap().remove("name");
+        pinned["server"] = "up".into();
+        world.sql(&format!("INSERT INTO meta VALUES ('pin:{name}', '{pinned}')"));
+    }
+    tools.lock().unwrap()[1]["description"] = "Does more".into();
+    world.start(&format!(
+        "app.camel.yaml --name app --prop replay= --prop camel.ai.mcp.up.url={}",
+        backend.url
+    ));
+    let list = world.json("tool list");
+    assert_eq!((&list["withdrawn"], list.get("unaccepted")), (&json!(["up_changed"]), None));
+}
+
+fn check_that_it_is_whole(world: &World) {
     let model = Chat::script([words("Still here.")]);
     world.start(&format!("app.camel.yaml --name app --prop replay= --prop model={}", model.url));
 

@@ -82,7 +82,7 @@ impl Config {
     pub fn read(name: &str, mut home: Home, options: &mut Options) -> Self {
         options.faults().keep(check_name(name));
         let lease = options.read("camel.ai.lease", |it| {
-            crate::parse_duration(&it.value)
+            crate::options::parse_duration(&it.value)
                 .ok()
                 .filter(|time| (1..=3600).contains(&time.as_secs()))
                 .ok_or_else(|| it.expected("a duration from 1s to 1h"))

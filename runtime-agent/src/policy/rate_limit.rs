@@ -39,3 +39,23 @@ pub(crate) fn take(
     }
     tx.add_rate_use(key, until).map(|()| Rate::Taken)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::{Store, StoreAddress};
+
+    #[tokio::test]
+    async fn a_clock_that_is_set_back_makes_nobody_wait_longer_than_the_period() {
+        const PERIOD: Duration = Duration::from_secs(2);
+        let set_back = |tx: &mut Tx<'_>| {
+            assert!(matches!(take(tx, "key", 1, PERIOD, 9)?, Rate::Taken));
+            tx.now -= Duration::from_hours(2);
+            assert!(matches!(take(tx, "key", 1, PERIOD, 9)?, Rate::Wait(PERIOD)));
+            tx.now += PERIOD;
+            take(tx, "key", 1, PERIOD, 9)
+        };
+        let store = Store::for_test(StoreAddress::Memory).await;
+        assert!(matches!(store.commit(set_back).await, Ok(Rate::Taken)));
+    }
+}

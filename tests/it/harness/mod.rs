@@ -194,6 +194,36 @@ impl World {
         self.ok("audit export").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
+    /// The address of its database, if that is not SQLite.
+    pub(crate) fn postgres(&self) -> Option<&str> {
+        self.variables.iter().find(|(name, _)| name == "CAMEL_AI_STORE").map(|(_, address)| address.as_str())
+    }
+
+    /// Runs statements on the store of `app`.
+    pub(crate) fn sql(&self, statements: &str) {
+        match self.postgres() {
+            Some(address) => drop(postgres::psql(
+                address,
+                &["-c", &format!("SET search_path = cameleer_app; {statements}")],
+            )),
+            None => self.store().execute_batch(&format!("BEGIN IMMEDIATE; {statements}; COMMIT")).unwrap(),
+        }
+    }
+
+    /// The one number that `query` selects from that store.
+    pub(crate) fn number(&self, query: &str) -> i64 {
+        let Some(address) = self.postgres() else {
+            return self.store().query_row(query, [], |row| row.get(0)).unwrap();
+        };
+        let selected =
+            postgres::psql(address, &["-At", "-c", &format!("SET search_path = cameleer_app; {query}")]);
+        selected.lines().last().unwrap().parse().unwrap()
+    }
+
+    pub(crate) fn store(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.home.join("state/app/store.db")).unwrap()
+    }
+
     /// Each record as `decision` or `decision/outcome`.
     pub(crate) fn decisions(&self) -> Vec<String> {
         let words = |record: &Value| {

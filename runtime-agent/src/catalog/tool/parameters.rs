@@ -64,7 +64,7 @@ fn load(setting: &Setting) -> Result<Map<String, Value>, Fault> {
         Some(path) => read_named_file(setting, &setting.origin.resolve(path))?,
         None => value.to_owned(),
     };
-    let problem = match crate::parse_json(&text) {
+    let problem = match crate::options::parse_json(&text) {
         Ok(Value::Object(schema)) => return Ok(schema),
         Ok(_) => "it is not a JSON object".into(),
         Err((line, problem)) => format!("its line {line} is not JSON: {problem}"),
