@@ -12,7 +12,6 @@ mod replica;
 mod world;
 
 use std::collections::BTreeMap;
-use std::panic::AssertUnwindSafe;
 use std::sync::Mutex;
 
 use self::world::World;
@@ -25,13 +24,9 @@ type Counts = BTreeMap<&'static str, u64>;
 
 /// The counts of one history, and the hash of its chain.
 fn simulate(seed: u64, is_traced: bool) -> (Counts, String) {
-    let run = || {
-        let mut world = World::new(seed, is_traced);
-        (0..STEPS).for_each(|_| world.step());
-        world.settle()
-    };
-    std::panic::catch_unwind(AssertUnwindSafe(run))
-        .unwrap_or_else(|_| panic!("a promise is broken: replay that with CAMELEER_TEST_SEED={seed}"))
+    let mut world = World::new(seed, is_traced);
+    (0..STEPS).for_each(|_| world.step());
+    world.settle()
 }
 
 fn number_in(variable: &str) -> Option<u64> {
@@ -53,7 +48,11 @@ fn the_promises_hold_under_any_faults() {
                 all if all.get("faults") >= Some(&wanted) => return,
                 all => *all.entry("histories").and_modify(|count| *count += 1).or_insert(1),
             };
-            let (counts, _) = simulate(seed, false);
+            let Ok((counts, _)) = std::panic::catch_unwind(|| simulate(seed, false)) else {
+                // That stops the other threads too.
+                lock(&all).extend([("faults", u64::MAX / 2), ("broken", seed)]);
+                return;
+            };
             counts.into_iter().for_each(|(what, count)| *lock(&all).entry(what).or_default() += count);
         }
     };
@@ -62,6 +61,9 @@ fn the_promises_hold_under_any_faults() {
     });
 
     let all = lock(&all);
+    if let Some(seed) = all.get("broken") {
+        panic!("a promise is broken: replay that with CAMELEER_TEST_SEED={seed}");
+    }
     println!("{all:#?}");
     // A simulation in which these never happen would prove nothing.
     for what in [
