@@ -164,7 +164,8 @@ async function showCalls({ waiting, order, now }) {
       card.votes = waiting[handle];
       say(find(".note", card.node), `${card.votes} of ${card.call.approvers} approvers have agreed.`);
     }
-    say(find(".left", card.node), card.state === "decided" ? "" : timeLeft(seconds));
+    const left = card.call.outcomeUnknown ? "It waits until it is decided" : timeLeft(seconds);
+    say(find(".left", card.node), card.state === "decided" ? "" : left);
   }
   const handles = Object.keys(waiting);
   const more = handles.filter((handle) => !cards.has(handle)).length;
