@@ -70,9 +70,11 @@ impl Target {
 
     /// Like [`chosen`](Self::chosen), but if none that TARGET names is running, their stores.
     pub(crate) async fn chosen_or_stopped(&self) -> Result<Vec<Integration>> {
-        let (running, home) = (self.chosen().await, home()?);
+        let running = self.chosen().await;
+        let home = home()?;
         let (Some(target), None) = (&self.target, &self.url) else { return running };
-        let (mut stopped, pattern) = (home.known_names(), WildMatch::new(target));
+        let mut stopped = home.known_names();
+        let pattern = WildMatch::new(target);
         stopped.retain(|name| pattern.matches(name) && !running.iter().flatten().any(|it| it.name() == name));
         match running {
             Err(error) if error.code == ErrorCode::NoIntegration => {

@@ -34,7 +34,8 @@ pub(crate) fn say_that_it_did_not_run(result: &mut ToolResult, tool: &Definition
 }
 
 pub(crate) fn result(result: ToolResult, exposes_errors: bool) -> CallToolResult {
-    let (is_error, notice) = (result.is_error(), result.notice());
+    let is_error = result.is_error();
+    let notice = result.notice();
     let mut meta =
         JsonObject::from_iter([("io.cameleer/status".to_owned(), result.status.to_string().into())]);
     meta.extend(result.handle.map(|handle| ("io.cameleer/approvalHandle".to_owned(), handle.into())));

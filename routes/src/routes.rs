@@ -47,7 +47,8 @@ impl Compiled {
 
     /// Checks that every tool that a step calls is one of these routes', or one that `exists` elsewhere.
     pub fn check_called_tools(&self, exists: impl Fn(&str) -> bool) -> Result<(), Faults> {
-        let (mut faults, names) = (Faults::default(), || self.tools.iter().map(Tool::name));
+        let mut faults = Faults::default();
+        let names = || self.tools.iter().map(Tool::name);
         for (name, origin) in
             self.wanted_tools.iter().filter(|(name, _)| !names().any(|own| own == name) && !exists(name))
         {
@@ -92,8 +93,8 @@ impl Routes {
         let stop = CancellationToken::new();
         self.stop_timers = stop.clone().drop_guard();
         for timer in timers {
-            let (is_setup, ticking) =
-                (timer.is_setup(), self.timers.spawn(timer.run(Arc::clone(&program), stop.clone())));
+            let is_setup = timer.is_setup();
+            let ticking = self.timers.spawn(timer.run(Arc::clone(&program), stop.clone()));
             if is_setup {
                 let _ = ticking.await;
             }

@@ -82,7 +82,8 @@ impl Options {
 
     /// Takes every pair whose key starts with `prefix`, in order, each with the rest of its key.
     pub fn take_prefixed(&mut self, prefix: &str) -> Vec<(String, Setting)> {
-        let (words, prefix) = (prefix.matches('.').count(), squash(prefix));
+        let words = prefix.matches('.').count();
+        let prefix = squash(prefix);
         let rest = |key: &str| {
             // Variables have `_` for every dot.
             let is_variable = !key.contains(|c: char| c == '.' || c.is_lowercase());

@@ -19,7 +19,8 @@ pub(crate) struct Completions {
 
 impl Completions {
     pub(crate) fn run(self) -> Result {
-        let (mut script, shells) = (Vec::new(), Shells::builtins());
+        let mut script = Vec::new();
+        let shells = Shells::builtins();
         let shell = shells.completer(&self.shell).expect("the parser knows the same shells");
         shell
             .write_registration(complete::VARIABLE, "cameleer", "cameleer", "cameleer", &mut script)

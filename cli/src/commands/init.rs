@@ -18,7 +18,8 @@ pub(crate) struct Init {
 
 impl Init {
     pub(crate) fn run(self, output: Output) -> Result {
-        let (file, name) = (&self.file, self.file.display());
+        let file = &self.file;
+        let name = self.file.display();
         let write = || {
             std::fs::create_dir_all(file.with_file_name("."))?;
             std::fs::File::create_new(file)?.write_all(include_bytes!("init.camel.yaml"))

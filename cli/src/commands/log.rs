@@ -37,7 +37,8 @@ impl Log {
         };
         let home = target::home()?;
         let file = name.map(|name| home.log(name)).filter(|file| file.exists());
-        let (mut from, mut all) = (None, Vec::new());
+        let mut from = None;
+        let mut all = Vec::new();
         loop {
             let page: LogPage = match &file {
                 Some(file) => home::read_log(file, from)

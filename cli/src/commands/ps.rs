@@ -51,8 +51,8 @@ impl Ps {
             .filter(|it| it.home().is_some())
             .map(|it| Pid::from_u32(it.processes[0].pid))
             .collect();
-        let (mut system, wanted) =
-            (System::new().ok(), ProcessRefreshKind::nothing().with_memory().with_cpu());
+        let mut system = System::new().ok();
+        let wanted = ProcessRefreshKind::nothing().with_memory().with_cpu();
         system
             .as_mut()
             .map(|system| system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), false, wanted));

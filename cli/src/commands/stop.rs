@@ -66,7 +66,8 @@ impl Stop {
     }
 
     async fn stop(&self, process: &Integration) -> Result<()> {
-        let (hello, home) = (&process.processes[0], process.home());
+        let hello = &process.processes[0];
+        let home = process.home();
         if self.force {
             // The record's lock was held a moment ago, so the pid is still that process's.
             platform::kill(hello.pid)
@@ -74,7 +75,8 @@ impl Stop {
         } else {
             process.send::<()>(&Command::Stop).await?;
         }
-        let (mut last_answer, mut pause) = (Instant::now(), Duration::from_millis(2));
+        let mut last_answer = Instant::now();
+        let mut pause = Duration::from_millis(2);
         while home.is_none_or(|home| home.is_alive(&hello.instance).unwrap_or(false)) {
             match process.greet().await {
                 Ok(()) => last_answer = Instant::now(),

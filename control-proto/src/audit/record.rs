@@ -144,7 +144,8 @@ impl Entry {
             }
             (name, operator) => operator.as_ref().or(name.as_ref()).map(|who| format!("by {who}")),
         };
-        let (repeat, handle) = (self.duplicate.then(|| "a repeat".into()), self.handle.clone());
+        let repeat = self.duplicate.then(|| "a repeat".into());
+        let handle = self.handle.clone();
         [repeat, handle, by, self.note.clone()].into_iter().flatten().collect::<Vec<_>>().join("; ")
     }
 
@@ -335,7 +336,8 @@ mod tests {
             for entry in [full, Entry::default()] {
                 let mut head = Head::default();
                 let line = entry.seal(&mut head, time, words);
-                let (prev, hash) = (Head::default().hash, head.hash);
+                let prev = Head::default().hash;
+                let hash = head.hash;
                 assert_eq!(
                     line,
                     crate::text::json(&Record { seq: 1, time, instance: words.into(), entry, prev, hash })

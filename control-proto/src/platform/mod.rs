@@ -111,7 +111,8 @@ pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
 
 /// Catches SIGTERM and SIGINT from now on, and completes at the first.
 pub fn termination() -> io::Result<impl Future<Output = ()> + Send + Sync + use<>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

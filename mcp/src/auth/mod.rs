@@ -79,8 +79,8 @@ impl Auth {
     /// Nothing, if `camel.server.mcp-auth` is not set.
     pub(crate) fn read(server: &ServerConfig, path: &str, options: &mut Options) -> Option<Self> {
         let kinds = ["none", "api-key", "jwt"].map(|kind| (kind, kind));
-        let (kind, keys) =
-            (options.choice("camel.server.mcp-auth", &kinds), options.filled("camel.server.mcp-api-keys"));
+        let kind = options.choice("camel.server.mcp-auth", &kinds);
+        let keys = options.filled("camel.server.mcp-api-keys");
         let jwt = Jwt::read(kind == Some("jwt"), kind.is_some(), server, path, options);
         match (kind, keys) {
             (Some("api-key"), Some(keys)) => {

@@ -170,8 +170,9 @@ impl Address {
     }
 
     fn command(command: &Setting, options: &mut Options) -> Result<Self, Fault> {
-        let (given, variables, folder) =
-            (options.filled("args"), last_of_each(options.take_prefixed("env.")), options.filled("cwd"));
+        let given = options.filled("args");
+        let variables = last_of_each(options.take_prefixed("env."));
+        let folder = options.filled("cwd");
         let folder = folder
             .map(|it| client_file::filled(&it).map(|path| it.origin.resolve(path.trim())))
             .transpose()?;

@@ -28,7 +28,8 @@ impl Upstream {
         offered: &[Offered],
         registry: &AiRegistry,
     ) -> Result<(), StoreError> {
-        let (server, mut tools) = (&self.server, Vec::new());
+        let server = &self.server;
+        let mut tools = Vec::new();
         let chooses = |list: &Option<Setting>, tool| {
             list.as_ref().map(|list| list.items().iter().any(|pattern| server.names(pattern, tool)))
         };
@@ -159,7 +160,8 @@ impl Server {
             if let Some(pattern) =
                 pattern.as_ref().filter(|it| !offered.iter().any(|tool| self.names(it, tool)))
             {
-                let (server, option) = (&self.name, &setting.key);
+                let server = &self.name;
+                let option = &setting.key;
                 tracing::warn!(
                     "`tools.{pattern}.{option}` guards nothing: the MCP server `{server}` has no such tool"
                 );

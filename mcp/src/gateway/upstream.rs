@@ -68,9 +68,10 @@ impl Upstream {
 
     pub(super) async fn supervise(self: Arc<Self>, registry: AiRegistry, stop: CancellationToken) {
         // A result comes as content and as structure, and either may be escaped.
-        let (largest, mut pause) =
-            (registry.config().max_result_size().saturating_mul(3).max(16 << 20), Duration::ZERO);
-        let (mut imported, mut complaint) = (None, None);
+        let largest = registry.config().max_result_size().saturating_mul(3).max(16 << 20);
+        let mut pause = Duration::ZERO;
+        let mut imported = None;
+        let mut complaint = None;
         while let Some(connected) =
             stop.run_until_cancelled(timeout(CONNECT, connect(&self.server, largest, &self.nudge))).await
         {

@@ -37,8 +37,9 @@ impl Server {
             return self.repeat(call, channel).await;
         };
         // These are the stored arguments, which are what would run.
-        let (tool, arguments, reason) =
-            (&parked.tool, text::pretty_json(&parked.arguments), text::visible(&parked.reason));
+        let tool = &parked.tool;
+        let arguments = text::pretty_json(&parked.arguments);
+        let reason = text::visible(&parked.reason);
         let form = Question::Elicit(json!({
             "mode": "form",
             "message": format!("Allow this call of {tool}?\n\n{arguments}\n\nIt waits because {reason} (handle {handle})."),

@@ -96,7 +96,8 @@ impl ServerHandler for Connection {
         let has_rounds = context
             .protocol_version()
             .is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
-        let (identity, meta) = (identity(&context), &context.meta);
+        let identity = identity(&context);
+        let meta = &context.meta;
         let abilities = Abilities::of(&context.client_capabilities().unwrap_or_default(), has_rounds)
             .listening(
                 meta.get("progressToken"),
@@ -136,7 +137,8 @@ impl ServerHandler for Connection {
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
-        let (mut changes, mut alive) = (self.server.registry.changes(), self.log_level.subscribe());
+        let mut changes = self.server.registry.changes();
+        let mut alive = self.log_level.subscribe();
         // A client that says so twice gets one watcher.
         if self.log_level.receiver_count() > 1 {
             return;

@@ -75,7 +75,8 @@ fn wants_a_stream<'de, D: serde::Deserializer<'de>>(_: D) -> Result<(), D::Error
 
 /// The tool that a POST's headers name, if they are exactly those of a plain call.
 pub(super) fn named_tool(headers: &HeaderMap) -> Option<&HeaderValue> {
-    let (mut tool, mut seen) = (None, 0);
+    let mut tool = None;
+    let mut seen = 0;
     for (name, value) in headers {
         let accepts =
             |kind: &[u8]| value.as_bytes().split(|byte| *byte == b',').any(|it| it.trim_ascii() == kind);
@@ -129,7 +130,8 @@ impl Server {
         mut headers: HeaderMap,
     ) -> Response {
         let receipt = answer.as_ref().ok().and_then(Answer::receipt);
-        let (mut body, mut status) = (Vec::with_capacity(256), StatusCode::OK);
+        let mut body = Vec::with_capacity(256);
+        let mut status = StatusCode::OK;
         let written = match answer {
             Ok(Answer::Result(result)) if is_only_text(&result) => write_text(&id, &result.text, &mut body),
             Ok(answer) => {

@@ -18,7 +18,8 @@ impl Server {
         let after = cursor
             .map_or(Some(String::new()), decode)
             .ok_or_else(|| ErrorData::invalid_params("this is not a cursor of ours", None))?;
-        let (tools, has_discovery) = (self.registry.tools(), self.config.has_discovery);
+        let tools = self.registry.tools();
+        let has_discovery = self.config.has_discovery;
         let is_listed =
             |tool: &Tool| !(has_discovery && tool.definition().searchable) && self.offers(tool, identity);
         let own = has_discovery

@@ -47,7 +47,8 @@ pub(super) struct Replay {
 
 impl Replay {
     pub(super) fn load(setting: &Setting) -> Result<Self, Faults> {
-        let (path, mut faults) = (path(setting), Faults::default());
+        let path = path(setting);
+        let mut faults = Faults::default();
         let text = read_named_file(setting, &path)?;
         let lines = text.lines().zip(1..).filter(|(line, _)| {
             !line.trim().is_empty()
@@ -68,7 +69,8 @@ impl Replay {
     }
 
     pub(super) fn next(&self) -> Result<Response, ModelError> {
-        let (index, name) = (self.used.fetch_add(1, Ordering::Relaxed), self.path.display());
+        let index = self.used.fetch_add(1, Ordering::Relaxed);
+        let name = self.path.display();
         let spent = || {
             ModelError(format!(
                 "the recording {name} has run out: it has {} response(s), and one more was asked for",

@@ -38,8 +38,9 @@ impl Bedrock {
         options.choice("operation", &[("converse", ())]);
         // Both follow from whether keys and an endpoint are given.
         let _ = (options.flag("useDefaultCredentialsProvider"), options.flag("overrideEndpoint"));
-        let (access, secret, token) =
-            (options.filled("accessKey"), options.filled("secretKey"), options.text("sessionToken"));
+        let access = options.filled("accessKey");
+        let secret = options.filled("secretKey");
+        let token = options.text("sessionToken");
         if let Some(half) = access.clone().xor(secret.clone()) {
             options.faults().push(half.fault("`accessKey` and `secretKey` go together"));
         }
@@ -64,11 +65,9 @@ impl Bedrock {
     async fn signed(&self, request: http::Request<String>) -> Result<http::Request<String>, Failure> {
         let signer = self.signer.get_or_init(async || {
             // Every service but S3 encodes the path once more for its signature, and a model's id has a `:`.
-            let (context, signing) = (
-                reqsign::default_context(),
-                RequestSigner::new("bedrock", &self.region)
-                    .with_percent_encoding_mode(PercentEncodingMode::Double),
-            );
+            let context = reqsign::default_context();
+            let signing = RequestSigner::new("bedrock", &self.region)
+                .with_percent_encoding_mode(PercentEncodingMode::Double);
             match &self.keys {
                 Some((access, secret, token)) => {
                     let keys =

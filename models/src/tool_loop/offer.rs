@@ -33,7 +33,8 @@ impl Run<'_> {
 
     /// As of now, so that a switch takes a tool away between two turns.
     pub(super) fn offers(&self) -> Vec<Offer> {
-        let (registry, searches) = (self.requester.registry, self.terms.searches);
+        let registry = self.requester.registry;
+        let searches = self.terms.searches;
         let is_direct =
             |tool: &Tool| !(searches && (tool.definition().searchable || discovery::is_own(tool.name())));
         let direct = registry

@@ -25,7 +25,8 @@ pub(crate) struct Address {
 impl Address {
     /// Reads `uri` and `parameters`. With `is_dynamic`, functions may stand where the component takes values.
     pub(crate) fn read(fields: &mut Fields, is_dynamic: bool, compiler: &mut Compiler) -> Option<Self> {
-        let (uri, parameters) = (fields.require("uri", compiler), fields.take("parameters"));
+        let uri = fields.require("uri", compiler);
+        let parameters = fields.take("parameters");
         let mut settings = Vec::new();
         match parameters.map(|entry| (entry.node.kind, entry.origin)) {
             None | Some((Kind::Empty, _)) => {}
@@ -169,7 +170,8 @@ fn option(pair: &str, origin: &Origin) -> Setting {
 }
 
 fn decode(text: &str) -> String {
-    let (mut protected, mut done) = (String::new(), 0);
+    let mut protected = String::new();
+    let mut done = 0;
     for (at, c) in outside(text).chain([(text.len(), '\0')]) {
         protected.push_str(&text[done..at].replace('%', "%25"));
         protected.extend((at < text.len()).then_some(if c == '+' { ' ' } else { c }));

@@ -56,8 +56,9 @@ struct Exec {
 }
 
 fn producer(address: &mut Address, compiler: &mut Compiler) -> Built {
-    let (name, origin, options) =
-        (compiler.faults.keep(address.name()), address.origin.clone(), &mut address.options);
+    let name = compiler.faults.keep(address.name());
+    let origin = address.origin.clone();
+    let options = &mut address.options;
     let absolute = |path: PathBuf| std::path::absolute(Path::new(".").join(&path)).unwrap_or(path);
     let folder = absolute(options.path("workingDir").unwrap_or_else(|| origin.resolve(".")));
     let exit_values = options.read("exitValues", |it| {

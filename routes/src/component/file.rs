@@ -58,10 +58,8 @@ pub(crate) fn poll(fields: &mut Fields, compiler: &mut Compiler) -> Built {
     address.options.choice("charset", &[("UTF-8", ())]);
     let path =
         name.map(|name| format!("{}/{name}", if address.path.is_empty() { "." } else { &address.path }));
-    let (path, origin) = (
-        compiler.faults.keep(path.ok_or_else(|| address.fault("needs a `fileName`"))),
-        address.origin.clone(),
-    );
+    let path = compiler.faults.keep(path.ok_or_else(|| address.fault("needs a `fileName`")));
+    let origin = address.origin.clone();
     address.close(compiler);
 
     let mut name = compiler.check(Template::parse(&path?), &origin)?;

@@ -54,10 +54,12 @@ impl LogLevel {
 }
 
 fn producer(address: &mut Address, _: &mut Compiler) -> Built {
-    let (name, options) = (address.path.clone(), &mut address.options);
-    let (level, all) = (LogLevel::read(options, "level"), options.flag("showAll").unwrap_or(false));
-    let (body, headers) =
-        (options.flag("showBody").unwrap_or(true), options.flag("showHeaders").unwrap_or(all));
+    let name = address.path.clone();
+    let options = &mut address.options;
+    let level = LogLevel::read(options, "level");
+    let all = options.flag("showAll").unwrap_or(false);
+    let body = options.flag("showBody").unwrap_or(true);
+    let headers = options.flag("showHeaders").unwrap_or(all);
     // A message is always one line, and a body has no Java type.
     let _ =
         ["multiline", "showBodyType", "showExchangePattern", "showStreams"].map(|name| options.flag(name));

@@ -100,7 +100,8 @@ fn find<'a>(pages: &'a [Page], path: &[String], method: &str) -> Result<&'a Page
 }
 
 async fn serve(live: Arc<Live>, request: Request) -> Result<Response, StatusCode> {
-    let ((parts, body), program) = (request.into_parts(), &live.program);
+    let (parts, body) = request.into_parts();
+    let program = &live.program;
     let path = segments(parts.uri.path());
     let page = find(&live.pages, &path, parts.method.as_str())?;
     let registry = program.registry().map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;

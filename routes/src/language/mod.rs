@@ -94,7 +94,8 @@ impl Expression {
     }
 
     fn compile(entry: Entry, purpose: Purpose, compiler: &mut Compiler) -> Option<Self> {
-        let (name, data) = (squash(&entry.key), entry.node.to_value());
+        let name = squash(&entry.key);
+        let data = entry.node.to_value();
         if name == "constant" && (data.is_array() || (data.is_object() && data.get("expression").is_none())) {
             return Some(Self::constant(fill_data(data, &entry, compiler)));
         }
@@ -112,16 +113,15 @@ impl Expression {
                 purpose
             };
         let source = source.and_then(|source| load(source, is_trimmed, compiler));
-        let (origin, options) = (fields.origin.clone(), fields.options(compiler));
+        let origin = fields.origin.clone();
+        let options = fields.options(compiler);
         let language = match name.as_str() {
             "constant" => source.map(|text| Ok(Language::Constant(text.into()))),
             "simple" => source.map(|text| simple(&text, purpose)),
             "jsonpath" => {
                 let suppresses = options.flag("suppressExceptions").unwrap_or(false);
-                let (as_text, unpacks) = (
-                    options.flag("writeAsString").unwrap_or(false),
-                    options.flag("unpackArray").unwrap_or(false),
-                );
+                let as_text = options.flag("writeAsString").unwrap_or(false);
+                let unpacks = options.flag("unpackArray").unwrap_or(false);
                 let input = input(options);
                 source.map(|text| {
                     let mut query = Query::new(&text, input?)?;
@@ -130,7 +130,8 @@ impl Expression {
                 })
             }
             "tokenize" => {
-                let (is_regex, input) = (options.flag("regex").unwrap_or(false), input(options));
+                let is_regex = options.flag("regex").unwrap_or(false);
+                let input = input(options);
                 source.map(|token| {
                     let pattern = if is_regex {
                         token

@@ -12,7 +12,9 @@ pub(crate) fn has_function(text: &str) -> bool {
 /// The length of the function or `{{placeholder}}` that `text` starts with, if it is closed.
 pub(crate) fn closing(text: &str) -> Option<usize> {
     opening(text).or(text.starts_with("{{").then_some(2))?;
-    let (mut braces, mut brackets, mut quote) = (0usize, 0usize, None);
+    let mut braces = 0usize;
+    let mut brackets = 0usize;
+    let mut quote = None;
     for (at, c) in text.char_indices() {
         match (quote, c) {
             (Some(open), _) => quote = (c != open).then_some(open),

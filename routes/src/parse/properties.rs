@@ -80,7 +80,8 @@ impl Properties {
     }
 
     fn fill_at(&self, text: &str, origin: &Origin, depth: usize) -> Result<Option<String>, Fault> {
-        let (mut filled, mut rest) = (String::new(), text);
+        let mut filled = String::new();
+        let mut rest = text;
         while let Some(start) = rest.find("{{") {
             if let Some(before) = rest[..start].strip_suffix('\\') {
                 filled.extend([before, "{{"]);
@@ -101,7 +102,8 @@ impl Properties {
     }
 
     fn placeholder(&self, inner: &str, origin: &Origin, depth: usize) -> Result<Option<String>, Fault> {
-        let (is_optional, is_negated) = (inner.starts_with('?'), inner.starts_with('!'));
+        let is_optional = inner.starts_with('?');
+        let is_negated = inner.starts_with('!');
         let inner = inner.trim_start_matches(['?', '!']);
         let (is_variable, inner) = inner.strip_prefix("env:").map_or((false, inner), |rest| (true, rest));
         let colon = inner
@@ -155,7 +157,8 @@ impl Properties {
                 .rfind(|it| it.key == key || (is_camels && squash(&it.key) == squash(key)))
                 .cloned()
         };
-        let (in_file, variable) = (last(&self.files), self.variable(&variable_name(key)));
+        let in_file = last(&self.files);
+        let variable = self.variable(&variable_name(key));
         // `user`, `path` and `home` in a file do not mean the variables that every shell has.
         let shared = if key.contains(['.', '-', '_']) { variable.or(in_file) } else { in_file.or(variable) };
         last(&self.direct).or(shared)

@@ -82,8 +82,8 @@ pub(crate) fn read(path: &Path, limits: Limits) -> Result<Vec<Node>, Fault> {
                 (anchor, Measured(Node { origin, kind }, depth, bytes))
             }
             Event::Scalar { value, style, anchor_id, .. } => {
-                let (is_plain, bytes) =
-                    (matches!(style, ScalarStyle::Plain { .. }), size_of::<Entry>() + value.len());
+                let is_plain = matches!(style, ScalarStyle::Plain { .. });
+                let bytes = size_of::<Entry>() + value.len();
                 if is_plain && FALSE_SPACE.is_match(&value) {
                     return Err(false_space(&origin));
                 }
@@ -128,7 +128,8 @@ fn false_space(origin: &Origin) -> Fault {
 }
 
 fn map(mut nodes: impl Iterator<Item = Node>) -> Result<Kind, Fault> {
-    let (mut entries, mut merged) = (Vec::<Entry>::new(), Vec::new());
+    let mut entries = Vec::<Entry>::new();
+    let mut merged = Vec::new();
     let mut seen = std::collections::HashSet::new();
     while let Some((key, node)) = nodes.next().zip(nodes.next()) {
         let name = key.text().ok_or_else(|| {

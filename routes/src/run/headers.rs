@@ -81,9 +81,11 @@ impl Headers {
 
     /// Takes in pairs from outside, which can pose neither as a `Camel*` header nor as one that the route has.
     pub(crate) fn receive(&mut self, pairs: impl Iterator<Item = (String, Value)>, source: Source) {
-        let (lower, mut places) = (|header: &Header| header.key().to_ascii_lowercase(), None);
+        let lower = |header: &Header| header.key().to_ascii_lowercase();
+        let mut places = None;
         for (name, value) in pairs.filter(|(name, _)| !is_reserved_name(name)) {
-            let (header, end) = (Header::new(name.into(), value, source), self.list.len());
+            let header = Header::new(name.into(), value, source);
+            let end = self.list.len();
             // Their sender chooses how many there are, so only a few are searched one by one.
             let place = if end < 32 {
                 self.position(&header.name).unwrap_or(end)

@@ -54,7 +54,8 @@ pub(super) fn process(fields: &mut Fields, compiler: &mut Compiler) -> Built {
 pub(super) fn log(fields: &mut Fields, compiler: &mut Compiler) -> Built {
     let message = fields.required_setting("message", compiler);
     let options = fields.options(compiler);
-    let (level, name) = (component::LogLevel::read(options, "loggingLevel"), options.text("logName"));
+    let level = component::LogLevel::read(options, "loggingLevel");
+    let name = options.text("logName");
     options.take("marker");
     let message = message?;
     let message = compiler.check(Template::parse(message.value.trim()), &message.origin)?.unescaped();

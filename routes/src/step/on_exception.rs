@@ -113,7 +113,8 @@ impl Recovery for Handlers {
         let holds = |condition: &Option<Expression>| {
             condition.as_ref().is_some_and(|it| it.holds(exchange).unwrap_or(false))
         };
-        let (is_handled, continues) = (holds(&handler.handled), holds(&handler.continued));
+        let is_handled = holds(&handler.handled);
+        let continues = holds(&handler.continued);
         let letter =
             handler.dead_letter.filter(|_| exchange.call().is_some()).map(|to| (to, exchange.body.clone()));
         let flow = handler.steps.run(exchange).await;

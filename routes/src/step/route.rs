@@ -119,7 +119,8 @@ fn compile_route(entry: Entry, number: usize, shared: &Handlers, compiler: &mut 
 
 fn read_bean(entry: Entry, compiler: &mut Compiler) {
     let mut bean = Fields::open(entry, "", compiler);
-    let (name, kind) = (bean.required_setting("name", compiler), bean.required_setting("type", compiler));
+    let name = bean.required_setting("name", compiler);
+    let kind = bean.required_setting("type", compiler);
     let mut settings = Vec::new();
     if let Some(Kind::Map(entries)) = bean.take("properties").map(|entry| entry.node.kind) {
         entries.into_iter().for_each(|entry| compiler.parameter(entry, &mut settings));

@@ -34,7 +34,8 @@ enum Keep {
 }
 
 pub(super) fn split(fields: &mut Fields, compiler: &mut Compiler) -> Built {
-    let (steps, items) = (steps(fields, compiler), Expression::read(fields, Purpose::Value, compiler));
+    let steps = steps(fields, compiler);
+    let items = Expression::read(fields, Purpose::Value, compiler);
     let options = fields.options(compiler);
     let keep = options.read("aggregationStrategy", |it| {
         match exception::simple_name(it.value.trim_start_matches("#class:")) {
@@ -67,12 +68,16 @@ impl Processor for Split {
             }
             (None, other) => value::items(other),
         };
-        let (visit, size, original) = (exchange.visit("(split)"), items.len(), exchange.body.take());
-        let (mut bodies, mut failure) = (Vec::new(), None);
+        let visit = exchange.visit("(split)");
+        let size = items.len();
+        let original = exchange.body.take();
+        let mut bodies = Vec::new();
+        let mut failure = None;
         let mut exits = exchange.headers.exits.clone();
         let has_stopped = std::sync::atomic::AtomicBool::new(false);
         {
-            let (model, has_stopped) = (&*exchange, &has_stopped);
+            let model = &*exchange;
+            let has_stopped = &has_stopped;
             let runs = items
                 .into_iter()
                 .enumerate()

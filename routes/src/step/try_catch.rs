@@ -27,7 +27,8 @@ pub(super) fn do_try(fields: &mut Fields, compiler: &mut Compiler) -> Built {
         let among: Vec<_> = entries.extract_if(.., |entry| squash(&entry.key) == squash(name)).collect();
         [among, fields.list(name)].concat()
     };
-    let (catches, finally) = (clauses("doCatch"), clauses("doFinally"));
+    let catches = clauses("doCatch");
+    let finally = clauses("doFinally");
     let mut block =
         Try { steps: pipeline(entries, compiler), catches: Vec::new(), finally: Pipeline::default() };
     for entry in catches {

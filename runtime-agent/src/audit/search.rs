@@ -94,7 +94,8 @@ impl Chain {
         mut after: u64,
         through: u64,
     ) -> Result<AuditPage> {
-        let (wanted, mut lines) = (Arc::new(wanted), Vec::new());
+        let wanted = Arc::new(wanted);
+        let mut lines = Vec::new();
         while lines.is_empty() && after < through {
             let Some((block, found)) = self.search(&wanted, after, through, false).await? else { break };
             (after, lines) =
@@ -111,7 +112,8 @@ impl Chain {
         mut through: u64,
         most: usize,
     ) -> Result<Vec<(u64, String)>> {
-        let (wanted, mut last) = (Arc::new(wanted), Vec::new());
+        let wanted = Arc::new(wanted);
+        let mut last = Vec::new();
         while last.len() < most {
             let Some((block, found)) = self.search(&wanted, after, through, true).await? else { break };
             through = block * BLOCK;
@@ -130,11 +132,13 @@ impl Chain {
     ) -> Result<Option<(u64, Vec<(u64, String)>)>> {
         let wanted = Arc::clone(wanted);
         let search = move |tx: &mut Tx<'_>| {
-            let (after, indexed) = (after.max(tx.totals.pruned), tx.totals.indexed_blocks);
+            let after = after.max(tx.totals.pruned);
+            let indexed = tx.totals.indexed_blocks;
             if after >= through {
                 return Ok(None);
             }
-            let (first, last) = (after / BLOCK, (through - 1) / BLOCK);
+            let first = after / BLOCK;
+            let last = (through - 1) / BLOCK;
             let hashes = wanted.hashes();
             let nearest = if is_last { last } else { first };
             let block = if nearest >= indexed {
@@ -154,7 +158,8 @@ impl Chain {
     /// The `seq` of the last record from before `time`, or else of the last that was pruned.
     pub(crate) async fn last_before(&self, time: DateTime<Utc>) -> Result<u64> {
         let bisect = move |tx: &mut Tx<'_>| {
-            let (mut before, mut last) = (tx.totals.pruned, tx.totals.head.seq);
+            let mut before = tx.totals.pruned;
+            let mut last = tx.totals.head.seq;
             while before < last {
                 let middle = before.midpoint(last) + 1;
                 let line = tx.audit_lines(middle - 1, last, 1)?.pop().unwrap_or_default().1;
@@ -233,7 +238,8 @@ mod tests {
         for indexed in 0..=4 {
             let backwards = chain.last_records(wanted(), 0, last, 9).await.unwrap();
             assert_eq!(backwards.iter().rev().map(|(seq, _)| *seq).collect::<Vec<_>>(), rare);
-            let (mut forwards, mut after) = (Vec::new(), 0);
+            let mut forwards = Vec::new();
+            let mut after = 0;
             while after < last {
                 let page = chain.find_records(wanted(), after, last).await.unwrap();
                 after = page.next;

@@ -185,7 +185,8 @@ pub fn check_tools(
     is_taken: impl Fn(&str) -> bool,
     has_policy: impl Fn(&str) -> bool,
 ) -> Result<(), Faults> {
-    let (mut faults, mut seen) = (Faults::default(), std::collections::HashSet::new());
+    let mut faults = Faults::default();
+    let mut seen = std::collections::HashSet::new();
     for tool in tools {
         if is_taken(tool.name()) || !seen.insert(tool.name()) {
             faults.push(tool.origin.fault(format!("the tool `{}` is published twice", tool.name())));

@@ -37,7 +37,8 @@ pub(crate) fn routes(control: Control) -> Router {
 }
 
 async fn ready(integration: &Integration, last: &Mutex<Option<(Instant, bool)>>) -> Response {
-    let (store, mut last) = (&integration.store, last.lock().await);
+    let store = &integration.store;
+    let mut last = last.lock().await;
     let answered = match *last {
         Some((at, answered)) if at.elapsed() < PROBE => answered,
         _ => {
@@ -53,7 +54,8 @@ async fn ready(integration: &Integration, last: &Mutex<Option<(Instant, bool)>>)
 
 /// As MicroProfile Health has it.
 fn health(checks: &[(&str, bool)]) -> Response {
-    let (word, is_up) = (|is_up| if is_up { "UP" } else { "DOWN" }, checks.iter().all(|(_, is_up)| *is_up));
+    let word = |is_up| if is_up { "UP" } else { "DOWN" };
+    let is_up = checks.iter().all(|(_, is_up)| *is_up);
     let checks: Vec<_> =
         checks.iter().map(|(name, is_up)| json!({"name": name, "status": word(*is_up)})).collect();
     document(
@@ -63,11 +65,14 @@ fn health(checks: &[(&str, bool)]) -> Response {
 }
 
 async fn metrics(State(control): State<Control>, headers: HeaderMap) -> Result<Response, Failure> {
-    let (integration, mut all) = (&control.integration, Registry::with_prefix("cameleer"));
+    let integration = &control.integration;
+    let mut all = Registry::with_prefix("cameleer");
     if !control.settings.is_local {
         verify(&control, &headers)?;
     }
-    let (stats, store, now) = (&integration.envelope.stats, &integration.store, integration.store.now());
+    let stats = &integration.envelope.stats;
+    let store = &integration.store;
+    let now = integration.store.now();
     all.register("calls", "Calls that this process answered, by what was decided", stats.calls.clone());
     all.register(
         "call_outcomes",

@@ -60,8 +60,8 @@ pub(super) async fn one(integration: &Integration, name: &str, operator: &Operat
         Ok(waiting) => Ok(Shown::Approval(Box::new(integration.envelope.approval_row(waiting)))),
         // Handles hold digits nearly always, and tools' names seldom.
         Err(missing @ NotWaiting::Missing(_)) => {
-            let (no_tool, no_handle) =
-                (integration.catalog.no_such_tool(name), integration.envelope.not_waiting(name, missing));
+            let no_tool = integration.catalog.no_such_tool(name);
+            let no_handle = integration.envelope.not_waiting(name, missing);
             let suggests =
                 |error: &Error| error.hint.as_ref().is_some_and(|hint| hint.starts_with("did you mean"));
             let is_handle =
@@ -73,7 +73,8 @@ pub(super) async fn one(integration: &Integration, name: &str, operator: &Operat
 }
 
 fn tool_row(integration: &Integration, tool: &Tool) -> ToolRow {
-    let (definition, now) = (&tool.definition, integration.store.now());
+    let definition = &tool.definition;
+    let now = integration.store.now();
     let switches = integration.switchboard.find(|switch| switch.covers(&tool.subject, now));
     ToolRow {
         integration: integration.name.clone(),

@@ -49,7 +49,9 @@ impl ControlSocket {
             let slot = Arc::clone(&slots).acquire_owned().await;
             match self.listener.accept().await {
                 Ok(stream) => {
-                    let (control, answering, group) = (control.clone(), answering.clone(), self.group);
+                    let control = control.clone();
+                    let answering = answering.clone();
+                    let group = self.group;
                     tokio::spawn(async move {
                         // A client that goes away harms nobody but itself.
                         let _ = converse(&control, group, &stream, &answering).await;
@@ -90,7 +92,8 @@ async fn converse(
     let _answering = answering.token();
     let reply = match request {
         Ok(request) => {
-            let (control, operator) = (control.clone(), Operator::Unix(platform::user_name(uid)));
+            let control = control.clone();
+            let operator = Operator::Unix(platform::user_name(uid));
             let pid = peer.pid().and_then(|pid| pid.try_into().ok());
             // On its own task, so that a command is carried out whole even if its sender hangs up.
             let mut work = tokio::spawn(async move { control.handle(&request, &operator, pid).await });

@@ -23,7 +23,8 @@ impl Integration {
         asked: command::Switch,
         operator: &Operator,
     ) -> Result<SwitchResults, Error> {
-        let ((tools, principal), now) = (check(&asked)?, self.store.now());
+        let (tools, principal) = check(&asked)?;
+        let now = self.store.now();
         let names = match self.chosen(&tools).await {
             Err(_) if self.catalog.may_come(&tools.tool).await => vec![tools.to_string()],
             chosen => chosen?.iter().map(|tool| tool.name.clone()).collect(),
@@ -104,7 +105,8 @@ impl Integration {
         let result = |tool: &String| {
             let [before, running] = [&before, &running]
                 .map(|calls| calls.iter().filter(|call| call.tool == *tool).count() as u64);
-            let (integration, cancelled) = (self.name.clone(), before.saturating_sub(running));
+            let integration = self.name.clone();
+            let cancelled = before.saturating_sub(running);
             SwitchResult::Done {
                 integration,
                 tool: tool.clone(),
@@ -141,7 +143,8 @@ impl Integration {
         asked: command::Switch,
         operator: &Operator,
     ) -> Result<SwitchResults, Error> {
-        let ((tools, principal), board) = (check(&asked)?, &self.switchboard);
+        let (tools, principal) = check(&asked)?;
+        let board = &self.switchboard;
         self.switchboard.record(&self.store).await?;
         self.store.refresh().await?;
         let chosen = match self.chosen(&tools).await {
@@ -161,7 +164,8 @@ impl Integration {
         let unheld = unheld.map(|principal| format!("no such switch was set for `{principal}`, so nothing changed: `cameleer tool list` shows them"));
         tracing::info!(tool = tools.to_string(), "enabled by {}", text::visible(&operator.to_string()));
 
-        let (integration, now) = (|| self.name.clone(), self.store.now());
+        let integration = || self.name.clone();
+        let now = self.store.now();
         let results = chosen.iter().map(|tool| match board.holding(tool, principal.as_deref(), now) {
             Some(other) => {
                 let hint = if board.configured.contains(&other) {

@@ -89,7 +89,8 @@ async fn admit_stored(
     arrival: Arc<Arrival>,
     responder: &mut Responder,
 ) -> Result<NextStep, Refusal> {
-    let (intent, guards) = (&arrival.intent, &tool.guards);
+    let intent = &arrival.intent;
+    let guards = &tool.guards;
     responder.answers_to(&intent.caller);
     // A repeat spends no rate limit and meets no breaker. The claim finds repeats too, so this look is
     // needed only where something stands in between.

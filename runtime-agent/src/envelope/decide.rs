@@ -44,7 +44,9 @@ impl Envelope {
 
     pub(crate) async fn deny(&self, decide: Decide, operator: &Operator) -> Result<ToolResult, Error> {
         let vote = self.vote(&decide, operator)?;
-        let (ledger, prefix, cast) = (Arc::clone(&self.ledger), decide.handle.clone(), vote.clone());
+        let ledger = Arc::clone(&self.ledger);
+        let prefix = decide.handle.clone();
+        let cast = vote.clone();
         let denied = self.store.sync(move |tx| ledger.deny(tx, &prefix, &cast)).await?;
         let (call, request) = denied.map_err(|other| self.not_waiting(&decide.handle, other))?;
         let tool = &call.intent.tool;
@@ -55,8 +57,8 @@ impl Envelope {
 
     /// Denies the waiting calls that match. One whose outcome is unknown needs a look of its own, and is left.
     pub(crate) async fn deny_all(&self, asked: DenyAll, operator: &Operator) -> Result<Denials, Error> {
-        let (tool, principal) =
-            (narrowing("tool", asked.tool.as_deref())?, narrowing("principal", asked.principal.as_deref())?);
+        let tool = narrowing("tool", asked.tool.as_deref())?;
+        let principal = narrowing("principal", asked.principal.as_deref())?;
         let is_meant = |call: &ApprovalRow| {
             tool.iter().all(|tool| switch::matches(tool, &call.tool))
                 && principal.iter().all(|it| *it == call.principal)
@@ -121,7 +123,8 @@ impl Envelope {
             }
             Voted::Counted(votes) => {
                 let agreed: Vec<_> = votes.iter().filter_map(|vote| vote.operator.as_deref()).collect();
-                let (agreed, lacking) = (agreed.join(", "), needed as usize - votes.len());
+                let agreed = agreed.join(", ");
+                let lacking = needed as usize - votes.len();
                 let text = format!(
                     "Call {handle} of {name} is approved by {agreed}, and waits for {lacking} other operator(s)."
                 );

@@ -24,7 +24,8 @@ pub(super) fn intent(
     depth: usize,
     is_step: bool,
 ) -> Intent {
-    let (digests, guards) = (envelope.store.digests(), &tool.guards);
+    let digests = envelope.store.digests();
+    let guards = &tool.guards;
     let keyring = Keyring { digests, tool: tool.name(), principal: &caller.principal };
     let key = match (given_key(tool, arguments), &caller.call_id) {
         (Some(given), _) => Some(keyring.argument(&digests.value(given))),

@@ -78,7 +78,8 @@ impl Refusal {
                 Some("the key was used with other arguments".into()),
             ),
             Self::RateLimited { calls, period, wait } => {
-                let (period, wait) = (humantime::format_duration(period), wait.as_secs() + 1);
+                let period = humantime::format_duration(period);
+                let wait = wait.as_secs() + 1;
                 let text = format!(
                     "Rate limit of tool {tool} reached: {calls} calls in {period}. Try again in {wait}s."
                 );

@@ -152,7 +152,9 @@ async fn finish(
     caller: &mut Asker<'_>,
 ) -> Option<Call> {
     loop {
-        let (ledger, running, ended) = (Arc::clone(&envelope.ledger), call.clone(), Arc::clone(ending));
+        let ledger = Arc::clone(&envelope.ledger);
+        let running = call.clone();
+        let ended = Arc::clone(ending);
         match envelope
             .store
             .sync_large(ending.result.text.len(), move |tx| ledger.finish(tx, &running, &ended))

@@ -55,7 +55,8 @@ impl Default for Stats {
 impl Stats {
     /// Counts an answer. `tool` must be a published name or empty, so that no caller can add labels.
     pub(crate) fn count(&self, tool: &str, record: &Entry) {
-        let (minute, mut tools) = (self.minute(), lock(&self.tools));
+        let minute = self.minute();
+        let mut tools = lock(&self.tools);
         let stats = match tools.get_mut(tool) {
             Some(stats) => stats,
             None => tools.entry(tool.into()).or_default(),
@@ -97,7 +98,8 @@ impl Stats {
 
     /// The last minutes of `tool`, this one last. It is empty if the tool was never called.
     pub(crate) fn recent(&self, tool: &str) -> Vec<Activity> {
-        let (now, tools) = (self.minute(), lock(&self.tools));
+        let now = self.minute();
+        let tools = lock(&self.tools);
         let Some(stats) = tools.get(tool) else { return Vec::new() };
         let activity = |minute: usize| {
             Some(stats.recent[minute % MINUTES]).filter(|slot| slot.0 == minute).unwrap_or_default().1

@@ -120,7 +120,8 @@ impl Envelope {
     }
 
     pub(crate) fn not_waiting(&self, typed: &str, lookup: NotWaiting) -> Error {
-        let (typed, name) = (text::cut(typed, 64), &self.settings.name);
+        let typed = text::cut(typed, 64);
+        let name = &self.settings.name;
         match lookup {
             NotWaiting::Over { handle, tool, verdict } => over(&handle, &tool, &verdict),
             NotWaiting::Several(handles) => {

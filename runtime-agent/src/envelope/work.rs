@@ -54,7 +54,9 @@ impl<'a> Work<'a> {
             Self::Runs { task, .. } => task,
         };
         let waited = || context.run().client.as_deref().map(ClientLink::waited).unwrap_or_default();
-        let (started, before, mut left) = (Instant::now(), waited(), limit);
+        let started = Instant::now();
+        let before = waited();
+        let mut left = limit;
         loop {
             match Box::pin(within(left, &mut *task)).await {
                 Some(Err(stopped)) if stopped.is_cancelled() => return Some(Some(Err(ToolError::Cancelled))),

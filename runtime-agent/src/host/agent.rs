@@ -139,7 +139,8 @@ impl Agent {
         // Before the process is listed, so that whoever finds it can stop it gently.
         let termination = Box::pin(platform::termination().map_err(no_socket)?);
 
-        let (mut chores, answering) = (JoinSet::new(), TaskTracker::new());
+        let mut chores = JoinSet::new();
+        let answering = TaskTracker::new();
         for socket in sockets {
             chores.spawn(socket.serve(control.clone(), answering.clone()));
         }

@@ -37,10 +37,8 @@ impl StoreLocation {
         }
         let folder = records(&config.home, &config.name);
         let path = Self::record_of(config);
-        let (audit_file, draft) = (
-            config.audit.file.as_ref().map(std::path::absolute).transpose()?,
-            path.with_extension(digest::random_id(8)),
-        );
+        let audit_file = config.audit.file.as_ref().map(std::path::absolute).transpose()?;
+        let draft = path.with_extension(digest::random_id(8));
         platform::create_private_dir(&folder)?;
         let file = platform::private_file().write(true).create_new(true).open(&draft)?;
         serde_json::to_writer(&file, &Self { store: config.store.setting().into(), audit_file })?;

@@ -184,7 +184,8 @@ async fn check(events: Vec<Event>) {
         }
         assert_eq!(system.world.lock().unwrap().1, runs, "after {event:?}");
     }
-    let (chain, mut verifier) = (&system.registry.parts().chain, Verifier::default());
+    let chain = &system.registry.parts().chain;
+    let mut verifier = Verifier::default();
     chain.audit_page(0, u64::MAX).await.unwrap().lines.iter().for_each(|line| verifier.push(line.as_bytes()));
     assert_eq!(verifier.expecting(chain.head().await.unwrap()).finish().problem, None);
     let records = system.registry.audit().records().await.unwrap();

@@ -102,7 +102,8 @@ impl Lift {
         if let Some(since) = self.since {
             return switch.since == since && switch.tools == self.tools;
         }
-        let (words, theirs) = (&self.tools, &switch.tools);
+        let words = &self.tools;
+        let theirs = &switch.tools;
         let is_within = theirs.tool == words.tool
             || (matches(&words.tool, &theirs.tool)
                 && !(words.tool.contains('?') && is_pattern(&theirs.tool)));

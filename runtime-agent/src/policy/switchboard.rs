@@ -29,7 +29,8 @@ impl Switchboard {
     /// The switches that `wanted` picks.
     pub(crate) fn find(&self, wanted: impl Fn(&Switch) -> bool) -> Vec<Switch> {
         // A switch is stored before it leaves `unrecorded`, so in this order it cannot slip between the two.
-        let (unrecorded, stored) = (self.unrecorded.load(), self.stored.load());
+        let unrecorded = self.unrecorded.load();
+        let stored = self.stored.load();
         let all = self.configured.iter().chain(unrecorded.iter()).chain(stored.iter());
         all.filter(|switch| wanted(switch)).cloned().collect()
     }

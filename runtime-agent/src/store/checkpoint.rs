@@ -32,7 +32,8 @@ impl Checkpoints {
             return;
         }
         self.file = self.file.or_else(|| Some(Box::leak(Box::new(File::open(&self.path).ok()?))));
-        let (path, file) = (self.path.clone(), self.file);
+        let path = self.path.clone();
+        let file = self.file;
         let copy = move || {
             Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?
                 .execute_batch("PRAGMA fullfsync = ON; PRAGMA wal_checkpoint(PASSIVE)")?;

@@ -110,8 +110,8 @@ async fn answer<T>(mut sent: Sent<T>) -> Answer<T> {
 
 impl Session {
     fn connect(schema: &Schema) -> Result<Self> {
-        let (runtime, Server { config, tls, .. }) =
-            (tokio::runtime::Builder::new_current_thread().enable_all().build()?, &schema.server);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let Server { config, tls, .. } = &schema.server;
         let (client, connection) = wait(&runtime, schema.lease, config.connect(tls.clone()))?;
         runtime.spawn(connection);
         let mut session = Self {
@@ -139,7 +139,8 @@ impl Session {
         &mut self,
         request: impl FnOnce(Arc<Client>) -> F,
     ) -> Result<T> {
-        let (sent, writes) = (send(request(Arc::clone(&self.client))), std::mem::take(&mut self.writes));
+        let sent = send(request(Arc::clone(&self.client)));
+        let writes = std::mem::take(&mut self.writes);
         wait(&self.runtime, self.patience, async {
             for write in writes {
                 answer(write).await?;
@@ -257,8 +258,9 @@ impl Connection for Postgres {
 
     fn execute(&self, sql: &'static str, params: &[Param<'_>]) -> Result<()> {
         self.with(|session| {
-            let (statement, client, params) =
-                (session.prepare(sql)?, Arc::clone(&session.client), owned(params));
+            let statement = session.prepare(sql)?;
+            let client = Arc::clone(&session.client);
+            let params = owned(params);
             session.writes.push(send(async move { client.execute_raw(&statement, params).await }));
             Ok(())
         })
@@ -272,7 +274,8 @@ impl Connection for Postgres {
     ) -> Result<()> {
         use futures_util::TryStreamExt;
         let rows: Vec<_> = self.with(|session| {
-            let (statement, params) = (session.prepare(sql)?, owned(params));
+            let statement = session.prepare(sql)?;
+            let params = owned(params);
             session.ask(async move |client| client.query_raw(&statement, params).await?.try_collect().await)
         })?;
         rows.iter().try_for_each(|row| each(row))

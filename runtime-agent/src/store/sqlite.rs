@@ -150,7 +150,8 @@ impl Connection for Sqlite {
 
     /// Empties the log, which still has what was removed from the store.
     fn tidy(&mut self) {
-        let ((due, before), changes) = (self.emptying, self.connection.total_changes());
+        let (due, before) = self.emptying;
+        let changes = self.connection.total_changes();
         if changes > before && Instant::now() > due {
             // It must not wait for readers, since every call would wait with it.
             let is_busy = self.connection.busy_handler(None::<fn(i32) -> bool>).and_then(|()| {

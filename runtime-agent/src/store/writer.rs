@@ -210,7 +210,8 @@ impl WriteQueue {
     /// Yields for as long as that brings more operations. A task that yields may be the first to run after the runtime has
     /// looked for events, so it takes two turns to tell that there were none.
     async fn let_others_join(&self) {
-        let (mut count, mut quiet_turns) = (1, 0);
+        let mut count = 1;
+        let mut quiet_turns = 0;
         while quiet_turns < 2 && (1..ENOUGH).contains(&count) {
             tokio::task::yield_now().await;
             let before = std::mem::replace(&mut count, lock(&self.gathered).len());
@@ -259,7 +260,8 @@ impl Worker {
     }
 
     fn run_batch(&mut self, mut jobs: Vec<Box<dyn Job>>) {
-        let (probe, least) = (self.must_probe(), if self.must_sync() { Need::Sync } else { Need::Read });
+        let probe = self.must_probe();
+        let least = if self.must_sync() { Need::Sync } else { Need::Read };
         let need = jobs.iter().map(|job| job.need()).fold(least, Need::max);
         let committed = self.commit(need, probe, &mut jobs);
         // One damaged row fails only the operation that read it, and reading goes on while writing fails.

@@ -66,8 +66,8 @@ impl Log {
             None => 0,
         };
         let usual = (since.is_none() && (follow || !output.json)).then_some(USUAL_LIMIT);
-        let (mut search, mut printed) =
-            (AuditSearch { after, last: limit.or(usual), tool, principal, decision, arguments }, 0);
+        let mut search = AuditSearch { after, last: limit.or(usual), tool, principal, decision, arguments };
+        let mut printed = 0;
         loop {
             let page: AuditPage = match integration.send(&Command::AuditSearch(search.clone())).await {
                 // A restart is a part of many an incident.

@@ -44,8 +44,8 @@ impl Prune {
             let last = self.archive(&integration, through).await?;
             integration.send::<()>(&Command::AuditPrune(last)).await?;
         }
-        let (archive, count) =
-            (self.archive.display().to_string(), from.map_or(0, |from| through - from + 1));
+        let archive = self.archive.display().to_string();
+        let count = from.map_or(0, |from| through - from + 1);
         output.report(
             &json!({"pruned": count, "from": from, "to": from.map(|_| through), "archive": archive}),
             |_| match from {

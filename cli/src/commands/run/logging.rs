@@ -26,8 +26,8 @@ struct Sinks {
 
 /// Logs at the level in `CAMELEER_LOG`, to stderr alone for now.
 pub(super) fn start() -> Log {
-    let (log, level) =
-        (Log::default(), std::env::var("CAMELEER_LOG").ok().and_then(|level| level.parse().ok()));
+    let log = Log::default();
+    let level = std::env::var("CAMELEER_LOG").ok().and_then(|level| level.parse().ok());
     let writer = log.clone();
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(move || writer.clone());
     // Libraries log addresses and messages whole, secrets included.
@@ -91,8 +91,8 @@ impl Sinks {
 /// Takes one event at a time, and makes it one visible line.
 impl Write for Log {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        let (line, mut sinks) =
-            (format!("{}\n", text::visible(String::from_utf8_lossy(event).trim_end())), self.sinks());
+        let line = format!("{}\n", text::visible(String::from_utf8_lossy(event).trim_end()));
+        let mut sinks = self.sinks();
         // A full disk or a closed terminal must not stop the integration.
         let _ = sinks.write_file(&line);
         if !sinks.is_detached {

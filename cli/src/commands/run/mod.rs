@@ -81,13 +81,15 @@ impl Run {
         if serves_http || (self.dev && mcp.transport == Some(Transport::Http)) {
             agent.mount(routes.router());
         }
-        let (transport, mcp) = (mcp.transport, McpServer::new(agent.registry(), mcp));
+        let transport = mcp.transport;
+        let mcp = McpServer::new(agent.registry(), mcp);
         if transport == Some(Transport::Http) {
             mcp.mount_on(&mut agent);
         }
         agent.listen_on(listeners_runtime().map_err(|error| exit::failed("cannot start", error))?);
         let mut serving = agent.serve().await.map_err(not_started)?;
-        let (name, tools) = (serving.registry().name(), serving.registry().tools().len());
+        let name = serving.registry().name();
+        let tools = serving.registry().tools().len();
         let at = serving.url().map(|url| format!(" at {url}")).unwrap_or_default();
         tracing::info!("{name} (pid {}) serves {tools} tool(s){at}", std::process::id());
         if is_detached {

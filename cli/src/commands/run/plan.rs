@@ -130,8 +130,9 @@ impl Plan {
         flags: Vec<Setting>,
         home: Home,
     ) -> Result<Self, Faults> {
-        let (mut faults, property_files, first) =
-            (Faults::default(), sources.property_files(), sources.first());
+        let mut faults = Faults::default();
+        let property_files = sources.property_files();
+        let first = sources.first();
         let properties = sources.read_properties(&property_files, flags, &mut faults);
         // Without a file's properties, every placeholder would be a fault of its own.
         let mut faults = faults.or(Faults::default())?;

@@ -57,7 +57,8 @@ impl Expect {
             |holds: bool, what: &str, expected: &dyn std::fmt::Display, got: &dyn std::fmt::Display| {
                 unmet.extend((!holds).then(|| format!("{what}: expected {expected}, got {got}")));
             };
-        let (nothing, error) = (Exchange::default(), done.as_ref().err());
+        let nothing = Exchange::default();
+        let error = done.as_ref().err();
         let exchange = done.as_ref().unwrap_or(&nothing);
         // A call that failed has its error as its text.
         let refusal = exchange

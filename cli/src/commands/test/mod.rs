@@ -37,7 +37,8 @@ struct Row {
 impl Test {
     pub(crate) async fn run(self, output: Output) -> Result {
         super::run::log_warnings();
-        let (mut faults, mut tests) = (Faults::default(), Vec::new());
+        let mut faults = Faults::default();
+        let mut tests = Vec::new();
         for path in self.test_files() {
             tests.extend(
                 faults.keep(file::read(&path)).into_iter().flatten().map(|test| (path.clone(), test)),

@@ -40,10 +40,8 @@ pub(super) async fn play(path: &Path, test: &Test) -> Result<(), Vec<String>> {
 
     let agent = Agent::open(plan.config).await.map_err(|error| vec![error.to_string()])?;
     let registry = agent.registry();
-    let (routes, gateway) = (
-        plan.routes.start(registry).await.map_err(lines)?,
-        Gateway::start(plan.gateway, registry).await.map_err(lines)?,
-    );
+    let routes = plan.routes.start(registry).await.map_err(lines)?;
+    let gateway = Gateway::start(plan.gateway, registry).await.map_err(lines)?;
     let mut played = Ok(());
     for (Located(line, step), number) in test.steps.iter().zip(1..) {
         let done = act(step, registry, &routes).await;

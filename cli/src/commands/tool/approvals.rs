@@ -45,7 +45,8 @@ impl Approvals {
             return first.report(output, |all| render(&all.approvals, first.is_several));
         }
         // On a terminal the list takes the screen, and its ages count on. Elsewhere each one is added below.
-        let (mut answer, mut shown) = (Result::Ok(first), String::new());
+        let mut answer = Result::Ok(first);
+        let mut shown = String::new();
         loop {
             let document = answer
                 .as_ref()
@@ -99,10 +100,9 @@ fn render(approvals: &[ApprovalRow], is_several: bool) -> String {
     if approvals.is_empty() {
         return "No calls are waiting.".into();
     }
-    let (mut table, mut is_cut) = (
-        Table::new(&["INTEGRATION", "HANDLE", "TOOL", "PRINCIPAL", "AGE", "VOTES", "REASON", "ARGUMENTS"]),
-        false,
-    );
+    let mut table =
+        Table::new(&["INTEGRATION", "HANDLE", "TOOL", "PRINCIPAL", "AGE", "VOTES", "REASON", "ARGUMENTS"]);
+    let mut is_cut = false;
     for it in approvals {
         let whole = [
             text::visible(&it.principal).into_owned(),

@@ -32,7 +32,8 @@ impl List {
                 Table::new(&["INTEGRATION", "NAME", "TAGS", "READ-ONLY", "DESTRUCTIVE", "VERSION", "STATUS"]);
             let mut switches = Vec::new();
             for it in &list.tools {
-                let (read_only, destructive) = (table::yes(it.read_only), table::yes(it.destructive));
+                let read_only = table::yes(it.read_only);
+                let destructive = table::yes(it.destructive);
                 table.row(&[
                     &it.integration,
                     &it.name,

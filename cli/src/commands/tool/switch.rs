@@ -98,7 +98,8 @@ fn report(SwitchResults { results, lifted }: &SwitchResults, is_several: bool, o
         .iter()
         .filter_map(|it| if let SwitchResult::Failed { error, .. } = it { Some(error) } else { None })
         .collect();
-    let (mut lines, mut warnings) = (Vec::new(), Vec::new());
+    let mut lines = Vec::new();
+    let mut warnings = Vec::new();
     lines.extend(
         lifted.iter().map(|switch| format!("lifted the switch {}", text::visible(&switch.to_string()))),
     );

@@ -32,7 +32,8 @@ enum Operation {
 }
 
 pub(super) fn build(address: &mut Address, compiler: &mut Compiler) -> Built {
-    let (tool, options) = (compiler.faults.keep(address.name()), &mut address.options);
+    let tool = compiler.faults.keep(address.name());
+    let options = &mut address.options;
     let operations = [
         ("call", Operation::Call),
         ("approve", Operation::Approve),

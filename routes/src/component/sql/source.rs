@@ -60,7 +60,8 @@ fn of_default(compiler: &mut Compiler) -> Option<Source> {
 fn of_bean(name: &str, compiler: &mut Compiler) -> Option<Source> {
     let declared = compiler.beans.get(name).and_then(|settings| {
         let mut options: Options = settings.iter().cloned().collect();
-        let (user, password) = (options.text("username").or(options.text("user")), options.text("password"));
+        let user = options.text("username").or(options.text("user"));
+        let password = options.text("password");
         Some(Source { url: options.filled("url").or(options.filled("jdbcUrl"))?, user, password })
     });
     declared.or_else(|| of_properties(&format!("camel.beans.{name}"), compiler))
@@ -72,8 +73,8 @@ fn of_properties(prefix: &str, compiler: &mut Compiler) -> Option<Source> {
             compiler.faults.keep(compiler.program.properties.get(&format!("{prefix}.{name}")))?
         })
     };
-    let (user, password) =
-        (get(&["username", "user"]).map(|it| it.value), get(&["password"]).map(|it| it.value));
+    let user = get(&["username", "user"]).map(|it| it.value);
+    let password = get(&["password"]).map(|it| it.value);
     Some(Source { url: get(&["url", "jdbcUrl"])?, user, password })
 }
 

@@ -5,7 +5,9 @@ pub(super) const MARK: &str = "\u{1}";
 pub(super) const ZERO_OFFSET: &str = "\u{1}+00:00";
 
 pub(super) fn pattern(java: &str) -> Result<String, String> {
-    let (mut format, mut chars, mut is_quoted) = (String::new(), java.chars().peekable(), false);
+    let mut format = String::new();
+    let mut chars = java.chars().peekable();
+    let mut is_quoted = false;
     while let Some(c) = chars.next() {
         match c {
             '\'' if chars.next_if_eq(&'\'').is_some() => format.push('\''),

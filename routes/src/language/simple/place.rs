@@ -211,7 +211,8 @@ fn in_query(before: &str) -> Result<Place, String> {
 
 /// The quote of the string that is still open at the end of `text`.
 fn open_quote(text: &str, quotes: &[char]) -> Option<char> {
-    let (mut open, mut chars) = (None, text.chars());
+    let mut open = None;
+    let mut chars = text.chars();
     while let Some(c) = chars.next() {
         match open {
             Some(_) if c == '\\' => drop(chars.next()),

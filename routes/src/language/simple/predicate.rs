@@ -173,7 +173,8 @@ impl Test {
                 None => not_a_condition(&words.join(" ")),
             });
         };
-        let (is_negated, literal) = (positive.is_some(), scan::unquote(right).unwrap_or(right));
+        let is_negated = positive.is_some();
+        let literal = scan::unquote(right).unwrap_or(right);
         let left = match operand(left, scope)? {
             // `header.amount > 500` would compare the words themselves.
             Term::Literal(Value::String(word)) if value::decimal(&word.as_str().into()).is_none() => {

@@ -26,7 +26,9 @@ impl Scope {
 
 /// The places in `text` that are outside every quote, bracket and function.
 pub(super) fn top_level(text: &str) -> impl Iterator<Item = usize> {
-    let (mut depth, mut quote, mut skip_to) = (0usize, None, 0);
+    let mut depth = 0usize;
+    let mut quote = None;
+    let mut skip_to = 0;
     text.char_indices().filter_map(move |(at, c)| {
         if at < skip_to {
             return None;

@@ -39,7 +39,8 @@ impl Template {
     }
 
     pub(super) fn parse_in(source: &str, scope: Scope) -> Result<Self, String> {
-        let (mut parts, mut rest) = (Vec::new(), source);
+        let mut parts = Vec::new();
+        let mut rest = source;
         while let Some((at, opening)) =
             rest.match_indices('$').find_map(|(at, _)| Some((at, scan::opening(&rest[at..])?)))
         {
@@ -107,7 +108,8 @@ impl Template {
 
     /// Its text, with each value escaped for its place.
     pub(crate) fn render(&self, exchange: &Exchange) -> Result<String, Exception> {
-        let (mut text, mut segments) = (String::with_capacity(64), Vec::new());
+        let mut text = String::with_capacity(64);
+        let mut segments = Vec::new();
         for part in &self.parts {
             match part {
                 Part::Text(literal) => text.push_str(literal),
@@ -123,7 +125,9 @@ impl Template {
 
     /// The words of a command line. Literal white space parts them and literal quotes join them; a value does neither.
     pub(crate) fn words(self) -> Result<Vec<Self>, String> {
-        let (mut words, mut word, mut quote) = (Vec::new(), None::<Self>, None);
+        let mut words = Vec::new();
+        let mut word = None::<Self>;
+        let mut quote = None;
         for part in self.parts {
             let Part::Text(text) = &part else {
                 word.get_or_insert_default().parts.push(part);

@@ -77,7 +77,8 @@ fn unusable(path: &Path, error: &io::Error) -> Fault {
 
 impl Manifest {
     fn with(&self, tools: &[Tool]) -> Result<Self, Faults> {
-        let (mut next, mut faults) = (self.clone(), Faults::default());
+        let mut next = self.clone();
+        let mut faults = Faults::default();
         for tool in tools {
             let it = &tool.definition;
             next.tools.entry(it.name.clone()).or_default().insert(it.version.clone(), it.hash.clone());

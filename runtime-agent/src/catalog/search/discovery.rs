@@ -98,7 +98,9 @@ fn catalog(registry: &impl AsRef<Catalog>, visible: impl Fn(&Tool) -> bool) -> O
         .map(|((is_word, topic), count)| (is_word, std::cmp::Reverse(count), topic))
         .collect();
     topics.sort_unstable();
-    let (mut named, mut room, mut is_whole) = (Vec::new(), CATEGORIES, true);
+    let mut named = Vec::new();
+    let mut room = CATEGORIES;
+    let mut is_whole = true;
     for (.., topic) in topics.into_iter().filter(|(.., topic)| topic.chars().count() <= 40) {
         match room.checked_sub(topic.len() + 2) {
             _ if named.contains(&topic) => {}
@@ -137,7 +139,9 @@ pub fn search(
         }
         _ => return ToolResult::error("Invalid arguments for tool search_tools: `query` must be a string."),
     };
-    let (mut tools, mut texts, mut size) = (Vec::new(), Vec::new(), 0);
+    let mut tools = Vec::new();
+    let mut texts = Vec::new();
+    let mut size = 0;
     let matches = registry.as_ref().search(query, limit as usize, &visible);
     for tool in matches.iter().map(|tool| tool.definition.to_mcp()) {
         let text = tool.to_string();

@@ -93,7 +93,8 @@ pub(super) fn words(text: &str, mut take: impl FnMut(&str, bool)) {
 
 /// `getHTTPStatus2` has the words `get`, `HTTP`, `Status` and `2`, and `URLs` is one.
 fn starts_word(run: &[char], at: usize) -> bool {
-    let (before, here) = (run[at - 1], run[at]);
+    let before = run[at - 1];
+    let here = run[at];
     let is_lower = |at: usize| run.get(at).is_some_and(|c| c.is_lowercase());
     let ends_acronym = is_lower(at + 1) && (run[at + 1] != 's' || is_lower(at + 2));
     before.is_numeric() != here.is_numeric()

@@ -105,8 +105,8 @@ fn number(schema: &Value, whole: bool, nth: usize) -> Value {
             && bound("exclusiveMaximum").is_none_or(|b| *n < b)
             && (!whole || n.fract() == 0.0)
     };
-    let (low, high) =
-        (bound("minimum").or(bound("exclusiveMinimum")), bound("maximum").or(bound("exclusiveMaximum")));
+    let low = bound("minimum").or(bound("exclusiveMinimum"));
+    let high = bound("maximum").or(bound("exclusiveMaximum"));
     let step = bound("multipleOf").unwrap_or(1.0);
     let near =
         |start: f64| [0.0, 1.0, -1.0].map(|offset| ((start / step).ceil() + offset + nth as f64) * step);

@@ -43,7 +43,8 @@ fn read(
     prefix: &str,
     load_whole: impl Fn(&Setting) -> Result<Map<String, Value>, Fault>,
 ) -> Option<Schema> {
-    let (whole, fields) = (options.take(whole_option), options.take_prefixed(prefix));
+    let whole = options.take(whole_option);
+    let fields = options.take_prefixed(prefix);
     let faults = options.faults();
     let (setting, json) = match (&whole, fields.first()) {
         (None, None) => return None,
@@ -73,7 +74,8 @@ fn load(setting: &Setting) -> Result<Map<String, Value>, Fault> {
 }
 
 fn assemble(fields: &[(String, Setting)], faults: &mut Faults) -> Value {
-    let (mut properties, mut required) = (Map::new(), Vec::new());
+    let mut properties = Map::new();
+    let mut required = Vec::new();
     // Types first, because an enum's values take the type wherever it is written.
     for (key, setting) in fields {
         let name = key.split('.').next().unwrap_or_default();

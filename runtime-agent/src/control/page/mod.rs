@@ -45,7 +45,8 @@ pub(super) fn routes() -> Router<Control> {
 async fn overview(door: Door) -> Result<Response, Failure> {
     let integration = &door.control.integration;
     let Integration { store, chain, .. } = &**integration;
-    let (list, running) = (show::list(integration).await?, integration.envelope.running_calls().await?);
+    let list = show::list(integration).await?;
+    let running = integration.envelope.running_calls().await?;
     let tools = list.tools.iter().map(|tool| {
         json!({
             "name": tool.name,

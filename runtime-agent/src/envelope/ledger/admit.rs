@@ -81,7 +81,8 @@ impl Ledger {
     }
 
     fn limit_met(&self, tx: &Tx<'_>, before: &Call, call: &Call) -> Result<Option<LimitMet>> {
-        let (limits, totals) = (&self.limits, &tx.totals);
+        let limits = &self.limits;
+        let totals = &tx.totals;
         let principal = &call.intent.caller.principal;
         let met = |limit, of, property, why| Ok(Some(LimitMet { limit, of, property, why }));
 

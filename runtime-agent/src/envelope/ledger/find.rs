@@ -48,7 +48,8 @@ impl Ledger {
         let Some(row) = tx.key_holder(probe.key.as_ref())? else { return Ok(None) };
         let Some(call) = tx.call_in(row)? else { return Ok(None) };
         let Some(call) = self.bring_up_to_date(tx, call)? else { return Ok(None) };
-        let (asker, maker) = (&arrival.intent.caller, &call.intent.caller);
+        let asker = &arrival.intent.caller;
+        let maker = &call.intent.caller;
         // 0.1.0 counted a call id in every conversation.
         let is_anothers_id = call.intent.key.is_some()
             && asker.call_id == maker.call_id

@@ -61,7 +61,8 @@ impl Ledger {
     }
 
     pub(super) fn change_undo_step(&self, tx: &mut Tx<'_>, call: &Call, change: UndoChange) -> Result<()> {
-        let (of, until) = (call.id.row, tx.now + self.limits.undo_window);
+        let of = call.id.row;
+        let until = tx.now + self.limits.undo_window;
         if let Some(step) = tx.undo_step_of(of)? {
             return self.apply(tx, &step, Event::OriginalChanged { change, until }).map(drop);
         }

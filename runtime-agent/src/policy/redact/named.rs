@@ -92,7 +92,8 @@ pub(super) fn named_values(text: &str) -> Vec<Range<usize>> {
     for label in [&NAME, &PAIR] {
         let mut from = 0;
         while let Some(captures) = label.captures_at(text, from) {
-            let (whole, name) = (captures.get_match(), &captures[1]);
+            let whole = captures.get_match();
+            let name = &captures[1];
             from = whole.end();
             if !is_secret_name(name) || whole.as_str().trim_end().ends_with("==") {
                 continue;

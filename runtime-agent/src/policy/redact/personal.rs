@@ -62,7 +62,8 @@ fn cards_in(text: &str, found: Range<usize>) -> Vec<Range<usize>> {
         let start = groups.last().map_or(found.start, |last: &Range<usize>| last.end + 1);
         groups.push(start..start + group.len());
     }
-    let (mut cards, mut first) = (Vec::new(), 0);
+    let mut cards = Vec::new();
+    let mut first = 0;
     while first < groups.len() {
         let span = |last: usize| groups[first].start..groups[last].end;
         // Only a card's last group is short. One run of dates and times in ten would pass the check.
@@ -84,7 +85,8 @@ fn is_card(text: &str) -> bool {
 /// The phone numbers in a run of digits and punctuation, around any dates and times in it.
 fn phones_in(text: &str, found: Range<usize>) -> Vec<Range<usize>> {
     static NOT_A_PHONE: LazyLock<Regex> = LazyLock::new(|| {
-        let (year, part) = ("(?:19|20)[0-9]{2}", "[0-3]?[0-9]");
+        let year = "(?:19|20)[0-9]{2}";
+        let part = "[0-3]?[0-9]";
         let date = format!("{year}[-./]{part}[-./]{part}|{part}[-./]{part}[-./]{year}");
         let time = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?";
         pattern(&format!(r"(?-u:\b)(?:{date}|{time})(?-u:\b)"))
@@ -92,7 +94,8 @@ fn phones_in(text: &str, found: Range<usize>) -> Vec<Range<usize>> {
     static PHONE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\+?\(?[0-9][0-9 .()-]*[0-9]"));
     let run = &text[found.clone()];
     let ends = NOT_A_PHONE.find_iter(run).map(|it| it.range()).chain(std::iter::once(run.len()..run.len()));
-    let (mut phones, mut start) = (Vec::new(), 0);
+    let mut phones = Vec::new();
+    let mut start = 0;
     for other in ends {
         let candidates = PHONE.find_iter(&run[start..other.start]).filter(|it| may_be_phone(it.as_str()));
         phones.extend(candidates.map(|it| found.start + start + it.start()..found.start + start + it.end()));

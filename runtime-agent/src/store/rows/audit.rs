@@ -68,7 +68,8 @@ impl Tx<'_> {
                 )
             };
         }
-        let (sql, [a, b, c, d]) = (if is_last { ordered!("DESC") } else { ordered!("ASC") }, hashes);
+        let sql = if is_last { ordered!("DESC") } else { ordered!("ASC") };
+        let [a, b, c, d] = hashes;
         Ok(self.numbers(sql, params![first, last, a, b, c, d])?.pop().map(i64::unsigned_abs))
     }
 }

@@ -100,7 +100,8 @@ impl Tx<'_> {
     }
 
     fn read_new_keys(&mut self) -> Result<()> {
-        let (indexed, last) = (self.totals.keys_indexed, self.totals.last_id);
+        let indexed = self.totals.keys_indexed;
+        let last = self.totals.last_id;
         if self.new_keys.after < indexed {
             self.new_keys.calls.retain(|_, id| *id > indexed);
         }
@@ -174,10 +175,12 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let address = StoreAddress::for_test(folder.path());
         let open = || Store::for_test(address.clone());
-        let (mut stores, mut calls, mut expected) = ([open().await, open().await], vec![], HashMap::new());
+        let mut stores = [open().await, open().await];
+        let mut calls = vec![];
+        let mut expected = HashMap::new();
         for (process, action, number, place) in steps {
-            let (old, held) =
-                (calls.get(place % calls.len().max(1)).copied(), expected.get(&number).copied());
+            let old = calls.get(place % calls.len().max(1)).copied();
+            let held = expected.get(&number).copied();
             let act = move |tx: &mut Tx<'_>| {
                 let key = key(number);
                 assert_eq!(tx.key_holder(&key)?, held);

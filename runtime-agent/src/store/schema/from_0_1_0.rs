@@ -350,7 +350,8 @@ fn decided_requests(tx: &Tx<'_>) -> Result<()> {
                 _ => continue,
             };
             let verdict = serde_json::to_string(&verdict)?;
-            let (handle, tool) = (&approval.handle, &approval.tool);
+            let handle = &approval.handle;
+            let tool = &approval.tool;
             tx.sql.execute(
                 "INSERT INTO requests VALUES (?1, ?2, ?3, NULL, NULL, 0, ?4, NULL, 0, ?5)",
                 &[

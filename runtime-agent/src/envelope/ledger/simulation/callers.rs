@@ -185,7 +185,8 @@ impl World {
 
     fn arrival(&self, number: usize, errand: usize, replica: usize) -> Arrival {
         let agent = &self.callers[number];
-        let (tool, caller) = (TOOLS[agent.tool], agent.caller(number));
+        let tool = TOOLS[agent.tool];
+        let caller = agent.caller(number);
         let keyring = Keyring { digests: &self.digests, tool, principal: &caller.principal };
         let key = match agent.keying {
             Keying::Argument => Some(keyring.argument(&errand.to_string())),
