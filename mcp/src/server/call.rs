@@ -26,6 +26,10 @@ pub(super) struct Asked {
     pub(super) responses: InputResponses,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly every answer is a result, and a box would cost each call"
+)]
 pub(super) enum Answer {
     Result(ToolResult),
     Question(Box<InputRequiredResult>),

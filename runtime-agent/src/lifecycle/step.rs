@@ -23,13 +23,11 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
     let mut next = Next { call: call.clone(), records: Vec::new(), follow_ups: Vec::new(), now };
     let state = match (&call.state, event) {
         (State::New | State::Registered { is_held: false }, Event::Made { intent, need, token }) => {
-            next.begin(intent, need, token)
+            next.begin(intent, None, need, token)
         }
         (State::Paused { consent, .. }, Event::Made { intent, need, token }) => {
-            match consent.clone().filter(|_| intent.definition == call.intent.definition) {
-                Some(consent) => next.run(Some(consent), token),
-                None => next.begin(intent, need, token),
-            }
+            let consent = consent.clone().filter(|_| intent.definition == call.intent.definition);
+            next.begin(intent, consent, need, token)
         }
 
         (State::Waiting(request), Event::Approved { handle, vote, needed, token })
@@ -95,9 +93,17 @@ struct Next<'a> {
 }
 
 impl Next<'_> {
-    fn begin(&mut self, intent: Arc<Intent>, need: ApprovalNeed, token: u64) -> State {
+    /// Whoever sets an attempt off is its maker, and is who it must be answered to.
+    fn begin(
+        &mut self,
+        intent: Arc<Intent>,
+        consent: Option<Consent>,
+        need: ApprovalNeed,
+        token: u64,
+    ) -> State {
         self.call.intent = intent;
         match need {
+            _ if consent.is_some() => self.run(consent, token),
             ApprovalNeed::None => self.run(None, token),
             ApprovalNeed::Vouched(approver) => {
                 let operator = self.call.intent.caller.operator.clone();

@@ -34,7 +34,6 @@ fn number_in(variable: &str) -> Option<u64> {
 }
 
 #[test]
-#[expect(clippy::print_stdout, reason = "a long run reports what it did")]
 fn the_promises_hold_under_any_faults() {
     if let Some(seed) = number_in("CAMELEER_TEST_SEED") {
         simulate(seed, true);

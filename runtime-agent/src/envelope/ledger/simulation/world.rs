@@ -187,7 +187,6 @@ impl World {
         *self.counts.entry(what).or_default() += 1;
     }
 
-    #[expect(clippy::print_stdout, reason = "a replay shows its steps")]
     pub(super) fn trace(&self, what: std::fmt::Arguments<'_>) {
         if self.is_traced {
             println!("{} {what}", self.disk.get().now);
