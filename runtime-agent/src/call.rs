@@ -200,6 +200,9 @@ pub struct ToolResult {
     /// see the [notice](Self::notice) would count two effects.
     #[serde(skip)]
     pub is_second_answer: bool,
+    /// The tool of a call inside this one that only its arguments made a duplicate, so that it did not run again.
+    #[serde(skip)]
+    pub repeated_inside: Option<String>,
     /// The public id of the stored call that this is about.
     #[serde(skip)]
     pub call: Option<String>,
@@ -229,6 +232,7 @@ impl ToolResult {
             caller_may_decide: false,
             is_unlisted: false,
             is_second_answer: false,
+            repeated_inside: None,
             call: None,
             effect: Effect::None,
             receipt: Receipt::default(),
@@ -261,7 +265,7 @@ impl ToolResult {
         self.status != Status::Completed
     }
 
-    /// What a model must be told besides the text: that the result is a recorded one, or that arguments were dropped.
+    /// What a model must be told besides the text: that something did not run again, or that arguments were dropped.
     pub fn notice(&self) -> Option<String> {
         let recorded = (self.duplicate && !self.is_error()).then(|| {
             "This is the recorded result of the same call made earlier. The tool did not run again."
@@ -273,7 +277,10 @@ impl ToolResult {
                 self.dropped_arguments.join(", ")
             )
         });
-        recorded.into_iter().chain(dropped).reduce(|first, second| format!("{first} {second}"))
+        let inside = self.repeated_inside.as_ref().map(|tool| {
+            format!("This call made the same call of {tool} as an earlier one, which did not run again.")
+        });
+        recorded.into_iter().chain(inside).chain(dropped).reduce(|first, second| format!("{first} {second}"))
     }
 }
 

@@ -149,6 +149,54 @@ fn on_off_on_waits_for_a_person_and_a_denial_gives_the_record() {
     );
 }
 
+#[test]
+fn approved_calls_are_collected_in_any_order_and_stale_only_after() {
+    let backend = Backend::new();
+    let (world, _) = World::running(&orders(&backend, ""), "");
+    let park = |id: &str| world.park("refund", json!({"id": id}));
+    let collect = |id: &str| world.text("refund", json!({"id": id}));
+    for id in ["A", "B"] {
+        world.ok(&format!("tool approve {}", park(id)));
+    }
+    assert_eq!([collect("A"), collect("B")], ["Refunded A", "Refunded B"]);
+
+    for (id, handle) in ["on", "off"].map(|id| (id, park(id))) {
+        world.ok(&format!("tool approve {handle}"));
+        collect(id);
+    }
+    park("on");
+    assert_eq!(backend.count(), 4);
+}
+
+#[test]
+fn a_session_ends_when_its_stream_is_closed() {
+    let backend = Backend::new();
+    let (_world, app) = refunds(&backend);
+    let first = Session::open(&Mcp::at(&app.url));
+    let stream = first.send(Method::GET).send().unwrap();
+    first.call("refund", json!({"id": "A"}));
+    drop(stream);
+    // Each try that comes too soon runs, in a session that is never closed.
+    until("the end is noticed", || {
+        is_duplicate(&Session::open(&Mcp::at(&app.url)).call("refund", json!({"id": "A"})))
+    });
+}
+
+#[test]
+fn a_tool_that_may_be_repeated_says_when_the_write_inside_it_was_not() {
+    let backend = Backend::new();
+    let routes =
+        orders(&backend, "approval: never") + &tool("outer", "idempotency: false", "to: 'ai-tool:refund'");
+    let (_world, app) = World::running(&routes, "--mcp");
+    let mcp = Mcp::at(&app.url);
+    assert_eq!(mcp.call("outer", json!({}))["content"][1], Value::Null);
+    says(
+        mcp.call("outer", json!({}))["content"][1]["text"].take(),
+        "refund as an earlier one, which did not run again",
+    );
+    assert_eq!(backend.count(), 1);
+}
+
 fn gateway(annotations: Value, flags: &str) -> (World, Backend) {
     let (backend, _) = upstream(json!([offer("set", annotations)]));
     let world = World::new();

@@ -160,7 +160,7 @@ impl Server {
 fn is_only_text(result: &ToolResult) -> bool {
     matches!(
         result,
-        ToolResult { status: Status::Completed, structured: None, duplicate: false, handle: None, guarded_text: None, content, dropped_arguments, .. }
+        ToolResult { status: Status::Completed, structured: None, duplicate: false, repeated_inside: None, handle: None, guarded_text: None, content, dropped_arguments, .. }
             if content.is_empty() && dropped_arguments.is_empty()
     )
 }

@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use cameleer_runtime_agent::limits::{Quota, Share};
-use cameleer_runtime_agent::{Agent, Mount, OverLimit, Receipts, RequestBody, Seat, Visit};
+use cameleer_runtime_agent::{Agent, Mount, OverLimit, Receipts, RequestBody, Seat, Session, Visit};
 use futures_util::StreamExt;
 use rmcp::model::ServerJsonRpcMessage;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
@@ -31,6 +31,15 @@ struct Endpoint {
     service: StreamableHttpService<Connection, LocalSessionManager>,
     sessions: Sessions,
     streams: Quota,
+}
+
+/// A session's own stream. Some clients close that and send no `DELETE`, so its end is taken for the session's.
+struct Listening(Session);
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        self.0.end();
+    }
 }
 
 impl McpServer {
@@ -113,11 +122,13 @@ impl Endpoint {
         seat: Seat,
     ) -> Response {
         let session = session_id(request.headers());
+        let mut listening = None;
         if let Some(id) = &session {
             // Someone else's session is answered like one that has ended.
             let Some(own) = self.sessions.of(id, &identity.principal) else {
                 return (StatusCode::NOT_FOUND, "Not Found: Session not found").into_response();
             };
+            listening = (request.method() == Method::GET).then(|| own.clone());
             request.extensions_mut().insert(own);
         }
         let receipts = Receipts::default();
@@ -157,7 +168,8 @@ impl Endpoint {
         response.extensions_mut().insert(receipts);
         let may_be_a_round = is_named("tools/call");
         if response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "text/event-stream") {
-            response.map(|body| merged(body, events, may_be_a_round, (seat, stream)))
+            response
+                .map(|body| merged(body, events, may_be_a_round, (seat, stream, listening.map(Listening))))
         } else if may_be_a_round {
             with_exact_question(response).await
         } else {
@@ -209,7 +221,7 @@ fn merged(
     body: Body,
     mut events: Option<mpsc::Receiver<Value>>,
     may_be_a_round: bool,
-    held: (Seat, Option<Share>),
+    held: (Seat, Option<Share>, Option<Listening>),
 ) -> Body {
     let restore = move |event| if may_be_a_round { question::restore_written(event) } else { event };
     let mut theirs = body.into_data_stream().map(move |event| event.map(restore));

@@ -103,6 +103,8 @@ pub(super) async fn conclude(
     // The author has said what happened, so a refusal after a write is no mystery; but it must not run again.
     let has_written = intent.terms.writes && context.has_written();
     let kind = if outcome == Outcome::Completed || has_written { EndingKind::Done } else { failed() };
+    result.repeated_inside = context.repeated_inside();
+    result.is_second_answer = result.repeated_inside.is_some();
     result.effect = if has_written { Effect::Happened } else { Effect::None };
     Ending {
         result_digest: Some(result_digest(envelope.store.digests(), &result)),

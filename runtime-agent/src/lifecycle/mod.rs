@@ -19,7 +19,7 @@ pub(crate) use self::event::{
 };
 pub(crate) use self::intent::{Intent, Repeats, Terms};
 pub(crate) use self::keys::{Audience, CallKey, Keyring};
-pub(crate) use self::repeat::LatestCall;
+pub(crate) use self::repeat::{Series, Write};
 pub(crate) use self::state::{
     ApprovalRequest, Call, CallId, Cause, Consent, Ended, HeardBy, Kept, Lease, Recorded, State, Time, Undo,
     Verdict, Vote,

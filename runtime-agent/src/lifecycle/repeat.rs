@@ -6,12 +6,26 @@ use super::keys::Audience;
 use super::state::{Call, Ended, HeardBy, Kept, State};
 use crate::call::Caller;
 
-/// The last write of a tool that a principal began, in one conversation or outside any.
+/// The writes of a tool that a principal has begun, in one conversation or outside any. It keeps the last one, and the last
+/// with other arguments than that, so it knows the last that differs from any call.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Series(Vec<Write>);
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct LatestCall {
-    pub(crate) row: i64,
+pub(crate) struct Write {
+    /// A row that was given out as it began to run.
+    pub(crate) ran: i64,
     pub(crate) arguments_digest: String,
-    pub(crate) was_approved: bool,
+    /// Its call's row, if a person approved it.
+    pub(crate) approved_as: Option<i64>,
+}
+
+impl Series {
+    pub(crate) fn add(&mut self, write: Write) {
+        self.0.retain(|earlier| earlier.arguments_digest != write.arguments_digest);
+        self.0.insert(0, write);
+        self.0.truncate(2);
+    }
 }
 
 /// Whether `asker` repeats `call`, which has the same tool, principal and arguments.
@@ -29,15 +43,17 @@ pub(crate) fn is_repeat(call: &Call, asker: &Caller, is_shown: bool) -> bool {
 }
 
 /// The ending of `call`, if a repeat may be meant because that may no longer hold: on, off, on.
-pub(crate) fn stale_ending<'a>(call: &'a Call, latest: &LatestCall) -> Option<&'a Ended> {
+pub(crate) fn stale_ending<'a>(call: &'a Call, series: &Series) -> Option<&'a Ended> {
     let State::Ended(ended) = &call.state else { return None };
-    let is_overtaken = latest.row > ended.horizon? && latest.arguments_digest != call.intent.arguments_digest;
-    let is_known = match ended.heard_by {
+    let other = series.0.iter().find(|write| write.arguments_digest != call.intent.arguments_digest)?;
+    let horizon = ended.horizon?;
+    let is_stale = match (ended.heard_by, &ended.kept) {
+        (HeardBy::Another | HeardBy::Maker, _) => other.ran > horizon,
+        // Such a tool is meant to run again. If a person approves one call after another, its caller may never have asked
+        // how the first ended.
+        (HeardBy::Approver, Kept::UntilAnswered) => other.approved_as > Some(horizon),
         // Its caller is still asking after it, whatever else they have done.
-        HeardBy::Nobody => false,
-        // A person who approves one call after another sees each result, and the caller may never ask for them.
-        HeardBy::Approver => latest.was_approved,
-        HeardBy::Another | HeardBy::Maker => true,
+        (HeardBy::Nobody | HeardBy::Approver, _) => false,
     };
-    (is_overtaken && is_known).then_some(ended)
+    is_stale.then_some(ended)
 }

@@ -270,8 +270,11 @@ impl ApprovalRequest {
     pub(crate) fn reason(&self) -> &str {
         match &self.cause {
             Cause::Guard(reason) | Cause::UnknownOutcome(reason) => reason,
+            Cause::StaleRecord(Ended { heard_by: HeardBy::Approver, .. }) => {
+                "the same call was approved and has run, and its caller may only be asking how that ended; approving runs it again, and denying gives it that result"
+            }
             Cause::StaleRecord(_) => {
-                "the same call ran before, and the tool has since been called with other arguments"
+                "the same call has run, and the tool has since been called with other arguments; approving runs it again, and denying gives its caller the earlier result"
             }
         }
     }

@@ -10,7 +10,7 @@ use super::event::{ApprovalNeed, Ending, EndingKind, Event, Moment};
 use super::intent::{Intent, Repeats, Terms};
 use super::keys::Audience;
 use super::repeat;
-use super::repeat::LatestCall;
+use super::repeat::{Series, Write};
 use super::state::{Call, CallId, State, Time, Vote};
 use super::step::step;
 use crate::call::{Caller, ToolResult};
@@ -58,6 +58,14 @@ fn completed() -> Ending {
     Ending::new(EndingKind::Done, Outcome::Completed, ToolResult::new(Status::Completed, "paid"))
 }
 
+fn series(writes: &[(i64, &str)]) -> Series {
+    let mut series = Series::default();
+    for &(ran, digest) in writes {
+        series.add(Write { ran, arguments_digest: digest.into(), approved_as: None });
+    }
+    series
+}
+
 fn approval(handle: &str) -> Event<'_> {
     let vote = Vote { approver: "ann".into(), operator: None, reason: None, at: Time::UNIX_EPOCH };
     Event::Approved { handle, vote, needed: 1, token: 2 }
@@ -88,7 +96,7 @@ fn an_unknown_outcome_never_expires() {
 fn a_call_is_anyones_until_it_is_answered_and_stale_only_after() {
     let ended = after(&running(), Event::Ended { attempt: 1, ending: &completed() }, 0).unwrap();
     let stranger = &intent("second").caller;
-    let off = LatestCall { row: 2, arguments_digest: "off".into(), was_approved: false };
+    let off = series(&[(2, "off")]);
     assert!(repeat::is_repeat(&ended, stranger, false));
     assert!(repeat::stale_ending(&ended, &off).is_none());
 
@@ -97,7 +105,8 @@ fn a_call_is_anyones_until_it_is_answered_and_stale_only_after() {
     assert!(!repeat::is_repeat(&answered, stranger, false));
     assert!(repeat::is_repeat(&answered, &intent("first").caller, false));
     assert!(repeat::stale_ending(&answered, &off).is_some());
-    assert!(repeat::stale_ending(&answered, &LatestCall { row: 1, ..off }).is_none());
+    assert!(repeat::stale_ending(&answered, &series(&[(2, "off"), (3, "on"), (4, "on")])).is_some());
+    assert!(repeat::stale_ending(&answered, &series(&[(1, "off"), (3, "on")])).is_none());
 }
 
 #[test]

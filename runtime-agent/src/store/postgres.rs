@@ -288,10 +288,11 @@ impl Connection for Postgres {
         self.with(|session| session.script(sql)).map(drop)
     }
 
+    /// Its column is as the table's was, or a statement that is prepared would fail in other words.
     fn refuse_reads(&self, name: &str, message: &str) -> Result<()> {
         self.script(&format!(
             "CREATE FUNCTION refuse_{name}() RETURNS text LANGUAGE plpgsql AS $$ BEGIN RAISE '{message}'; END $$;
-             CREATE VIEW {name} AS SELECT data FROM refuse_{name}() AS data"
+             CREATE VIEW {name} AS SELECT data::TEXT AS data FROM refuse_{name}() AS data"
         ))
     }
 

@@ -39,6 +39,9 @@ impl CallContext {
         let result = Arc::clone(envelope).call_inside(call).await;
         if let Some(tool) = tool {
             self.note_write(&result, has_id, tool.would_repeat_its_effect());
+            if result.is_second_answer && !result.is_error() {
+                let _ = self.0.repeated_inside.set(tool.name().to_owned());
+            }
         }
         if result.handle.is_some() {
             let _ = self.0.waits_for.set(ToolResult { caller_may_decide: false, ..result.clone() });
@@ -63,6 +66,10 @@ impl CallContext {
 
     pub(crate) fn waits_for(&self) -> Option<&ToolResult> {
         self.0.waits_for.get()
+    }
+
+    pub(crate) fn repeated_inside(&self) -> Option<String> {
+        self.0.repeated_inside.get().cloned()
     }
 
     pub(crate) fn open_inner(&self) -> Option<CallId> {

@@ -34,6 +34,8 @@ struct Running {
     waits_for: OnceLock<ToolResult>,
     /// A call inside this one that had not ended when it was answered.
     open_inner: OnceLock<CallId>,
+    /// The tool of a call inside this one that was a repeat by its arguments.
+    repeated_inside: OnceLock<String>,
 }
 
 /// What is running.
@@ -85,6 +87,7 @@ impl CallContext {
             unanswered: AtomicBool::new(false),
             waits_for: OnceLock::new(),
             open_inner: OnceLock::new(),
+            repeated_inside: OnceLock::new(),
         }))
     }
 

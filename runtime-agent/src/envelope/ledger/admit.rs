@@ -50,7 +50,7 @@ impl Ledger {
             self.give_first_key(tx, &before, &arrival.first_key)?;
         }
         if is_running {
-            self.note_begun(tx, &transition.call, row)?;
+            self.note_begun(tx, &transition.call)?;
         }
         let call = self.save(tx, &before, transition, Some(&arrival.arguments_json))?;
         replaced.iter().try_for_each(|stale| self.take_over(tx, &call, stale))?;

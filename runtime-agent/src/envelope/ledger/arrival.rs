@@ -47,7 +47,7 @@ impl Ledger {
             need,
             arguments_json: serde_json::to_string(&arguments).expect("arguments have string keys"),
             arguments: arguments.into(),
-            first_key: probes[probes.len() - 1].key.clone(),
+            first_key: probes.iter().find(|probe| !probe.is_shown).unwrap_or(&probes[0]).key.clone(),
             probes,
             former_digest: None,
             intent,
@@ -66,7 +66,7 @@ impl Ledger {
     fn probes_by_arguments(&self, intent: &Intent, digest: &str, is_former: bool) -> Vec<Probe> {
         let keyring = Keyring::of(&self.digests, intent);
         let any_session = intent.caller.conversation.is_none().then_some(Audience::AnySession);
-        let audiences = [Some(Audience::of(&intent.caller)), any_session, Some(Audience::Everyone)];
+        let audiences = [Some(Audience::of(&intent.caller)), Some(Audience::Everyone), any_session];
         let probe = |audience| Probe {
             key: keyring.arguments(digest, &audience),
             is_shown: audience != Audience::Everyone,

@@ -112,8 +112,8 @@ impl Ledger {
         if let Some(request) = call.request() {
             return Ok(Voted::Counted(request.votes.clone()));
         }
-        // Its caller began it when it was made, whenever it is approved.
-        self.note_begun(tx, &call, call.id.row)?;
+        tx.next_row();
+        self.note_begun(tx, &call)?;
         Ok(Voted::Claimed(Claim { call, arguments: Arc::clone(&ballot.waiting.arguments) }.into()))
     }
 

@@ -66,7 +66,7 @@ impl Ledger {
         }
         let intent = &arrival.intent;
         let series = Keyring::of(&self.digests, intent).series(intent.caller.conversation.as_deref());
-        Ok(tx.latest_call(&series)?.and_then(|latest| repeat::stale_ending(call, &latest).cloned()))
+        Ok(repeat::stale_ending(call, &tx.series(&series)?).cloned())
     }
 }
 

@@ -29,7 +29,7 @@ pub(crate) use self::upkeep::{LOST_LEASE, NOTICE_LEASE, is_lease_amiss, is_sweep
 use crate::call::Arguments;
 use crate::digest::Digests;
 use crate::lifecycle::{
-    Audience, Call, Event, FollowUp, Keyring, LatestCall, Moment, State, Transition, Verdict, step,
+    Audience, Call, Event, FollowUp, Keyring, Moment, State, Transition, Verdict, Write, step,
 };
 use crate::limits::Limits;
 use crate::policy::Switchboard;
@@ -150,19 +150,23 @@ impl Ledger {
         Ok(Some(call).filter(|call| !matches!(call.state, State::Forgotten)))
     }
 
-    /// Notes that a write has begun to run, which makes the records of other calls in its series stale.
-    fn note_begun(&self, tx: &mut Tx<'_>, call: &Call, row: i64) -> Result<()> {
+    /// Notes that a write has begun to run, which makes the records of other calls in its series stale. A row must just have
+    /// been given out, so that it lies beyond their horizons.
+    fn note_begun(&self, tx: &mut Tx<'_>, call: &Call) -> Result<()> {
         let intent = &call.intent;
         if !intent.terms.writes || call.undo.is_some() {
             return Ok(());
         }
-        let series = Keyring::of(&self.digests, intent).series(intent.caller.conversation.as_deref());
-        if row == tx.totals.last_id || tx.latest_call(&series)?.is_none_or(|latest| latest.row <= row) {
-            let was_approved = call.consent().is_some_and(|consent| consent.handle.is_some());
-            let latest = LatestCall { row, arguments_digest: intent.arguments_digest.clone(), was_approved };
-            // It outlasts every record that ended before it.
-            tx.set_latest_call(&series, latest, tx.now + intent.terms.window + intent.terms.approval_timeout);
-        }
+        let key = Keyring::of(&self.digests, intent).series(intent.caller.conversation.as_deref());
+        let approved_as = call.consent().and_then(|consent| consent.handle.as_ref()).map(|_| call.id.row);
+        let mut series = tx.series(&key)?;
+        series.add(Write {
+            ran: tx.totals.last_id,
+            arguments_digest: intent.arguments_digest.clone(),
+            approved_as,
+        });
+        // It outlasts every record that ended before it.
+        tx.set_series(&key, series, tx.now + intent.terms.window + intent.terms.approval_timeout);
         Ok(())
     }
 }

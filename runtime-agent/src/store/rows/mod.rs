@@ -189,7 +189,7 @@ impl<'a> Tx<'a> {
     pub(crate) fn has_expired_rows(&self) -> Result<bool> {
         let sql = "SELECT 1 WHERE EXISTS (SELECT 1 FROM calls WHERE due <= ?1)
             OR EXISTS (SELECT 1 FROM requests WHERE verdict IS NOT NULL AND expires <= ?1)
-            OR EXISTS (SELECT 1 FROM latest_calls WHERE expires <= ?1) OR EXISTS (SELECT 1 FROM spends WHERE expires <= ?1)
+            OR EXISTS (SELECT 1 FROM series WHERE expires <= ?1) OR EXISTS (SELECT 1 FROM spends WHERE expires <= ?1)
             OR EXISTS (SELECT 1 FROM conversations WHERE expires <= ?1) OR EXISTS (SELECT 1 FROM audit WHERE seq <= ?2)";
         Ok(self.count(sql, params![self.now, self.totals.pruned])? > 0)
     }
@@ -197,7 +197,7 @@ impl<'a> Tx<'a> {
     /// Up to about `most` of each kind.
     pub(crate) fn remove_expired_rows(&mut self, most: u64) -> Result<()> {
         self.remove_expired_requests(most)?;
-        self.remove_expired_latest_calls(most)?;
+        self.remove_expired_series(most)?;
         self.remove_expired_conversations(most)?;
         self.remove_expired_rate_uses(most)?;
         self.remove_pruned_records(4 * most)

@@ -1,4 +1,4 @@
-//! Rows that many calls of one transaction would write: each principal's holdings, and the latest call of a series. They
+//! Rows that many calls of one transaction would write: each principal's holdings, and each series of writes. They
 //! are written once, before the commit.
 
 use std::collections::BTreeMap;
@@ -6,14 +6,14 @@ use std::collections::BTreeMap;
 use serde_json::to_string;
 
 use super::Tx;
-use crate::lifecycle::{Call, CallKey, LatestCall, Time};
+use crate::lifecycle::{Call, CallKey, Series, Time};
 use crate::store::Result;
 
 #[derive(Default)]
 pub(super) struct Tallies {
     /// The change in calls and in bytes.
     holdings: BTreeMap<String, (i64, i64)>,
-    latest_calls: BTreeMap<String, (LatestCall, Time)>,
+    series: BTreeMap<String, (Series, Time)>,
 }
 
 /// What a principal's calls take of the store.
@@ -45,26 +45,28 @@ impl Tx<'_> {
         Ok(Holding { calls: (calls + more_calls).unsigned_abs(), bytes: (bytes + more_bytes).unsigned_abs() })
     }
 
-    pub(crate) fn latest_call(&self, series: &CallKey) -> Result<Option<LatestCall>> {
-        match self.tallies.latest_calls.get(series.as_ref()) {
-            Some((latest, _)) => Ok(Some(latest.clone())),
-            None => {
-                Ok(self.documents("SELECT data FROM latest_calls WHERE series = ?1", params![series])?.pop())
-            }
+    pub(crate) fn series(&self, key: &CallKey) -> Result<Series> {
+        match self.tallies.series.get(key.as_ref()) {
+            Some((series, _)) => Ok(series.clone()),
+            None => Ok(self
+                .documents("SELECT data FROM series WHERE key = ?1", params![key])?
+                .pop()
+                .unwrap_or_default()),
         }
     }
 
-    pub(crate) fn set_latest_call(&mut self, series: &CallKey, latest: LatestCall, until: Time) {
-        self.tallies.latest_calls.insert(series.to_string(), (latest, until));
+    /// It is kept at least `until` then.
+    pub(crate) fn set_series(&mut self, key: &CallKey, series: Series, until: Time) {
+        self.tallies.series.insert(key.to_string(), (series, until));
     }
 
-    pub(super) fn remove_expired_latest_calls(&self, most: u64) -> Result<()> {
-        let sql = "DELETE FROM latest_calls WHERE series IN (SELECT series FROM latest_calls WHERE expires <= ?1 LIMIT ?2)";
+    pub(super) fn remove_expired_series(&self, most: u64) -> Result<()> {
+        let sql = "DELETE FROM series WHERE key IN (SELECT key FROM series WHERE expires <= ?1 LIMIT ?2)";
         self.sql.execute(sql, params![self.now, most])
     }
 
     pub(super) fn write_tallies(&mut self) -> Result<()> {
-        let Tallies { holdings, latest_calls } = std::mem::take(&mut self.tallies);
+        let Tallies { holdings, series } = std::mem::take(&mut self.tallies);
         for (principal, (calls, bytes)) in holdings.into_iter().filter(|(_, change)| *change != (0, 0)) {
             let principal = to_string(&principal)?;
             let sql = "INSERT INTO holdings VALUES (?1, ?2, ?3)
@@ -77,9 +79,10 @@ impl Tx<'_> {
                 )?;
             }
         }
-        for (series, (latest, until)) in latest_calls {
-            let sql = "INSERT INTO latest_calls VALUES (?1, ?2, ?3) ON CONFLICT (series) DO UPDATE SET expires = ?2, data = ?3";
-            self.sql.execute(sql, params![&series, until, &to_string(&latest)?])?;
+        for (key, (series, until)) in series {
+            let sql = "INSERT INTO series VALUES (?1, ?2, ?3) ON CONFLICT (key) DO UPDATE
+                SET expires = CASE WHEN series.expires > ?2 THEN series.expires ELSE ?2 END, data = ?3";
+            self.sql.execute(sql, params![&key, until, &to_string(&series)?])?;
         }
         Ok(())
     }

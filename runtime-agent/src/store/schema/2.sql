@@ -58,9 +58,9 @@ CREATE INDEX requests_by_notice ON requests (notice_due) WHERE notice_due IS NOT
 -- How much of the store each principal's calls take.
 CREATE TABLE holdings (principal TEXT PRIMARY KEY, calls INTEGER NOT NULL, bytes INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
--- The last write in each series of calls, by which a record is known to be stale.
-CREATE TABLE latest_calls (series TEXT PRIMARY KEY, expires INTEGER NOT NULL, data TEXT NOT NULL) STRICT, WITHOUT ROWID;
-CREATE INDEX latest_calls_by_expiry ON latest_calls (expires);
+-- The last writes in each series of calls, by which a record is known to be stale.
+CREATE TABLE series (key TEXT PRIMARY KEY, expires INTEGER NOT NULL, data TEXT NOT NULL) STRICT, WITHOUT ROWID;
+CREATE INDEX series_by_expiry ON series (expires);
 
 -- What an imported tool was pinned as. Its source gives no version, so that is empty.
 CREATE TABLE pins (tool TEXT, version TEXT, hash TEXT NOT NULL, definition TEXT NOT NULL, PRIMARY KEY (tool, version)) STRICT;

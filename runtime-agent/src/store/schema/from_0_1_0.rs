@@ -15,7 +15,7 @@ use crate::digest::Digests;
 use crate::effect::Effect;
 use crate::lifecycle::{
     ApprovalRequest, Audience, Call, CallKey, Cause, Consent, Ended, HeardBy, Intent, Kept, Keyring, Lease,
-    Recorded, Repeats, State, Time, Undo, Verdict, Vote,
+    Recorded, Repeats, State, Time, Undo, Verdict, Vote, Write,
 };
 use crate::store::Result;
 use crate::store::connection::{Connection, Row};
@@ -60,7 +60,6 @@ enum OldState {
     Ended {
         result: Arc<ToolResult>,
         once: bool,
-        owner: String,
         #[serde(with = "ts_milliseconds")]
         until: Time,
     },
@@ -123,10 +122,9 @@ pub(super) fn carry_over(sql: &dyn Connection) -> Result<()> {
     (tx.totals.calls, tx.totals.waiting) = (0, 0);
     (tx.totals.keys_indexed, tx.totals.indexing) = (i64::MAX, None);
 
-    let owners: Vec<_> = tx.owners()?.into_iter().map(|owner| owner.id).collect();
     let calls =
         "SELECT id, '[' || state || ',' || data || ']' FROM calls_1 WHERE id > ?1 ORDER BY id LIMIT ?2";
-    each_row(&mut tx, calls, |tx, row, (state, intent)| call(tx, &digests, &owners, row, state, intent))?;
+    each_row(&mut tx, calls, |tx, row, (state, intent)| call(tx, &digests, row, state, intent))?;
     let steps = "SELECT id, data FROM undo_steps WHERE id > ?1 ORDER BY id LIMIT ?2";
     each_row(&mut tx, steps, |tx, _, step| undo_step(tx, &digests, step))?;
     decided_requests(&tx)?;
@@ -155,14 +153,7 @@ fn each_row<T: DeserializeOwned>(
     }
 }
 
-fn call(
-    tx: &mut Tx<'_>,
-    digests: &Digests,
-    owners: &[String],
-    row: i64,
-    state: OldState,
-    old: OldIntent,
-) -> Result<()> {
+fn call(tx: &mut Tx<'_>, digests: &Digests, row: i64, state: OldState, old: OldIntent) -> Result<()> {
     let intent = Arc::new(intent(digests, &old)?);
     let is_keyed = intent.key.is_some();
     // 0.1.0 took this key away once the caller had its answer.
@@ -198,9 +189,9 @@ fn call(
         OldState::Ended { result, once: true, until, .. } => {
             ended(Recorded::Result(result), Kept::UntilAnswered, HeardBy::Approver, until)
         }
-        OldState::Ended { result, owner, until, .. } => {
-            // Nobody knows which answers of a process that did not stop cleanly have arrived.
-            is_for_any_session |= intent.caller.session.is_some() && owners.contains(&owner);
+        OldState::Ended { result, until, .. } => {
+            // Nobody knows whether its answer arrived, or whether its session made other calls.
+            is_for_any_session |= intent.caller.session.is_some();
             let heard_by = if can_reconnect { HeardBy::Nobody } else { HeardBy::Maker };
             ended(Recorded::Result(result), Kept::ForWindow, heard_by, until)
         }
@@ -209,7 +200,7 @@ fn call(
         }
     };
     if let State::Ended(Ended { recorded: Recorded::Result(_), horizon, .. }) = &mut state {
-        *horizon = (!is_keyed).then_some(tx.totals.last_id);
+        *horizon = (!is_keyed).then_some(row);
     }
 
     let has_not_run = matches!(&state, State::Waiting(request) if !request.is_unknown_outcome())
@@ -227,6 +218,12 @@ fn call(
     if let Some(request) = call.request() {
         tx.open_request(&call, request)?;
         tx.set_notice(&request.handle, notice_due, 0)?;
+    }
+    if call.intent.terms.writes && call.undo.is_none() && call.attempt > 0 {
+        let key = Keyring::of(digests, &call.intent).series(call.intent.caller.conversation.as_deref());
+        let mut series = tx.series(&key)?;
+        series.add(Write { ran: row, arguments_digest: old.arguments_digest.clone(), approved_as: None });
+        tx.set_series(&key, series, tx.now + call.intent.terms.window);
     }
     keys(tx, digests, &call, &old, is_for_any_session)
 }

@@ -249,7 +249,7 @@ impl World {
             .real()
             .is_some()
         {
-            self.truth.answer_was_noted(&call.id);
+            self.truth.answer_was_noted(call);
         }
     }
 

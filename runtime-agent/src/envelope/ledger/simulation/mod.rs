@@ -41,16 +41,18 @@ fn the_promises_hold_under_any_faults() {
     }
     let wanted = number_in("CAMELEER_TEST_FAULTS").unwrap_or(4000);
     let all = Mutex::new(Counts::new());
+    let broken = Mutex::new(Vec::new());
+    // A long run goes on a little, to show whether there is more than one fault.
+    let has_seen_enough = || lock(&broken).len() as u64 > wanted / 200_000;
     let work = || {
         loop {
             let seed = match &mut *lock(&all) {
-                all if all.get("faults") >= Some(&wanted) => return,
+                all if all.get("faults") >= Some(&wanted) || has_seen_enough() => return,
                 all => *all.entry("histories").and_modify(|count| *count += 1).or_insert(1),
             };
             let Ok((counts, _)) = std::panic::catch_unwind(|| simulate(seed, false)) else {
-                // That stops the other threads too.
-                lock(&all).extend([("faults", u64::MAX / 2), ("broken", seed)]);
-                return;
+                lock(&broken).push(seed);
+                continue;
             };
             counts.into_iter().for_each(|(what, count)| *lock(&all).entry(what).or_default() += count);
         }
@@ -60,9 +62,12 @@ fn the_promises_hold_under_any_faults() {
     });
 
     let all = lock(&all);
-    if let Some(seed) = all.get("broken") {
-        panic!("a promise is broken: replay that with CAMELEER_TEST_SEED={seed}");
-    }
+    let broken = lock(&broken);
+    assert!(
+        broken.is_empty(),
+        "the seeds {broken:?} break a promise: replay one with CAMELEER_TEST_SEED={}",
+        broken[0]
+    );
     println!("{all:#?}");
     // A simulation in which these never happen would prove nothing.
     for what in [

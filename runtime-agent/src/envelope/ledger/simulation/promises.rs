@@ -25,8 +25,8 @@ pub(super) struct Truth {
     /// The attempts that it has, from the records through `records_read`.
     recorded: BTreeSet<(String, u32)>,
     records_read: u64,
-    /// The calls of which the store knows that they were answered, and whether that is synced.
-    answered: BTreeMap<String, bool>,
+    /// The attempts of which the store knows that they were answered, and whether that is synced.
+    answered: BTreeMap<(String, u32), bool>,
     /// The repeats of which a person has said that the record is good enough.
     declined_repeats: BTreeSet<String>,
     now: Time,
@@ -67,8 +67,8 @@ impl Truth {
         }
     }
 
-    pub(super) fn answer_was_noted(&mut self, call: &CallId) {
-        self.answered.entry(call.to_string()).or_insert(false);
+    pub(super) fn answer_was_noted(&mut self, call: &Call) {
+        self.answered.entry((call.id.to_string(), call.attempt)).or_insert(false);
     }
 
     pub(super) fn synced(&mut self) {
@@ -150,7 +150,8 @@ impl World {
         let is_overtaken =
             since.rfind(|it| it.agent == agent && it.effects > 0).is_some_and(|it| it.arguments != arguments);
         let id = call.id.to_string();
-        let is_excused = !answered.contains_key(&id) || declined_repeats.contains(&id);
+        let is_excused =
+            !answered.contains_key(&(id.clone(), call.attempt)) || declined_repeats.contains(&id);
         assert!(
             !(is_alone && is_overtaken) || is_excused,
             "not done: errand {errand} is told of {done_for}, by {id}"
@@ -192,7 +193,7 @@ impl World {
     /// It returns the hash of the chain, which must verify.
     pub(super) fn check_that_nothing_is_left(&mut self) -> String {
         let rows = "SELECT (SELECT count(*) FROM calls) + (SELECT count(*) FROM call_keys) + (SELECT count(*) FROM key_index)
-            + (SELECT count(*) FROM holdings) + (SELECT count(*) FROM requests) + (SELECT count(*) FROM latest_calls)";
+            + (SELECT count(*) FROM holdings) + (SELECT count(*) FROM requests) + (SELECT count(*) FROM series)";
         assert_eq!(self.disk.number(rows), 0, "never ends: rows are left");
         let (totals, lines) =
             self.inspect(|tx| Ok((tx.totals.clone(), tx.audit_lines(0, u64::MAX, u64::MAX)?)));
