@@ -6,8 +6,9 @@ use super::Result;
 use super::writer::Need;
 
 pub(crate) trait Connection: Send {
-    /// Starts a transaction. One that writes has the store to itself.
-    fn begin(&mut self, need: Need) -> Result<Begun>;
+    /// Starts a transaction. One that writes has the store to itself. Unless it `is_patient`, one on a file fails rather than
+    /// wait for its turn, and leaves slow chores to a later one.
+    fn begin(&mut self, need: Need, is_patient: bool) -> Result<Begun>;
 
     /// A failure may show only at a later statement, or at the commit.
     fn execute(&self, sql: &'static str, params: &[Param<'_>]) -> Result<()>;

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use super::Result;
 use super::clock::Clock;
-use super::connection::{Begun, Connection, News};
+use super::connection::{Connection, News};
 use super::error::StoreError;
 use super::locks::Locks;
 use super::rows::{NewKeys, Totals, Tx};
@@ -140,14 +140,16 @@ impl Database {
     pub(crate) fn transact(
         &mut self,
         need: Need,
+        is_patient: bool,
         body: impl FnOnce(&mut Tx<'_>) -> Result<()>,
     ) -> Result<Totals> {
         if let Some(lost) = self.shared.lost.get().filter(|_| need != Need::Read) {
             return Err(lost.clone());
         }
         let started = Instant::now();
-        let begun = self.connection.begin(need).inspect_err(|_| self.connection.roll_back());
-        if matches!(begun, Err(_) | Ok(Begun { has_reconnected: true, .. })) {
+        let begun = self.connection.begin(need, is_patient).inspect_err(|_| self.connection.roll_back());
+        // One that is not patient has merely missed its turn.
+        if begun.as_ref().map_or(is_patient, |begun| begun.has_reconnected) {
             self.new_keys = NewKeys::default();
         }
         let server_time = begun?.server_time;

@@ -238,7 +238,7 @@ impl Postgres {
 }
 
 impl Connection for Postgres {
-    fn begin(&mut self, need: Need) -> Result<Begun> {
+    fn begin(&mut self, need: Need, _: bool) -> Result<Begun> {
         // The time is read once the lock is ours, so it never goes back from one transaction to the next.
         let start = |session: &mut Session| {
             session.script(match need {

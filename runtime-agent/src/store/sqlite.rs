@@ -20,6 +20,7 @@ const LOG_KEPT: Duration = if cfg!(test) { Duration::from_millis(200) } else { D
 pub(crate) struct Sqlite {
     connection: rusqlite::Connection,
     syncs: bool,
+    is_patient: bool,
     checkpoints: Option<Checkpoints>,
     /// The file and its log as they were opened. SQLite would go on writing to them after they are deleted.
     files: Vec<(PathBuf, Metadata)>,
@@ -43,7 +44,7 @@ impl Sqlite {
             files: files.filter_map(|file| file.metadata().ok().map(|opened| (file, opened))).collect(),
             connection,
             syncs: true,
-
+            is_patient: true,
             checkpoints: path.map(|path| Checkpoints::of(path.into())),
             emptying: (Instant::now() + LOG_KEPT, 0),
         };
@@ -81,11 +82,22 @@ impl Sqlite {
         }
         Ok(())
     }
+
+    fn be_patient(&mut self, is_patient: bool) -> rusqlite::Result<()> {
+        if self.is_patient != is_patient {
+            set_patience(&mut self.connection, is_patient)?;
+            self.is_patient = is_patient;
+        }
+        Ok(())
+    }
 }
 
 impl Connection for Sqlite {
-    fn begin(&mut self, need: Need) -> Result<Begun> {
-        self.check_files()?;
+    fn begin(&mut self, need: Need, is_patient: bool) -> Result<Begun> {
+        if is_patient {
+            self.check_files()?;
+        }
+        self.be_patient(is_patient)?;
         if need != Need::Read && self.syncs != (need == Need::Sync) {
             // In WAL mode a synced commit also syncs every commit before it, whichever process made it.
             self.connection.pragma_update(
@@ -153,11 +165,8 @@ impl Connection for Sqlite {
         let (due, before) = self.emptying;
         let changes = self.connection.total_changes();
         if changes > before && Instant::now() > due {
-            // It must not wait for readers, since every call would wait with it.
-            let is_busy = self.connection.busy_handler(None::<fn(i32) -> bool>).and_then(|()| {
-                let is_busy =
-                    self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
-                self.connection.busy_handler(Some(wait_for_turn)).and(is_busy)
+            let is_busy = self.be_patient(false).and_then(|()| {
+                self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))
             });
             self.emptying = match is_busy {
                 Ok(false) => (Instant::now() + LOG_KEPT, changes),
@@ -219,11 +228,15 @@ fn open_file(path: &Path) -> Result<rusqlite::Connection> {
         platform::private_file().write(true).create_new(true).open(path)?;
     }
     let mut connection = rusqlite::Connection::open(path)?;
-    connection.busy_handler(Some(wait_for_turn))?;
-    connection.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 134217728",
-    )?;
+    set_patience(&mut connection, true)?;
+    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 134217728")?;
     Ok(connection)
+}
+
+/// Whether the connection waits for the write lock, and copies a long log into the file after a commit.
+fn set_patience(connection: &mut rusqlite::Connection, is_patient: bool) -> rusqlite::Result<()> {
+    connection.busy_handler(is_patient.then_some(wait_for_turn))?;
+    connection.pragma_update(None, "wal_autocheckpoint", if is_patient { 16000 } else { 0 })
 }
 
 /// Retries for about three seconds. SQLite's own handler backs off to 100 ms, and a busy process starves the rest.

@@ -1,5 +1,8 @@
 //! The thread that owns the connection. It runs whatever has queued up as one transaction, so that
 //! concurrent calls share a sync, and answers nobody before that has committed.
+//!
+//! Under load, a caller borrows the connection to commit records that need no sync. On a busy machine, getting this thread
+//! a core and the answers back takes longer than that commit.
 
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
@@ -21,6 +24,8 @@ const SYNC_WITHIN: Duration = Duration::from_millis(500);
 const BATCH: usize = 256;
 /// The most bytes of arguments and results in one, but for its last operation. A lease cannot be renewed meanwhile.
 const BATCH_BYTES: usize = 4 << 20;
+/// So many records at once are a sign of load.
+const MANY: usize = 4;
 /// So many records do not wait for more.
 const ENOUGH: usize = 64;
 
@@ -43,8 +48,11 @@ pub(super) struct Writer {
 /// What the thread shares with its callers.
 #[derive(Default)]
 struct WriteQueue {
+    /// Nothing, once the database is closed.
+    worker: Mutex<Option<Worker>>,
     /// Operations that wait for company. The thread takes them along whenever it wakes.
     gathered: Mutex<Vec<Box<dyn Job>>>,
+    is_on_server: bool,
 }
 
 enum Message {
@@ -64,16 +72,16 @@ impl Writer {
     ) -> Result<Self> {
         let (sender, inbox) = mpsc::channel();
         let (tell, opened) = oneshot::channel();
-        let queue = Arc::new(WriteQueue::default());
+        let queue = Arc::new(WriteQueue { is_on_server: address.is_server(), ..WriteQueue::default() });
         let (address, shared) = (address.clone(), Arc::clone(shared));
         let writer = Self { inbox: sender, queue: Arc::clone(&queue) };
         std::thread::Builder::new().name("cameleer-store".into()).spawn(move || {
             match address.connect(may_create) {
                 Ok(connection) => {
                     let database = Database::new(connection, shared, is_main);
-                    let worker = Worker { database, unsynced_since: None };
+                    *lock(&queue.worker) = Some(Worker { database, unsynced_since: None });
                     let _ = tell.send(Ok(()));
-                    queue.serve(worker, inbox, if is_main { POLL } else { Duration::MAX });
+                    queue.serve(inbox, if is_main { POLL } else { Duration::MAX });
                 }
                 Err(error) => drop(tell.send(Err(error))),
             }
@@ -121,7 +129,7 @@ impl Writer {
         async move {
             if is_first {
                 self.queue.let_others_join().await;
-                if self.inbox.send(Message::Wake).is_err() {
+                if !self.queue.commit_here() && self.inbox.send(Message::Wake).is_err() {
                     lock(&self.queue.gathered).clear();
                 }
             }
@@ -178,14 +186,15 @@ impl<T: Send, F: FnMut(&mut Tx<'_>) -> Result<T> + Send> Job for Pending<T, F> {
 }
 
 impl WriteQueue {
-    fn serve(&self, worker: Worker, inbox: mpsc::Receiver<Message>, poll: Duration) {
-        let mut closing = Closing { queue: self, worker: Some(worker), inbox: Some(inbox), told: None };
-        while let (Some(worker), Some(inbox), None) = (&mut closing.worker, &closing.inbox, &closing.told) {
+    fn serve(&self, inbox: mpsc::Receiver<Message>, poll: Duration) {
+        let mut closing = Closing { queue: self, inbox: Some(inbox), told: None };
+        while let (Some(inbox), None) = (&closing.inbox, &closing.told) {
             let first = match inbox.recv_timeout(poll) {
                 Err(mpsc::RecvTimeoutError::Disconnected) => break,
                 received => received.ok(),
             };
-            let mut jobs = Vec::new();
+            let (mut worker, mut jobs) = (lock(&self.worker), Vec::new());
+            let Some(worker) = &mut *worker else { break };
 
             let mut batch_bytes = 0;
             for message in first.into_iter().chain(inbox.try_iter()).take(BATCH) {
@@ -218,12 +227,38 @@ impl WriteQueue {
             quiet_turns = if count > before { 0 } else { quiet_turns + 1 };
         }
     }
+
+    /// Commits what has gathered on this thread, if that is much and the store is free, and says whether it has.
+    ///
+    /// That writes to the system's cache. It waits for the disk only to sync the header of a log that starts afresh.
+    fn commit_here(&self) -> bool {
+        let count = lock(&self.gathered).len();
+        if count < MANY || self.is_on_server {
+            return count == 0;
+        }
+        let Ok(mut worker) = self.worker.try_lock() else { return false };
+        let Some(worker) = worker.as_mut().filter(|worker| !worker.must_sync()) else { return false };
+        let mut jobs = std::mem::take(&mut *lock(&self.gathered));
+        match worker
+            .database
+            .transact(Need::Commit, false, |tx| jobs.iter_mut().try_for_each(|job| job.apply(tx)))
+        {
+            Ok(totals) => {
+                worker.note(&totals);
+                jobs.into_iter().for_each(|job| job.answer(Ok(())));
+                true
+            }
+            Err(_) => {
+                lock(&self.gathered).append(&mut jobs);
+                false
+            }
+        }
+    }
 }
 
 /// Closes the database when the thread ends, by a panic too, and leaves no caller waiting.
 struct Closing<'a> {
     queue: &'a WriteQueue,
-    worker: Option<Worker>,
     inbox: Option<mpsc::Receiver<Message>>,
     told: Option<oneshot::Sender<()>>,
 }
@@ -231,7 +266,7 @@ struct Closing<'a> {
 impl Drop for Closing<'_> {
     fn drop(&mut self) {
         // In this order, whoever gathers later finds that the thread has gone.
-        drop((self.worker.take(), self.inbox.take()));
+        drop((lock(&self.queue.worker).take(), self.inbox.take()));
         lock(&self.queue.gathered).clear();
         let _ = self.told.take().map(|told| told.send(()));
     }
@@ -280,7 +315,7 @@ impl Worker {
     }
 
     fn commit(&mut self, need: Need, probe: bool, jobs: &mut [Box<dyn Job>]) -> Result<()> {
-        let committed = self.database.transact(need, |tx| {
+        let committed = self.database.transact(need, true, |tx| {
             if probe {
                 tx.probe()?;
             }

@@ -45,7 +45,7 @@ impl Disk {
 }
 
 impl Connection for Disk {
-    fn begin(&mut self, need: Need) -> Result<Begun> {
+    fn begin(&mut self, need: Need, _: bool) -> Result<Begun> {
         let mut disk = self.get();
         if !std::mem::replace(&mut disk.has_unsynced, true) {
             disk.sqlite.execute("BEGIN", &[])?;

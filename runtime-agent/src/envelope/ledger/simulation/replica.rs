@@ -47,7 +47,9 @@ impl Replica {
         let process = Process { instance: instance.as_str().into(), replica: instance.clone(), randomness };
         let shared = Shared::new(process, has_lease.then_some(LEASE));
         let mut database = Database::new(Box::new(disk.clone()), shared.into(), true);
-        database.transact(Need::Sync, |tx| if has_lease { Ok(()) } else { tx.save_owner(None) }).unwrap();
+        database
+            .transact(Need::Sync, true, |tx| if has_lease { Ok(()) } else { tx.save_owner(None) })
+            .unwrap();
 
         let limits = Limits::read(&mut Options::default());
         let switchboard = Switchboard::new(Vec::new(), Arc::default());
