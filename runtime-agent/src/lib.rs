@@ -23,6 +23,7 @@ pub mod limits;
 mod number;
 mod operator;
 mod options;
+mod pattern;
 mod policy;
 #[cfg(feature = "postgres")]
 pub mod postgres;
@@ -48,7 +49,8 @@ pub use host::{
 };
 pub use operator::Operator;
 pub use options::{Options, Setting, parse_duration, parse_json, read_named_file, read_text, squash};
-pub use policy::{Rule, RuleCompiler, RuleScope, ToolAuthorizationPolicy, may_start_with};
+pub use pattern::may_start_with;
+pub use policy::{Rule, RuleCompiler, RuleScope, ToolAuthorizationPolicy};
 pub use receipt::{Receipt, Receipts, Session};
 pub use store::StoreError;
 

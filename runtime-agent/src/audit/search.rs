@@ -13,7 +13,7 @@ use memchr::memmem::Finder;
 use sha2::{Digest, Sha256};
 
 use super::chain::Chain;
-use crate::policy::switch;
+use crate::pattern;
 use crate::store::{BLOCK, StoreError, Tx};
 
 /// These and their hashes are a part of the stored format.
@@ -33,7 +33,7 @@ impl Wanted {
         digest: Option<&str>,
         decision: Option<&str>,
     ) -> Self {
-        let tool_pattern = tool.filter(|tool| switch::is_pattern(tool));
+        let tool_pattern = tool.filter(|tool| pattern::is_pattern(tool));
         let values = [tool.filter(|_| tool_pattern.is_none()), principal, digest, decision]
             .map(|value| value.map(|it| text::json(&it)));
         Self { values, tool_pattern: tool_pattern.map(String::from) }
@@ -50,7 +50,7 @@ impl Wanted {
 
     fn matches(&self, line: &str) -> bool {
         let is_tool = |pattern: &str| {
-            value(line, 0).is_some_and(|tool| switch::matches(pattern, tool.trim_matches('"')))
+            value(line, 0).is_some_and(|tool| pattern::matches(pattern, tool.trim_matches('"')))
         };
         self.values
             .iter()

@@ -14,7 +14,7 @@ use super::Catalog;
 use super::pins::{Unpinned, stored};
 use super::tool::Tool;
 use crate::operator::Operator;
-use crate::policy::switch;
+use crate::pattern;
 use crate::store::StoreError;
 use crate::{digest, lock};
 
@@ -131,7 +131,7 @@ impl Catalog {
         let pattern = &asked.tool;
         let changes = self.changes_to_accept().await;
         let accepted: Vec<_> =
-            changes.iter().filter(|change| switch::matches(pattern, &change.name)).cloned().collect();
+            changes.iter().filter(|change| pattern::matches(pattern, &change.name)).cloned().collect();
         if accepted.is_empty() {
             self.check_pattern(pattern)
                 .map_err(|error| error.suggest(pattern, changes.iter().map(|it| it.name.as_str())))?;

@@ -26,7 +26,8 @@ pub(crate) use self::tool::{ApprovalRule, Idempotency, NamedRule, Prepared, with
 pub use self::tool::{Definition, Hints, Tool, ToolBuilder, is_reserved_name};
 use crate::fault::Faults;
 use crate::lock;
-use crate::policy::{Subject, ToolAuthorizationPolicy, switch};
+use crate::pattern;
+use crate::policy::{Subject, ToolAuthorizationPolicy};
 use crate::store::{Store, StoreError};
 
 /// The tools that are published.
@@ -121,9 +122,9 @@ impl Catalog {
     /// Whether `pattern` may name a tool that is not published now: one that is awaited, or withdrawn.
     pub(crate) async fn may_come(&self, pattern: &str) -> bool {
         let is_awaited =
-            lock(&self.sources).awaited.values().any(|prefix| switch::may_start_with(pattern, prefix));
+            lock(&self.sources).awaited.values().any(|prefix| pattern::may_start_with(pattern, prefix));
         is_awaited
-            || self.changes_to_accept().await.iter().any(|change| switch::matches(pattern, &change.name))
+            || self.changes_to_accept().await.iter().any(|change| pattern::matches(pattern, &change.name))
     }
 
     pub(crate) fn add_policy(&self, name: &str, policy: Arc<dyn ToolAuthorizationPolicy>) {
@@ -167,12 +168,12 @@ impl Catalog {
 
     /// Checks that `pattern` names a published tool, or else suggests the nearest name.
     pub(crate) fn check_pattern(&self, pattern: &str) -> Result<(), Error> {
-        let is_known = self.tools.load().keys().any(|name| switch::matches(pattern, name));
+        let is_known = self.tools.load().keys().any(|name| pattern::matches(pattern, name));
         if is_known { Ok(()) } else { Err(self.no_such_tool(pattern)) }
     }
 
     pub(crate) fn no_such_tool(&self, typed: &str) -> Error {
-        let verb = if switch::is_pattern(typed) { "matches" } else { "named" };
+        let verb = if pattern::is_pattern(typed) { "matches" } else { "named" };
         let message = format!("no tool {verb} `{}` in `{}`", text::cut(typed, 128), self.name);
         let error = Error::new(ErrorCode::UnknownTool, message).hint("`cameleer tool list` names the tools");
         error.suggest(typed, self.tools.load().keys().map(String::as_str))

@@ -15,7 +15,7 @@ use crate::call::{Arguments, ToolCall, ToolResult};
 use crate::catalog::Tool;
 use crate::lifecycle::{Call, Intent, Vote};
 use crate::operator::{Operator, narrowing, words};
-use crate::policy::switch;
+use crate::pattern;
 
 /// Why an approval is refused, and how that is recorded.
 type Refused = (Decision, Error);
@@ -60,7 +60,7 @@ impl Envelope {
         let tool = narrowing("tool", asked.tool.as_deref())?;
         let principal = narrowing("principal", asked.principal.as_deref())?;
         let is_meant = |call: &ApprovalRow| {
-            tool.iter().all(|tool| switch::matches(tool, &call.tool))
+            tool.iter().all(|tool| pattern::matches(tool, &call.tool))
                 && principal.iter().all(|it| *it == call.principal)
         };
         let (outcome_unknown, calls): (Vec<_>, Vec<_>) =

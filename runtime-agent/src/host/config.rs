@@ -12,7 +12,7 @@ use crate::catalog::{Tool, check_manifest};
 use crate::fault::{Fault, Faults, Origin};
 use crate::limits::Limits;
 use crate::options::{Options, Setting};
-use crate::policy::switch;
+use crate::pattern;
 use crate::store::{Clock, StoreAddress};
 
 /// How an integration is set up.
@@ -144,7 +144,7 @@ impl Config {
             for name in setting
                 .items()
                 .iter()
-                .filter(|name| !may_come(name) && !tools.iter().any(|tool| switch::matches(name, tool)))
+                .filter(|name| !may_come(name) && !tools.iter().any(|tool| pattern::matches(name, tool)))
             {
                 faults.push(
                     setting

@@ -11,6 +11,5 @@ pub(crate) use self::breaker::{Breaker, BreakerTerms, Pass};
 pub(crate) use self::rate_limit::Rate;
 pub(crate) use self::redact::Redaction;
 pub use self::rule::{Rule, RuleCompiler, RuleScope, ToolAuthorizationPolicy};
-pub use self::switch::may_start_with;
 pub(crate) use self::switch::{Lift, Subject};
 pub(crate) use self::switchboard::Switchboard;

@@ -5,8 +5,8 @@ use std::fmt;
 use cameleer_control_proto::reply::SwitchRow;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
 
+use crate::pattern::{is_pattern, matches};
 use crate::store::{Selector, Switch};
 
 /// What a selector needs to know of a tool.
@@ -109,18 +109,4 @@ impl Lift {
                 && !(words.tool.contains('?') && is_pattern(&theirs.tool)));
         is_within && (words.tag.is_none() || words.tag == theirs.tag) && (theirs.writes || !words.writes)
     }
-}
-
-pub(crate) fn matches(pattern: &str, name: &str) -> bool {
-    if is_pattern(pattern) { WildMatch::new(pattern).matches(name) } else { pattern == name }
-}
-
-/// Whether a name that is or matches `pattern` can start with `prefix`.
-pub fn may_start_with(pattern: &str, prefix: &str) -> bool {
-    let literal = pattern.split(['*', '?']).next().unwrap_or_default();
-    literal.starts_with(prefix) || (is_pattern(pattern) && prefix.starts_with(literal))
-}
-
-pub(crate) fn is_pattern(text: &str) -> bool {
-    text.contains(['*', '?'])
 }

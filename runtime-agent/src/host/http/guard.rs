@@ -10,7 +10,7 @@ use cameleer_control_proto::{Error, ErrorCode};
 use url::{Host, Url};
 
 use super::config::ServerConfig;
-use crate::policy::switch;
+use crate::pattern;
 
 /// What is for operators is closed to the listed origins, which are those of callers.
 pub(super) fn check(
@@ -70,7 +70,7 @@ fn is_our_origin(config: &ServerConfig, own: &Url, origin: &str) -> bool {
 }
 
 pub(super) fn is_listed(config: &ServerConfig, origin: &str) -> bool {
-    config.allowed_origins.iter().any(|allowed| switch::matches(allowed.trim_end_matches('/'), origin))
+    config.allowed_origins.iter().any(|allowed| pattern::matches(allowed.trim_end_matches('/'), origin))
 }
 
 fn is_loopback(url: &Url) -> bool {

@@ -1,0 +1,17 @@
+//! Names with `*` and `?`.
+
+use wildmatch::WildMatch;
+
+pub(crate) fn matches(pattern: &str, name: &str) -> bool {
+    if is_pattern(pattern) { WildMatch::new(pattern).matches(name) } else { pattern == name }
+}
+
+/// Whether a name that is or matches `pattern` can start with `prefix`.
+pub fn may_start_with(pattern: &str, prefix: &str) -> bool {
+    let literal = pattern.split(['*', '?']).next().unwrap_or_default();
+    literal.starts_with(prefix) || (is_pattern(pattern) && prefix.starts_with(literal))
+}
+
+pub(crate) fn is_pattern(text: &str) -> bool {
+    text.contains(['*', '?'])
+}
