@@ -108,8 +108,8 @@ fn a_commit_whose_answer_is_lost_neither_strands_nor_repeats_a_call() {
     let (cluster, backend) = (Cluster::start(), Backend::new());
     let proxy = Proxy::to(&cluster);
     let (world, [app]) = replicas(&orders(&backend, "approval: never"), &proxy.address);
-    for (id, state) in [("A", r#"{"running""#), ("B", r#"{"ended""#)] {
-        proxy.cut_the_commit_after(state);
+    for (id, written) in [("A", r#"{"running""#), ("B", "Refunded B")] {
+        proxy.cut_the_commit_after(written);
         says(text(&app, "refund", id), "may or may not have taken effect");
         until("a retry has the result", || text(&app, "refund", id) == format!("Refunded {id}"));
     }

@@ -185,15 +185,13 @@ fn a_session_ends_when_its_stream_is_closed() {
 #[test]
 fn a_tool_that_may_be_repeated_says_when_the_write_inside_it_was_not() {
     let backend = Backend::new();
-    let routes =
-        orders(&backend, "approval: never") + &tool("outer", "idempotency: false", "to: 'ai-tool:refund'");
+    let routes = orders(&backend, "approval: never")
+        + &tool("outer", "parameter.id: string, idempotency: false", "to: 'ai-tool:refund'");
     let (_world, app) = World::running(&routes, "--mcp");
     let mcp = Mcp::at(&app.url);
-    assert_eq!(mcp.call("outer", json!({}))["content"][1], Value::Null);
-    says(
-        mcp.call("outer", json!({}))["content"][1]["text"].take(),
-        "refund as an earlier one, which did not run again",
-    );
+    let content = || mcp.call("outer", json!({"id": "A"}))["content"].take();
+    assert_eq!(content(), json!([{"type": "text", "text": "Refunded A"}]));
+    says(content()[1]["text"].take(), "refund as an earlier one, which did not run again");
     assert_eq!(backend.count(), 1);
 }
 
