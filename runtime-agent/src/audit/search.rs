@@ -43,7 +43,7 @@ impl Wanted {
     fn hashes(&self) -> [String; 4] {
         let mut hashes: [_; 4] = std::array::from_fn(|at| Some(hash(FIELDS[at], self.values[at].as_ref()?)));
         if let Some(pattern) = &self.tool_pattern {
-            hashes[0] = start_hashes(pattern.split(['*', '?']).next().unwrap_or_default()).last();
+            hashes[0] = start_hashes(pattern::literal_start(pattern)).last();
         }
         hashes.map(|hash| hash.map(|hash| format!("{hash:08x}")).unwrap_or_default())
     }
