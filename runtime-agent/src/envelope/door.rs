@@ -13,7 +13,8 @@ use super::answer::Responder;
 use super::refusal::Refusal;
 use super::{Envelope, admit, identity, run};
 use crate::call::{ToolCall, ToolResult};
-use crate::catalog::{EnvelopeAccess, Run, Tool};
+use crate::catalog::{CallContext, EnvelopeAccess, Tool};
+use crate::lifecycle::Intent;
 use crate::limits::JsonLimits;
 
 /// A call that has yet to end.
@@ -86,7 +87,11 @@ impl EnvelopeAccess for Envelope {
         Box::pin(async move { self.call(call.into()).await })
     }
 
-    fn name_step(&self, call: &mut ToolCall, outer: &Run, step: &str) {
+    fn effect_key(&self, intent: &Intent) -> String {
+        identity::effect_key(self.store.digests(), intent)
+    }
+
+    fn name_step(&self, call: &mut ToolCall, outer: &CallContext, step: &str) {
         identity::name_step(&self.store, call, outer, step);
     }
 

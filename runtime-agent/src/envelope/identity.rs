@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Envelope;
 use super::ledger::Arrival;
 use crate::call::{Arguments, Caller, ToolCall};
-use crate::catalog::{Idempotency, Run, Tool};
+use crate::catalog::{CallContext, Idempotency, Tool};
 use crate::digest::Digests;
 use crate::lifecycle::{ApprovalNeed, Audience, Intent, Keyring, Repeats, Terms};
 use crate::limits::JsonSize;
@@ -105,13 +105,13 @@ pub(super) fn effect_key(digests: &Digests, intent: &Intent) -> String {
 }
 
 /// Gives `call` an id that is the same in every attempt at `outer`.
-pub(super) fn name_step(store: &Store, call: &mut ToolCall, outer: &Run, step: &str) {
+pub(super) fn name_step(store: &Store, call: &mut ToolCall, outer: &CallContext, step: &str) {
     let id = |outer_key: &str| store.digests().key(&["step", outer_key, step]);
-    call.caller.call_id = Some(id(&outer.effect_key));
+    call.caller.call_id = Some(id(outer.idempotency_key()));
     let former_ids = call.former_step_ids.insert(Vec::new());
     if store.has_calls_of_0_1_0 {
         // That release forgot a call while one inside it waited, and named its steps after this key.
-        let intent = &outer.intent;
+        let intent = &outer.run().intent;
         let keyring = Keyring::of(store.digests(), intent);
         let by_arguments = |audience| keyring.arguments(&intent.arguments_digest, &audience);
         let key = match (&intent.caller.call_id, &intent.caller.conversation) {

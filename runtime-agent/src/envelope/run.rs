@@ -1,6 +1,6 @@
 //! Runs a call under its timeout, and commits its ending before its caller hears of it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cameleer_control_proto::audit::Entry;
 use tokio::time::Instant;
@@ -9,7 +9,7 @@ use super::admit::{Admission, Leave};
 use super::answer::{Answer, Responder};
 use super::ledger::Claim;
 use super::work::Work;
-use super::{Envelope, RETRY, approval, compensate, ending, identity};
+use super::{Envelope, RETRY, approval, compensate, ending};
 use crate::call::{Arguments, ToolResult};
 use crate::catalog::{CallContext, Cut, Run, Tool};
 use crate::lifecycle::{Call, CallId, Ending, Intent, State, Time};
@@ -34,7 +34,7 @@ pub(super) fn of_stored(call: &Call, now: Time) -> Run {
     let lease = if let State::Running { lease, .. } = &call.state { Some(lease) } else { None };
     Run {
         intent: Arc::clone(&call.intent),
-        effect_key: call.effect_key(),
+        effect_key: call.effect_key().into(),
         approved_by: call.consent().map(|consent| consent.vote.approver.clone()),
         since: lease.map_or(now, |lease| lease.since),
         holder: lease.map(|lease| Arc::clone(&lease.holder)),
@@ -45,7 +45,7 @@ pub(super) fn of_stored(call: &Call, now: Time) -> Run {
 
 fn unclaimed(envelope: &Envelope, intent: Arc<Intent>) -> Run {
     Run {
-        effect_key: identity::effect_key(envelope.store.digests(), &intent),
+        effect_key: OnceLock::new(),
         intent,
         approved_by: None,
         since: envelope.store.now(),

@@ -31,7 +31,7 @@ impl CallContext {
         call.room = Some(self.0.room.get_or_init(Room::new).clone());
         // Two calls of a tool that may be repeated are not the same call, and neither are their steps.
         if call.caller.call_id.is_none() && run.intent.terms.repeats != Repeats::Allowed {
-            envelope.name_step(&mut call, run, step);
+            envelope.name_step(&mut call, self, step);
         }
         let tool = envelope.tool(&call.tool).filter(|tool| !tool.is_read_only());
         let has_id = call.caller.call_id.is_some();

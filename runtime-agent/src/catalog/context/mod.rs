@@ -41,7 +41,8 @@ struct Running {
 /// What is running.
 pub(crate) struct Run {
     pub(crate) intent: Arc<Intent>,
-    pub(crate) effect_key: String,
+    /// That of a call that is not stored is worked out when it is first needed, which is seldom.
+    pub(crate) effect_key: OnceLock<String>,
     pub(crate) approved_by: Option<String>,
     pub(crate) since: Time,
     /// The name under which this process holds it, if it is claimed.
@@ -54,8 +55,11 @@ pub(crate) struct Run {
 pub(crate) trait EnvelopeAccess: Send + Sync {
     fn call_inside(self: Arc<Self>, call: ToolCall) -> BoxFuture<'static, ToolResult>;
 
+    /// What the services behind a call that is not stored know it by.
+    fn effect_key(&self, intent: &Intent) -> String;
+
     /// Gives `call` the id of the step `step` of `outer`.
-    fn name_step(&self, call: &mut ToolCall, outer: &Run, step: &str);
+    fn name_step(&self, call: &mut ToolCall, outer: &CallContext, step: &str);
 
     fn tool(&self, name: &str) -> Option<Arc<Tool>>;
 
@@ -116,7 +120,8 @@ impl CallContext {
 
     /// A key that is the same for every attempt at this call, to pass on to a service that deduplicates.
     pub fn idempotency_key(&self) -> &str {
-        &self.0.run.effect_key
+        let Running { envelope, run, .. } = &*self.0;
+        run.effect_key.get_or_init(|| envelope.effect_key(&run.intent))
     }
 
     /// Whether the call must stop, as when its time is up. Stop before the next step with [`ToolError::Cancelled`].
