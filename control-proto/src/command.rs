@@ -54,6 +54,24 @@ pub enum Command {
     Call(Call),
     /// Accepts imported tools that have changed or are new: `Accepted`.
     Accept(Accept),
+    /// Describes the imported servers: `Servers`.
+    Servers,
+    /// Begins an OAuth login: the address at which a person allows it.
+    BeginLogin {
+        /// Where, and for whom.
+        account: Account,
+        /// Where the person's browser is sent afterwards.
+        redirect_uri: String,
+    },
+    /// Ends that login: `null`.
+    FinishLogin {
+        /// The same.
+        account: Account,
+        /// The address that the browser was sent to.
+        callback: String,
+    },
+    /// Forgets a login: whether there was one.
+    Logout(Account),
     /// Runs the undo steps of a conversation: `Compensation`.
     Compensate {
         /// The conversation's id.
@@ -100,6 +118,7 @@ impl Command {
                 | Self::Show(_)
                 | Self::Search { .. }
                 | Self::Calls
+                | Self::Servers
                 | Self::AuditSearch(_)
                 | Self::AuditBefore(_)
                 | Self::AuditHead
@@ -108,6 +127,16 @@ impl Command {
                 | Self::Console
         )
     }
+}
+
+/// A login at an imported server.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Account {
+    /// The server's name.
+    pub server: String,
+    /// Whose calls use it, or nothing for those of everyone who has none of their own.
+    pub principal: Option<String>,
 }
 
 /// Which calls a switch holds off.

@@ -60,6 +60,8 @@ pub enum ErrorCode {
     NotAuthorized,
     /// No undo step is registered for the conversation.
     UnknownConversation,
+    /// No imported server has the name.
+    UnknownServer,
     /// The store cannot be read or written.
     StoreUnavailable,
     /// The process is stopping, or runs as many calls as it may.

@@ -14,6 +14,7 @@ pub mod frame;
 pub mod home;
 pub mod platform;
 pub mod reply;
+mod servers;
 pub mod text;
 
 pub use command::Command;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::Error;
+pub use crate::servers::{LeftOut, ServerRow, ServerStatus, Servers};
 
 /// What a process says first on every connection, to prove that it is alive and is the one meant.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -61,6 +62,9 @@ impl<T> From<Reply<T>> for Result<T, Error> {
 pub struct ToolList {
     /// In order of name.
     pub tools: Vec<ToolRow>,
+    /// The prompts, resources and instructions, which are switched as tools are.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reads: Vec<ToolRow>,
     /// How many calls wait for a decision.
     pub pending_approvals: u64,
     /// The imported tools that are withdrawn because they changed.
@@ -116,6 +120,9 @@ pub struct ToolRow {
     pub read_only: bool,
     /// Whether it may destroy something.
     pub destructive: bool,
+    /// Which of its calls wait for a person.
+    #[serde(default)]
+    pub asks: Asks,
     /// The version of its definition.
     pub version: String,
     /// Whether it is off for every caller.
@@ -123,6 +130,19 @@ pub struct ToolRow {
     /// The switches that cover it, those for a single principal included.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub switches: Vec<SwitchRow>,
+}
+
+/// Which calls of a tool wait for a person.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Asks {
+    /// None.
+    #[default]
+    Never,
+    /// Those that match a rule.
+    Sometimes,
+    /// All.
+    Always,
 }
 
 /// Whether a tool can be called.

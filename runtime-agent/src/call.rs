@@ -175,6 +175,9 @@ pub struct ToolResult {
     /// The result as MCP content blocks, if the tool gave it so.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub content: Vec<Value>,
+    /// Set for an MCP result that is passed on as it is: its other fields, such as `_meta`, or else its JSON-RPC `error`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub relayed: Option<Box<Map<String, Value>>>,
     /// Whether this is the answer of an earlier call.
     #[serde(skip)]
     pub duplicate: bool,
@@ -224,6 +227,7 @@ impl ToolResult {
             text: text.into(),
             structured: None,
             content: Vec::new(),
+            relayed: None,
             duplicate: false,
             dropped_arguments: Vec::new(),
             handle: None,
@@ -252,7 +256,8 @@ impl ToolResult {
 
     /// The size of its text and its content.
     pub(crate) fn bytes(&self) -> usize {
-        self.text.len() + self.content.iter().map(|block| JsonSize::of_value(block).bytes).sum::<usize>()
+        let trees = self.content.iter().chain(self.relayed.iter().flat_map(|fields| fields.values()));
+        self.text.len() + trees.map(|tree| JsonSize::of_value(tree).bytes).sum::<usize>()
     }
 
     /// The answer for a tool that does not exist, or that the caller must not learn of.

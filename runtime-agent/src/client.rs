@@ -1,5 +1,6 @@
 //! A running call's link to the client that made it: progress, logs, and questions for its user or its model.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -12,7 +13,7 @@ use crate::lock;
 
 /// The client behind a call. A door that can reach it, such as MCP, implements this.
 #[async_trait]
-pub trait Client: Send + Sync {
+pub trait Client: Any + Send + Sync {
     /// Tells it something, if it wants to hear that.
     async fn notify(&self, notice: Notice);
 
@@ -56,6 +57,15 @@ pub enum Question {
     Elicit(Value),
     /// `sampling/createMessage`, for the client's model.
     Sample(Value),
+    /// `roots/list`, for the folders that the client works in.
+    Roots,
+    /// Another server's question, which is passed on as it is.
+    Relayed {
+        /// Its `method` and `params`.
+        request: Value,
+        /// Whether that server waits for the answer, so that the handler cannot be told [`Unanswered::Later`].
+        is_awaited: bool,
+    },
 }
 
 /// Why a question has no answer. `?` turns it into the [`ToolError`] that it calls for.
@@ -91,6 +101,10 @@ impl std::fmt::Debug for ClientLink {
 impl ClientLink {
     pub(crate) fn to(client: Arc<dyn Client>) -> Arc<Self> {
         Arc::new(Self { client, state: Mutex::default() })
+    }
+
+    pub(crate) fn client<T: Client>(&self) -> Option<Arc<T>> {
+        (Arc::clone(&self.client) as Arc<dyn Any + Send + Sync>).downcast().ok()
     }
 
     pub(crate) async fn notify(&self, notice: Notice) {

@@ -35,11 +35,11 @@ pub use call::{Arguments, Caller, ToolCall, ToolResult};
 pub use cameleer_control_proto::reply::Status;
 pub use cameleer_control_proto::{Error, ErrorCode};
 pub use catalog::{
-    CallContext, Catalog, Definition, Hints, Imported, Tool, ToolBuilder, ToolError, ToolHandler, ToolOutput,
-    check_tools, discovery, is_reserved_name,
+    CallContext, Catalog, Definition, EntryKind, Hints, Imported, Listing, Provider, Tool, ToolBuilder,
+    ToolError, ToolHandler, ToolOutput, check_tools, discovery, is_reserved_name,
 };
 pub use client::{Client, Notice, Question, Unanswered};
-pub use control::{Control, Tokens};
+pub use control::{Control, ImportedServers, Tokens};
 pub use effect::{Effect, Evidence};
 pub use envelope::{CallOutcome, Conversation, Delivery, Endpoints, Recalled};
 pub use fault::{Fault, Faults, Origin};
@@ -49,7 +49,7 @@ pub use host::{
 };
 pub use operator::Operator;
 pub use options::{Options, Setting, parse_duration, parse_json, read_named_file, read_text, squash};
-pub use pattern::may_start_with;
+pub use pattern::{is_pattern, may_start_with};
 pub use policy::{Rule, RuleCompiler, RuleScope, ToolAuthorizationPolicy};
 pub use receipt::{Receipt, Receipts, Session};
 pub use store::StoreError;

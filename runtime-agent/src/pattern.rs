@@ -17,6 +17,7 @@ pub(crate) fn literal_start(pattern: &str) -> &str {
     pattern.split(['*', '?']).next().unwrap_or_default()
 }
 
-pub(crate) fn is_pattern(text: &str) -> bool {
+/// Whether `text` has a wildcard.
+pub fn is_pattern(text: &str) -> bool {
     text.contains(['*', '?'])
 }

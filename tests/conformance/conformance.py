@@ -30,6 +30,13 @@ def main(scratch: Path) -> int:
     expected = {line for line in lines if line and not line.startswith("#")}
     os.environ["CAMELEER_HOME"] = str(scratch)
     start = [BINARY, "run", str(HERE / "fixtures.camel.yaml"), "--prop", f"cameleer={BINARY}"]
+    imported = {
+        "command": sys.executable,
+        "args": json.dumps([str(HERE / "several_questions.py")]),
+        "toolPrefix": "",
+        "startTimeout": "1m",
+    }
+    start += [f"--prop=camel.ai.mcp.questions.{option}={value}" for option, value in imported.items()]
     started = subprocess.check_output([*start, "--mcp", "--port", "0", "--background", "--json"])
     counts: Counter[str] = Counter()
     try:

@@ -1,4 +1,4 @@
-# The tools that the official MCP conformance suite calls.
+# The tools, resources and prompts that the official MCP conformance suite asks for.
 
 - from:
     uri: ai-tool:test_simple_text
@@ -194,3 +194,43 @@
     parameters: *plain
     steps:
       - to: exec:{{cameleer}}?args=tool enable test_simple_text
+
+- from:
+    uri: ai-tool:test_input_required_result_list_roots
+    parameters: *plain
+    steps:
+      - to: ai-tool:current?operation=roots&key=client_roots
+      - setBody: {simple: "The first root is ${body[0][uri]}"}
+
+- from:
+    uri: ai-resource:text?resourceUri=test://static-text&description=Text
+    steps: &text [setBody: {constant: This is the content of the static text resource.}]
+
+- from: {uri: "ai-resource:watched?resourceUri=test://watched-resource&description=Watched", steps: *text}
+
+- from:
+    uri: ai-resource:binary?resourceUri=test://static-binary&description=An image&mimeType=image/gif&base64=true
+    steps: [setBody: {constant: R0lGODlhAQABAAAAACwAAAAAAQABAAACAkQBADs=}]
+
+- from:
+    uri: ai-resource:data
+    parameters: {resourceUri: "test://template/{id}/data", description: By id}
+    steps: [setBody: {simple: "Data for ID: ${header.id}"}]
+
+- from:
+    uri: ai-prompt:test_simple_prompt?description=Simple
+    steps: [setBody: {constant: This is a simple prompt for testing.}]
+
+- from:
+    uri: ai-prompt:test_prompt_with_arguments?description=Two arguments&argument.arg1.required=true&argument.arg2.required=true
+    steps: [setBody: {simple: "arg1='${header.arg1}', arg2='${header.arg2}'"}]
+
+- from:
+    uri: ai-prompt:test_prompt_with_embedded_resource?description=A resource&argument.resourceUri.required=true
+    steps: [setBody: {constant: [{role: user, content: *resource}, Please process the resource.]}]
+
+- from:
+    uri: ai-prompt:test_prompt_with_image?description=An image
+    steps: [setBody: {constant: [{role: user, content: *image}, Please analyze the image.]}]
+
+- from: {uri: "ai-prompt:test_input_required_result_prompt?description=It asks", steps: *name}

@@ -57,7 +57,7 @@ fn every_fault_is_named_with_its_line_and_the_nearest_word() {
     error: bad.yaml:12: in `${hedaer.id}`: there is no function `hedaer`; did you mean `header`?
     error: bad.yaml:13: the language `groovy` is not supported (use simple, constant, header, exchangeProperty, variable, jsonpath, tokenize)
     error: bad.yaml:14: unknown `setHeader` key `nme` (did you mean `name`?)
-    error: bad.yaml:15: the component `kafka` is not supported (the components are ai-tool, langchain4j-tools, spring-ai-tools, direct, exec, file, http, https, log, mock, openai, llm, azure-openai, anthropic, gemini, google-vertexai, aws-bedrock, platform-http, sql, timer)
+    error: bad.yaml:15: the component `kafka` is not supported (the components are ai-prompt, ai-resource, ai-tool, langchain4j-tools, spring-ai-tools, direct, exec, file, http, https, log, mock, openai, llm, azure-openai, anthropic, gemini, google-vertexai, aws-bedrock, platform-http, sql, timer)
     error: bad.yaml:16: `to` does not fill in the `${...}` in the path (use `toD`)
     error: bad.yaml:17: a value cannot be a part of the host
     error: bad.yaml:18: a value cannot choose the component or the host (write them out; a step that sets `CamelHttpUri` can take a whole address from a value)

@@ -82,7 +82,7 @@ fn json_has_the_fields_of_the_contract() {
     $ cameleer tool enable lookup --json
     {"results":[{"integration":"app","tool":"lookup","status":"enabled","running":0,"cancelled":0}]}
     $ cameleer tool list --json
-    {"tools":[{"integration":"app","name":"lookup","description":"lookup","tags":[],"readOnly":true,"destructive":false,"version":"1","status":"enabled"},{"integration":"app","name":"refund","description":"refund","tags":[],"readOnly":false,"destructive":true,"version":"1","status":"enabled"}],"pendingApprovals":1}
+    {"tools":[{"integration":"app","name":"lookup","description":"lookup","tags":[],"readOnly":true,"destructive":false,"asks":"never","version":"1","status":"enabled"},{"integration":"app","name":"refund","description":"refund","tags":[],"readOnly":false,"destructive":true,"asks":"always","version":"1","status":"enabled"}],"pendingApprovals":1}
     $ cameleer tool call lookup --args '{"id": "A"}' --json
     {"status":"completed","text":"Order A","duplicate":false}
     $ cameleer tool call refnd --json

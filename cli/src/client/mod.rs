@@ -87,10 +87,12 @@ impl Integration {
     }
 
     /// Its processes, each to be asked for itself.
-    pub(crate) fn each_process(self) -> impl Iterator<Item = Self> {
+    pub(crate) fn each_process(&self) -> impl Iterator<Item = Self> + use<> {
+        let carrier = self.carrier.clone();
         self.processes
+            .clone()
             .into_iter()
-            .map(move |process| Self { processes: vec![process], carrier: self.carrier.clone() })
+            .map(move |process| Self { processes: vec![process], carrier: carrier.clone() })
     }
 
     /// Where its records are, if it runs on this machine.

@@ -5,6 +5,8 @@ mod completions;
 mod console;
 mod init;
 mod log;
+mod login;
+mod logout;
 mod ps;
 mod run;
 mod stop;
@@ -21,6 +23,9 @@ use crate::output::Output;
 #[command(defer = true)]
 pub(crate) enum Command {
     Run(run::Run),
+    Wrap(run::Wrap),
+    Login(login::Login),
+    Logout(logout::Logout),
     Ps(ps::Ps),
     Stop(stop::Stop),
     Log(log::Log),
@@ -41,6 +46,9 @@ impl Command {
     pub(crate) async fn run(self, output: Output) -> Result {
         match self {
             Self::Run(command) => Box::pin(command.run(output)).await,
+            Self::Wrap(command) => Box::pin(command.run(output)).await,
+            Self::Login(command) => command.run(output).await,
+            Self::Logout(command) => command.run(output).await,
             Self::Ps(command) => command.run(output).await,
             Self::Stop(command) => command.run(output).await,
             Self::Log(command) => command.run(output).await,
@@ -48,7 +56,7 @@ impl Command {
             Self::Tool(command) => command.run(output).await,
             Self::Audit(command) => command.run(output).await,
             Self::Init(command) => command.run(output),
-            Self::Validate(command) => command.run(output),
+            Self::Validate(command) => Box::pin(command.run(output)).await,
             Self::Test(command) => Box::pin(command.run(output)).await,
             Self::Completions(command) => command.run(),
         }
@@ -56,12 +64,12 @@ impl Command {
 
     /// Whether it is worth a thread for each core.
     pub(crate) fn serves(&self) -> bool {
-        matches!(self, Self::Run(_) | Self::Test(_))
+        matches!(self, Self::Run(_) | Self::Wrap(_) | Self::Test(_))
     }
 
     /// Whether stdout carries a protocol, which not even an error may disturb.
     pub(crate) fn owns_stdout(&self) -> bool {
-        matches!(self, Self::Run(run) if run.mcp_stdio)
+        matches!(self, Self::Wrap(_)) || matches!(self, Self::Run(run) if run.mcp_stdio)
     }
 }
 

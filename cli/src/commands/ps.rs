@@ -43,7 +43,7 @@ impl Ps {
             Err(error) if error.code == ErrorCode::NoIntegration && !self.target.is_given() => Vec::new(),
             all => all?,
         };
-        let each: Vec<_> = all.into_iter().flat_map(Integration::each_process).collect();
+        let each: Vec<_> = all.iter().flat_map(Integration::each_process).collect();
         let greetings = join_all(each.iter().map(Integration::greet)).await;
 
         let pids: Vec<_> = each

@@ -41,8 +41,7 @@ struct Row {
 
 impl Stop {
     pub(crate) async fn run(self, output: Output) -> Result {
-        let each: Vec<_> =
-            self.target.chosen().await?.into_iter().flat_map(Integration::each_process).collect();
+        let each: Vec<_> = self.target.chosen().await?.iter().flat_map(Integration::each_process).collect();
         let ends = join_all(each.iter().map(|process| self.stop(process))).await;
         if let [Err(error)] = &ends[..] {
             return Err(error.clone());

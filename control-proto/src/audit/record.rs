@@ -234,6 +234,10 @@ pub enum Decision {
     Stopped,
     /// An operator was shown the dev console's token.
     TokenShown,
+    /// An operator logged in to an imported server.
+    LoggedIn,
+    /// An operator ended such a login.
+    LoggedOut,
 }
 
 /// How a call that started ended.

@@ -104,6 +104,12 @@ pub fn raise_descriptor_limit() -> usize {
     process::getrlimit(Resource::Nofile).current.unwrap_or(ENOUGH) as usize
 }
 
+/// Gives `file` the owner and the mode that another has.
+pub fn copy_access(other: &Metadata, file: &File) -> io::Result<()> {
+    std::os::unix::fs::fchown(file, Some(other.uid()), Some(other.gid()))?;
+    file.set_permissions(other.permissions())
+}
+
 /// Gives `path` exactly this mode, whatever the umask.
 pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode))

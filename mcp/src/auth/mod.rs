@@ -10,7 +10,9 @@ use axum::response::{IntoResponse, Response};
 use cameleer_runtime_agent::{Caller, Options, Origin, ServerConfig, Tokens};
 use serde_json::json;
 
-pub(crate) use self::jwt::Jwt;
+use self::jwt::Jwt;
+pub(crate) use crate::channel::{Guest, Profile};
+use crate::gateway::Visitor;
 
 #[derive(Clone)]
 pub(crate) enum Auth {
@@ -42,8 +44,13 @@ enum Proof {
 }
 
 impl Identity {
-    pub(crate) fn stdio() -> Self {
-        Self::new("stdio", Proof::Stdio)
+    pub(crate) fn stdio(principal: &str) -> Self {
+        Self::new(principal, Proof::Stdio)
+    }
+
+    /// This caller, to the servers that it uses.
+    pub(crate) fn visitor<'a>(&'a self, profile: Profile, guest: Option<&'a Arc<Guest>>) -> Visitor<'a> {
+        Visitor { principal: &self.principal, profile: Some(profile), guest, session: None }
     }
 
     fn new(principal: &str, proof: Proof) -> Self {

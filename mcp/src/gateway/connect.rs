@@ -1,147 +1,161 @@
-//! One connection to an upstream server, and the process behind it.
+//! Opens a connection to a server, in the era that its client would have used.
+//!
+//! `initialize` always comes first, because old servers break at a method that they do not know. The stateless era is tried
+//! only on a server that has refused that, or has agreed to the revision just before it.
 
-use std::process::Stdio;
 use std::sync::Arc;
-use std::time::Duration;
 
-use cameleer_control_proto::platform::{self, TiedGroup};
-use cameleer_control_proto::text::cut;
-use cameleer_runtime_agent::ServerConfig;
-use rmcp::model::{ClientConfig, Implementation, ProtocolVersion};
-use rmcp::service::{ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningService};
-use rmcp::transport::StreamableHttpClientTransport;
-use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{ClientHandler, RoleClient};
-use sha2::{Digest, Sha256};
-use tokio::process::Child;
-use tokio::sync::Notify;
+use tokio::sync::mpsc;
 
-use super::config::{Address, Server};
+use super::client::{
+    Aside, Client, Failure, Http, Inbox, LAST_WITH_SESSIONS, OldSse, Process, Transport, http_pool,
+};
+use super::config::{Address, Remote};
+use super::link::Link;
+use super::upstream::Upstream;
+use crate::lock;
 
-/// Names the commands that the gateways above this process are running, however they were wrapped.
-const ANCESTORS: &str = "CAMELEER_UPSTREAMS";
-
-pub(super) struct Connection {
-    pub(super) service: RunningService<RoleClient, Listener>,
-    pub(super) process: Option<(Child, TiedGroup)>,
+/// What is known of the eras that a server speaks.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Eras {
+    #[default]
+    Unknown,
+    OnlySessions,
+    /// It has sessions, and is new enough to be asked about the other era.
+    MaybeBoth,
+    OnlyStateless,
 }
 
-/// Hears that the server's tools have changed.
-pub(super) struct Listener(Arc<Notify>);
-
-impl ClientHandler for Listener {
-    fn get_info(&self) -> ClientConfig {
-        let mut info = ClientConfig::default();
-        info.client_info = Implementation::new("cameleer", cameleer_control_proto::VERSION);
-        info
-    }
-
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.0.notify_one();
-    }
+/// One attempt to connect.
+struct Opening<'a> {
+    upstream: &'a Upstream,
+    link: &'a Link,
+    /// For whatever the server sends outside a call.
+    unasked: &'a mpsc::Sender<Aside>,
 }
 
-pub(super) async fn connect(
-    server: &Server,
-    largest: usize,
-    changed: &Arc<Notify>,
-) -> Result<Connection, String> {
-    let either_era = ClientLifecycleMode::Auto {
-        preferred_versions: vec![ProtocolVersion::V_2026_07_28],
-        legacy_version: None,
-    };
-    // Some older servers exit when their first message is not `initialize`.
-    match attempt(server, either_era, largest, changed).await {
-        Err(_) => attempt(server, ClientLifecycleMode::Initialize, largest, changed).await,
-        connected => connected,
+impl Upstream {
+    pub(super) async fn connect(
+        &self,
+        link: &Link,
+        unasked: &mpsc::Sender<Aside>,
+    ) -> Result<Client, Failure> {
+        let opening = Opening { upstream: self, link, unasked };
+        let known = *lock(&self.eras);
+        let opened = match (&self.server.address, known) {
+            (Address::Http(remote), _) if remote.is_old_sse => opening.old_sse(remote).await,
+            (_, Eras::OnlyStateless) => opening.stateless().await,
+            (_, Eras::MaybeBoth) if link.profile.has_rounds => opening.stateless_if_possible().await,
+            _ => opening.beginning_with_a_session().await,
+        };
+        // What comes back may be another version of the server.
+        opened.inspect_err(|_| opening.learn(Eras::Unknown))
     }
 }
 
-async fn attempt(
-    server: &Server,
-    era: ClientLifecycleMode,
-    largest: usize,
-    changed: &Arc<Notify>,
-) -> Result<Connection, String> {
-    let listener = Listener(Arc::clone(changed));
-    let (service, process) = match &server.address {
-        Address::Http { url, headers } => {
-            let client = reqwest::Client::builder()
-                .redirect(reqwest::redirect::Policy::none())
-                .retry(reqwest::retry::never());
-            // A request that meets a connection which the server has just closed has an unknown outcome.
-            let client =
-                client.connect_timeout(Duration::from_secs(10)).pool_idle_timeout(Duration::from_secs(2));
-            let mut config =
-                StreamableHttpClientTransportConfig::with_uri(url.as_str()).max_concurrent_requests(256);
-            // A new session may have other tools, so it must go through the pins.
-            (config.reinit_on_expired_session, config.custom_headers) = (false, headers.clone());
-            (config.max_sse_event_size, config.max_json_response_size) = (largest, largest);
-            let transport = StreamableHttpClientTransport::with_client(
-                client.build().map_err(|error| error.to_string())?,
-                config,
-            );
-            (listener.serve_with_lifecycle(transport, era).await, None)
-        }
-        Address::Command { program, arguments, variables, folder } => {
-            let mut command = platform::child(program);
-            command.args(arguments).envs(variables.iter().cloned()).current_dir(folder);
-            command.env(
-                ANCESTORS,
-                format!("{} {}", std::env::var(ANCESTORS).unwrap_or_default(), mark(&server.address)),
-            );
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-            let (mut child, group) = TiedGroup::spawn(&mut command)
-                .map_err(|error| format!("cannot start {}: {error}", program.display()))?;
-            let ((stdin, stdout), stderr) =
-                child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()).expect("they are piped");
-            tokio::spawn(Arc::clone(&server.stderr).relay(stderr));
-            (
-                listener
-                    .serve_with_lifecycle(
-                        AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(largest),
-                        era,
-                    )
-                    .await,
-                Some((child, group)),
-            )
-        }
-    };
-    Ok(Connection { service: service.map_err(|error| server.address.describe(&error))?, process })
-}
-
-impl Address {
-    /// An error of this connection in words, without the parts of its address that may be secrets.
-    pub(super) fn describe(&self, error: &dyn std::error::Error) -> String {
-        let root =
-            std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string();
-        match self {
-            Self::Http { url, .. } => {
-                cut(&root.replace(url.as_str(), &url.origin().ascii_serialization()), 300).into_owned()
+impl Opening<'_> {
+    async fn beginning_with_a_session(&self) -> Result<Client, Failure> {
+        let mut client = self.client().await?;
+        match client.initialize(&self.link.profile).await {
+            Ok(()) => {}
+            Err(refusal @ (Failure::Rpc(_) | Failure::Status(400..=499, _))) => {
+                return self.after_refusal(client).await.ok_or(refusal);
             }
-            Self::Command { .. } => cut(&root, 300).into_owned(),
+            Err(failure) => return Err(failure),
+        }
+        let is_new_enough = *client.revision == *LAST_WITH_SESSIONS;
+        if !is_new_enough || *lock(&self.upstream.eras) == Eras::OnlySessions {
+            return Ok(client);
+        }
+        self.learn(Eras::MaybeBoth);
+        if !self.link.profile.has_rounds {
+            return Ok(client);
+        }
+        // A process keeps the era of its first message, and two of them may be in each other's way.
+        if matches!(self.upstream.server.address, Address::Command(_)) {
+            client.close().await;
+            return self.stateless_if_possible().await;
+        }
+        match self.stateless().await {
+            Ok(stateless) => {
+                client.close().await;
+                Ok(stateless)
+            }
+            Err(_) => Ok(client),
         }
     }
-}
 
-fn mark(address: &Address) -> String {
-    let Address::Command { program, arguments, .. } = address else { return String::new() };
-    const_hex::encode(&Sha256::digest(format!("{program:?} {arguments:?}"))[..8])
-}
+    async fn after_refusal(&self, mut client: Client) -> Option<Client> {
+        if client.discover(&self.link.profile).await.is_ok() {
+            self.learn(Eras::OnlyStateless);
+            return Some(client);
+        }
+        let Address::Http(remote) = &self.upstream.server.address else { return None };
+        self.old_sse(remote).await.ok()
+    }
 
-/// Whether connecting to `address` would lead back to this gateway, or start another one without end.
-pub(super) fn is_ourselves(address: &Address, own: &ServerConfig) -> bool {
-    match address {
-        Address::Http { url, .. } => {
-            let is_here = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
-                && url.port_or_known_default() == Some(own.address.port());
-            is_here || own.public_url.as_ref().is_some_and(|public| url.as_str().starts_with(public.as_str()))
+    async fn stateless_if_possible(&self) -> Result<Client, Failure> {
+        let mut client = self.client().await?;
+        // The Python SDK answers a method that it does not know with pages of log.
+        client.mute(true);
+        match client.discover(&self.link.profile).await {
+            Ok(()) => {}
+            Err(failure) => {
+                self.learn(Eras::OnlySessions);
+                if !matches!(failure, Failure::Rpc(_)) {
+                    client = self.client().await?;
+                }
+                client.initialize(&self.link.profile).await?;
+            }
         }
-        Address::Command { program, arguments, .. } => {
-            let is_gateway = program.ends_with("cameleer")
-                && arguments.iter().any(|argument| argument.starts_with("--import"));
-            is_gateway || std::env::var(ANCESTORS).is_ok_and(|above| above.contains(&mark(address)))
-        }
+        client.mute(false);
+        Ok(client)
+    }
+
+    async fn stateless(&self) -> Result<Client, Failure> {
+        let mut client = self.client().await?;
+        client.discover(&self.link.profile).await.map(|()| client)
+    }
+
+    async fn old_sse(&self, remote: &Remote) -> Result<Client, Failure> {
+        let inbox = self.inbox();
+        let transport = OldSse::open(self.http(remote, &inbox).await?, &remote.url).await?;
+        let mut client = Client::new(Transport::OldSse(transport), inbox);
+        client.initialize(&self.link.profile).await.map(|()| client)
+    }
+
+    async fn client(&self) -> Result<Client, Failure> {
+        let server = &self.upstream.server;
+        let inbox = self.inbox();
+        let transport = match &server.address {
+            Address::Http(remote) => Transport::Http(self.http(remote, &inbox).await?),
+            Address::Command(program) => {
+                Transport::Process(Process::start(program.command(), &server.stderr, &inbox)?)
+            }
+        };
+        Ok(Client::new(transport, inbox))
+    }
+
+    async fn http(&self, remote: &Remote, inbox: &Arc<Inbox>) -> Result<Arc<Http>, Failure> {
+        let pool = match self.upstream.connections.get() {
+            Some(pool) => pool,
+            None => {
+                let new = http_pool()?;
+                self.upstream.connections.get_or_init(|| new)
+            }
+        };
+        let bearer = match &self.upstream.logins {
+            Some(logins) => logins.bearer(self.link.login()).await?,
+            None => None,
+        };
+        Ok(Http::new(pool.clone(), remote.url.clone(), remote.headers.clone(), bearer, inbox))
+    }
+
+    fn inbox(&self) -> Arc<Inbox> {
+        Inbox::new(self.upstream.setup.limits, self.unasked.clone())
+    }
+
+    fn learn(&self, eras: Eras) {
+        *lock(&self.upstream.eras) = eras;
     }
 }

@@ -11,8 +11,8 @@ use cameleer_runtime_agent::{
 use serde_json::{Value, json};
 
 use super::Server;
-use super::channel::CallChannel;
 use crate::auth::Identity;
+use crate::channel::CallChannel;
 
 /// The form's key among a round's questions.
 pub(super) const KEY: &str = "approval";

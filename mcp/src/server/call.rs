@@ -1,17 +1,17 @@
-//! `tools/call`, whichever transport and era it comes by.
+//! `tools/call`, whichever transport and era it comes by. Getting a prompt and reading a resource are calls too.
 
 use std::sync::Arc;
 
 use cameleer_runtime_agent::limits::JsonSize;
-use cameleer_runtime_agent::{OverLimit, Receipt, ToolCall, ToolResult, discovery};
+use cameleer_runtime_agent::{EntryKind, OverLimit, Receipt, Tool, ToolCall, ToolResult, discovery};
 use rmcp::ErrorData;
-use rmcp::model::{CallToolResponse, InputRequiredResult, InputResponses, JsonObject};
-use serde_json::Value;
+use rmcp::model::{CallToolResponse, CallToolResult, InputRequiredResult, InputResponses, JsonObject};
+use serde_json::{Value, json};
 
-use super::channel::{Abilities, CallChannel, Way};
 use super::round::Round;
-use super::{Server, oversized};
+use super::{Server, exact, oversized};
 use crate::auth::Identity;
+use crate::channel::{Abilities, CallChannel, Guest, Leaving, Memory, Way};
 use crate::wire;
 
 pub(super) const CALL_ID: &str = "io.cameleer/toolCallId";
@@ -19,11 +19,21 @@ pub(super) const CONVERSATION_ID: &str = "io.cameleer/conversationId";
 
 /// A request.
 pub(super) struct Asked {
+    pub(super) kind: EntryKind,
     pub(super) call: Box<ToolCall>,
     pub(super) abilities: Abilities,
     /// What the round before has handed over.
     pub(super) state: Option<String>,
     pub(super) responses: InputResponses,
+}
+
+/// How the client of a request can be reached before its answer.
+#[derive(Clone, Copy)]
+pub(super) struct Reach<'a> {
+    pub(super) way: Way<'a>,
+    pub(super) guest: Option<&'a Arc<Guest>>,
+    /// Is told the call's channel, to say there if the client cancels.
+    pub(super) note: &'a (dyn Fn(&Arc<CallChannel>) + Sync),
 }
 
 #[expect(
@@ -33,6 +43,25 @@ pub(super) struct Asked {
 pub(super) enum Answer {
     Result(ToolResult),
     Question(Box<InputRequiredResult>),
+}
+
+/// A round that is about to run.
+struct Turn {
+    tool: Arc<Tool>,
+    call: Box<ToolCall>,
+    abilities: Abilities,
+    round: Round,
+    /// Whether the client's form may decide the call.
+    is_trusted: bool,
+}
+
+/// Tells a call that its request is gone, unless that has been answered with a question.
+struct Waiting<'a>(Option<&'a CallChannel>);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|channel| channel.leave(Leaving::HungUp));
+    }
 }
 
 impl Answer {
@@ -58,24 +87,23 @@ impl Asked {
         let mut call = Box::new(ToolCall::new(tool, arguments.into()).confirming());
         identity.vouch_for(&mut call.caller);
         (call.caller.call_id, call.caller.conversation) = (call_id, conversation);
-        Self { call, abilities, state: None, responses: InputResponses::new() }
+        Self { kind: EntryKind::Tool, call, abilities, state: None, responses: InputResponses::new() }
     }
 }
 
 impl Server {
-    /// `way` is how the client can be reached before the answer, if it can.
-    ///
     /// The rare ways are boxed, because their futures are large and every call would pay for moving them.
     pub(super) async fn call(
-        &self,
+        self: &Arc<Self>,
         asked: Asked,
         identity: &Identity,
-        way: Option<Way<'_>>,
+        reach: Option<Reach<'_>>,
     ) -> Result<Answer, ErrorData> {
-        let Asked { mut call, abilities, state, responses: answers } = asked;
+        let Asked { kind, mut call, abilities, state, responses: answers } = asked;
         let answer = |result| Ok(Answer::Result(result));
-        let is_wrapped = self.config.has_discovery && call.tool == discovery::CALL;
-        if self.config.has_discovery && call.tool == discovery::SEARCH {
+        let has_discovery = self.config.has_discovery && kind == EntryKind::Tool;
+        let is_wrapped = has_discovery && call.tool == discovery::CALL;
+        if has_discovery && call.tool == discovery::SEARCH {
             return answer(discovery::search(&self.registry, &call.arguments, |tool| {
                 self.offers(tool, identity)
             }));
@@ -91,66 +119,143 @@ impl Server {
                 Err(problem) => return answer(ToolResult::error(problem)),
             };
         }
-        let Some(tool) = self.exposed(&call.tool) else {
+        let Some(tool) = self.exposed(kind, &call.tool) else {
             let refusal = Box::pin(self.registry.refuse_unknown(*call)).await;
-            return if is_wrapped {
-                answer(discovery::not_found())
-            } else {
-                Err(ErrorData::invalid_params(refusal.text, None))
+            return match kind {
+                _ if is_wrapped => answer(discovery::not_found()),
+                EntryKind::Tool => Err(ErrorData::invalid_params(refusal.text, None)),
+                _ => Err(ErrorData::invalid_params("There is no such prompt.", None)),
             };
         };
         // The envelope refuses and records it. Whatever else is wrong with the request must not give the tool away.
         let is_hidden = is_wrapped && !self.offers(&tool, identity);
 
-        let Round { answers, approval } = match state.filter(|_| !is_hidden) {
+        let mut round = match state.filter(|_| !is_hidden) {
             Some(sealed) => Box::pin(self.resume(&call, &sealed, answers)).await?,
-            None => Round { answers, approval: None },
+            None => Round { memory: Memory { answers, kept: None }, ..Round::default() },
         };
         let is_trusted = self.trusts_form_of(identity);
         // Another process may have shown the form, under other settings.
-        let approval = approval.filter(|_| is_trusted);
-        let (channel, requests) = CallChannel::new(abilities, answers, way.is_some());
-        // A question may need the call again.
-        let kept = (channel.can_be_asked() || approval.is_some()).then(|| call.clone());
-        let mut work = std::pin::pin!(self.run(call, kept.as_deref(), approval, is_trusted, &channel));
-        let mut result = match way.zip(requests) {
-            Some((way, requests)) => Box::pin(way.serve(requests, work.as_mut())).await,
-            None => work.await,
+        round.approval.take_if(|_| !is_trusted);
+        let profile = abilities.profile.clone();
+        let turn = Turn { tool: Arc::clone(&tool), call, abilities, round, is_trusted };
+        let answered = if profile.has_rounds && profile.can_be_asked() {
+            Box::pin(self.run_in_rounds(turn, reach)).await?
+        } else {
+            self.run_to_its_end(turn, reach).await?
         };
-        if let Some(capability) = channel.missing_capability(&result) {
-            return Err(capability);
-        }
-        match kept
-            .as_deref()
-            .filter(|_| result.needs_input)
-            .and_then(|call| Some((call, channel.open_question()?)))
-        {
-            Some((call, question)) => {
-                Ok(Answer::Question(self.suspend(call, question, channel.answers())?.into()))
-            }
-            None if is_wrapped
-                && (result.is_unlisted || (is_hidden && result.is_error() && result.handle.is_none())) =>
+        match answered {
+            Answer::Result(result)
+                if is_wrapped
+                    && (result.is_unlisted
+                        || (is_hidden && result.is_error() && result.handle.is_none())) =>
             {
                 answer(discovery::not_found())
             }
-            None => {
+            Answer::Result(mut result) => {
+                if !result.content.is_empty() && result.relayed.is_some() {
+                    let visitor = identity.visitor(profile, reach.and_then(|reach| reach.guest));
+                    Box::pin(self.publish_links(&tool, &mut result.content, identity, &visitor)).await;
+                }
                 wire::say_that_it_did_not_run(&mut result, tool.definition());
                 answer(result)
             }
+            question => Ok(question),
         }
     }
 
-    pub(super) fn to_wire(&self, answer: Answer) -> CallToolResponse {
-        match answer {
+    pub(super) fn tool_response(
+        &self,
+        answer: Answer,
+        has_rounds: bool,
+    ) -> Result<CallToolResponse, ErrorData> {
+        Ok(match answer {
+            Answer::Result(result) if result.relayed.is_some() => {
+                let mut carrier = CallToolResult::success(Vec::new());
+                carrier.meta = exact::carrying(wire::relayed(
+                    result,
+                    EntryKind::Tool,
+                    has_rounds,
+                    self.config.exposes_errors,
+                )?);
+                carrier.into()
+            }
             Answer::Result(result) => wire::result(result, self.config.exposes_errors).into(),
             Answer::Question(question) => (*question).into(),
-        }
+        })
+    }
+
+    /// For a client that is asked while its request stays open, or not at all.
+    async fn run_to_its_end(&self, turn: Turn, reach: Option<Reach<'_>>) -> Result<Answer, ErrorData> {
+        let Turn { tool, call, abilities, round, is_trusted } = turn;
+        let channel =
+            CallChannel::new(tool, abilities, round.memory, reach.and_then(|reach| reach.guest.cloned()));
+        let _waiting = Waiting(Some(&channel));
+        let result = during(self.run(call, round.approval, is_trusted, &channel), &channel, reach).await;
+        channel.missing_capability(&result).map_or(Ok(Answer::Result(result)), Err)
+    }
+
+    /// For a client that is asked by ending its request. The call then starts over, or is [held](super::held).
+    async fn run_in_rounds(
+        self: &Arc<Self>,
+        turn: Turn,
+        reach: Option<Reach<'_>>,
+    ) -> Result<Answer, ErrorData> {
+        let Turn { tool, call, abilities, round, is_trusted } = turn;
+        let asked = call.clone();
+        let sameness = (!tool.is_read_only()).then(|| {
+            json!([self.registry.fingerprint(&call), call.caller.call_id, call.caller.conversation])
+                .to_string()
+        });
+        let (mut running, begin) = match self.held.take(round.held.as_deref(), sameness.as_deref()) {
+            Some(running) => {
+                running.channel.next_round(abilities, &round.memory.answers);
+                (running, None)
+            }
+            None => {
+                let channel = CallChannel::new(tool, abilities, round.memory, None);
+                let (server, own) = (Arc::clone(self), Arc::clone(&channel));
+                // It must not tell its client anything before the way there is open.
+                let (begin, may_begin) = tokio::sync::oneshot::channel::<()>();
+                let work = async move {
+                    let _ = may_begin.await;
+                    server.run(call, round.approval, is_trusted, &own).await
+                };
+                (self.held.start(work, channel, sameness), Some(begin))
+            }
+        };
+        let channel = Arc::clone(&running.channel);
+        let mut waiting = Waiting(Some(&channel));
+        let next = async {
+            drop(begin);
+            tokio::select! {
+                biased;
+                ended = &mut running.work => Ok(ended),
+                questions = channel.awaited_questions() => Err(questions),
+            }
+        };
+        let (questions, held) = match during(next, &channel, reach).await {
+            Ok(ended) => {
+                let result = ended.map_err(|_| ErrorData::internal_error("the call was cut short", None))?;
+                let questions = channel.open_questions();
+                if !result.needs_input || questions.is_empty() {
+                    return channel.missing_capability(&result).map_or(Ok(Answer::Result(result)), Err);
+                }
+                (questions, None)
+            }
+            Err(questions) => {
+                waiting.0 = None;
+                let id = running.id.clone();
+                self.held.hold(running);
+                (questions, Some(id))
+            }
+        };
+        Ok(Answer::Question(self.suspend(&asked, questions, channel.memory(), held)?.into()))
     }
 
     async fn run(
         &self,
         mut call: Box<ToolCall>,
-        kept: Option<&ToolCall>,
         form: Option<Box<(String, Value)>>,
         is_trusted: bool,
         channel: &Arc<CallChannel>,
@@ -158,12 +263,22 @@ impl Server {
         if let Some((handle, answer)) = form.as_deref() {
             return Box::pin(self.decide(&call, handle, answer, channel)).await;
         }
+        // The form needs the call again.
+        let kept =
+            (is_trusted && channel.abilities(|it| it.profile.can_elicit("form"))).then(|| call.clone());
         *call = call.with_client(channel.clone());
         let result = self.registry.call(call).await;
-        let may_ask = result.caller_may_decide && is_trusted && channel.can_elicit();
-        match kept.filter(|_| may_ask).zip(result.handle.clone()) {
-            Some((call, handle)) => Box::pin(self.ask_for_approval(call, &handle, result, channel)).await,
+        match kept.filter(|_| result.caller_may_decide).zip(result.handle.clone()) {
+            Some((call, handle)) => Box::pin(self.ask_for_approval(&call, &handle, result, channel)).await,
             None => result,
         }
     }
+}
+
+/// Runs `work`, and meanwhile sends what the call wants sent.
+async fn during<T>(work: impl Future<Output = T>, channel: &Arc<CallChannel>, reach: Option<Reach<'_>>) -> T {
+    let work = std::pin::pin!(work);
+    let Some(reach) = reach else { return work.await };
+    (reach.note)(channel);
+    Box::pin(reach.way.serve(channel.open_outbox(), work)).await
 }

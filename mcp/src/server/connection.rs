@@ -1,178 +1,194 @@
 //! What rmcp talks to: one for each session, for stdio, or for each request of the stateless era.
 
-use std::sync::{Arc, OnceLock};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use axum::http::request::Parts;
-use cameleer_runtime_agent::{Receipts, Session};
-use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, ListToolsResult, PaginatedRequestParams, ProtocolVersion,
-    ServerConfig, SubscriptionFilter, Tool,
-};
-use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
-use rmcp::{ErrorData, RoleServer, ServerHandler};
-use tokio::sync::{OnceCell, watch};
+use cameleer_runtime_agent::{EntryKind, Receipts, Session};
+use rmcp::model::{InputResponses, JsonObject, ProtocolVersion, RequestId};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, Peer, RoleServer};
+use serde_json::Value;
+use tokio::sync::{OnceCell, mpsc};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Server;
-use super::call::{Asked, CALL_ID, CONVERSATION_ID};
-use super::channel::{Abilities, EventStream, Way};
+use super::call::{Answer, Asked, CALL_ID, CONVERSATION_ID, Reach};
+use super::news::{Notifications, Subscriptions};
 use super::stdio::Unsent;
 use crate::auth::Identity;
-use crate::wire;
+use crate::channel::{Abilities, CallChannel, EventStream, Guest, Leaving, LogLevel, Profile, Way};
+use crate::gateway::Visitor;
+use crate::lock;
 
 pub(super) struct Connection {
-    server: Arc<Server>,
-    /// What stands in for a conversation in the older era, once it has made a call.
-    session: OnceLock<Session>,
-    unsent: Arc<Unsent>,
-    /// What `logging/setLevel` chose. Its receivers also learn from it that the connection is gone.
-    log_level: watch::Sender<Option<serde_json::Value>>,
+    pub(super) server: Arc<Server>,
+    /// Who is on stdio, and the receipts of its answers.
+    stdio: Option<(Arc<Identity>, Arc<Unsent>)>,
     /// Set once the registry knows who is on stdio.
     introduced: OnceCell<()>,
+    /// What stands in for a conversation in the older era, once it has made a call.
+    session: OnceLock<Session>,
+    /// The client in the older era, and the task that tells and asks it things between its requests.
+    guest: OnceLock<(Arc<Guest>, AbortOnDropHandle<()>)>,
+    pub(super) subscriptions: Subscriptions,
+    /// The calls that a `notifications/cancelled` may name. rmcp does not tell that from a client that has gone.
+    calls: Mutex<HashMap<RequestId, Weak<CallChannel>>>,
+}
+
+/// Who makes a request.
+pub(super) struct Requester<'a> {
+    pub(super) identity: Arc<Identity>,
+    pub(super) profile: Profile,
+    pub(super) guest: Option<&'a Arc<Guest>>,
+}
+
+/// What a request wants run, and what it has from the round before.
+pub(super) struct Wanted<'a> {
+    pub(super) kind: EntryKind,
+    /// Its name in the catalog.
+    pub(super) name: &'a str,
+    pub(super) arguments: Option<JsonObject>,
+    pub(super) state: Option<String>,
+    pub(super) responses: Option<InputResponses>,
+}
+
+impl Requester<'_> {
+    pub(super) fn visitor(&self) -> Visitor<'_> {
+        self.identity.visitor(self.profile.clone(), self.guest)
+    }
 }
 
 impl Connection {
-    pub(super) fn new(server: &Arc<Server>, unsent: Arc<Unsent>) -> Self {
+    pub(super) fn new(server: &Arc<Server>, stdio: Option<(Arc<Identity>, Arc<Unsent>)>) -> Self {
         Self {
             server: Arc::clone(server),
-            session: OnceLock::new(),
-            unsent,
-            log_level: watch::Sender::new(None),
+            stdio,
             introduced: OnceCell::new(),
+            session: OnceLock::new(),
+            guest: OnceLock::new(),
+            subscriptions: Subscriptions::default(),
+            calls: Mutex::default(),
         }
     }
 
-    /// A client on stdio may be a coding agent, which must be known before it can have a call waiting.
-    async fn introduce(&self, context: &RequestContext<RoleServer>) -> Result<(), ErrorData> {
-        if context.extensions.get::<Parts>().is_some() {
-            return Ok(());
+    pub(super) fn identity(&self, http: Option<&Parts>) -> Arc<Identity> {
+        let verified = http
+            .and_then(|parts| parts.extensions.get())
+            .or(self.stdio.as_ref().map(|(identity, _)| identity));
+        Arc::clone(verified.expect("the transport has verified the caller"))
+    }
+
+    pub(super) async fn requester(
+        &self,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<Requester<'_>, ErrorData> {
+        // A client on stdio may be a coding agent, which must be known before it can have a call waiting.
+        if let Some(client) = self.stdio.as_ref().and_then(|_| context.client_info()) {
+            let noted = self
+                .introduced
+                .get_or_try_init(|| self.server.registry.note_stdio_client(&client.name))
+                .await;
+            noted.map_err(|error| ErrorData::internal_error(error.message, None))?;
         }
-        let Some(client) = context.client_info() else { return Ok(()) };
-        let noted =
-            self.introduced.get_or_try_init(|| self.server.registry.note_stdio_client(&client.name)).await;
-        noted.map(drop).map_err(|error| ErrorData::internal_error(error.message, None))
+        let has_rounds = context
+            .protocol_version()
+            .is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
+        let identity = self.identity(context.extensions.get());
+        Ok(Requester {
+            profile: Profile::declared(&context.client_capabilities().unwrap_or_default(), has_rounds),
+            guest: (!has_rounds).then(|| self.guest(&context.peer, &identity)),
+            identity,
+        })
+    }
+
+    /// From the first time on, the client is told its notifications.
+    pub(super) fn guest(&self, peer: &Peer<RoleServer>, identity: &Arc<Identity>) -> &Arc<Guest> {
+        let welcome = || {
+            let (outbox, questions) = mpsc::unbounded_channel();
+            let (guest, news) = Guest::new(Some(outbox));
+            let mut notifications =
+                Notifications::new(&self.server, Arc::clone(identity), self.subscriptions.clone(), news);
+            let peer = peer.clone();
+            let task = tokio::spawn(async move {
+                let way = Way { peer: &peer, events: None };
+                let telling = async {
+                    while let Some(messages) = notifications.next().await {
+                        for message in messages {
+                            let _ = way.tell(message).await;
+                        }
+                    }
+                };
+                way.serve(questions, std::pin::pin!(telling)).await;
+            });
+            (guest, AbortOnDropHandle::new(task))
+        };
+        &self.guest.get_or_init(welcome).0
+    }
+
+    pub(super) async fn call(
+        &self,
+        wanted: Wanted<'_>,
+        requester: &Requester<'_>,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<Answer, ErrorData> {
+        let Requester { identity, profile, guest } = requester;
+        let meta = &context.meta;
+        let others: JsonObject = meta
+            .iter()
+            .filter(|(key, _)| Abilities::passes_on(key))
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect();
+        let level =
+            meta.get("io.modelcontextprotocol/logLevel").and_then(Value::as_str).and_then(LogLevel::named);
+        let abilities = Abilities {
+            profile: profile.clone(),
+            progress_token: meta.get("progressToken").cloned().map(Box::new),
+            log_level: level.or(guest.and_then(|guest| guest.log_level())),
+            meta: (!others.is_empty()).then(|| others.into()),
+        };
+        let ids = [CALL_ID, CONVERSATION_ID].map(|key| meta.get(key));
+        let mut asked =
+            Asked::new(wanted.name, wanted.arguments.unwrap_or_default(), ids, identity, abilities);
+        asked.kind = wanted.kind;
+        asked.state = wanted.state;
+        asked.responses = wanted.responses.unwrap_or_default();
+        let http = context.extensions.get::<Parts>().map(|parts| &parts.extensions);
+        // Reading what a result links to does not make a conversation of a session that is opened for each call.
+        if !profile.has_rounds && wanted.kind == EntryKind::Tool {
+            let begin = || http.and_then(|http| http.get()).cloned().unwrap_or_else(Session::begin);
+            *asked.call = asked.call.in_session(self.session.get_or_init(begin));
+        }
+
+        let note = |channel: &Arc<CallChannel>| {
+            drop(lock(&self.calls).insert(context.id.clone(), Arc::downgrade(channel)))
+        };
+        let way = Way { peer: &context.peer, events: http.and_then(|http| http.get::<EventStream>()) };
+        let call = self.server.call(asked, identity, Some(Reach { way, guest: *guest, note: &note }));
+        // The call itself is a task of its own, and goes on.
+        let answer = context.ct.run_until_cancelled(call).await;
+        let answer = answer.ok_or_else(|| ErrorData::internal_error("the request was cancelled", None))?;
+        lock(&self.calls).remove(&context.id);
+        if let Some(receipt) =
+            answer.as_ref().ok().and_then(Answer::receipt).filter(|_| !context.ct.is_cancelled())
+        {
+            match (http.and_then(|http| http.get::<Receipts>()), &self.stdio) {
+                (Some(receipts), _) => receipts.add(receipt),
+                (None, Some((_, unsent))) => unsent.add(context.id.clone(), receipt),
+                (None, None) => {}
+            }
+        }
+        answer
+    }
+
+    pub(super) fn cancel(&self, id: &RequestId) {
+        let channel = lock(&self.calls).remove(id).and_then(|channel| channel.upgrade());
+        channel.iter().for_each(|channel| channel.leave(Leaving::Cancelled));
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
         self.session.get().into_iter().for_each(Session::end);
-    }
-}
-
-fn identity(context: &RequestContext<RoleServer>) -> Arc<Identity> {
-    match context.extensions.get::<Parts>() {
-        Some(parts) => {
-            parts.extensions.get::<Arc<Identity>>().cloned().expect("the endpoint has verified the caller")
-        }
-        None => Arc::new(Identity::stdio()),
-    }
-}
-
-#[expect(deprecated, reason = "logging is on its way out of the protocol, and tools still use it")]
-impl ServerHandler for Connection {
-    fn get_info(&self) -> ServerConfig {
-        self.server.info()
-    }
-
-    fn get_tool(&self, name: &str) -> Option<Tool> {
-        self.server.exposed(name).map(|tool| wire::tool(tool.definition().to_mcp()))
-    }
-
-    async fn list_tools(
-        &self,
-        page: Option<PaginatedRequestParams>,
-        context: RequestContext<RoleServer>,
-    ) -> Result<ListToolsResult, ErrorData> {
-        self.introduce(&context).await?;
-        self.server.list(page.and_then(|page| page.cursor).as_deref(), &identity(&context))
-    }
-
-    async fn call_tool(
-        &self,
-        request: CallToolRequestParams,
-        context: RequestContext<RoleServer>,
-    ) -> Result<CallToolResponse, ErrorData> {
-        self.introduce(&context).await?;
-        let has_rounds = context
-            .protocol_version()
-            .is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
-        let identity = identity(&context);
-        let meta = &context.meta;
-        let abilities = Abilities::of(&context.client_capabilities().unwrap_or_default(), has_rounds)
-            .listening(
-                meta.get("progressToken"),
-                meta.get("io.modelcontextprotocol/logLevel").or(self.log_level.borrow().as_ref()),
-            );
-        let ids = [CALL_ID, CONVERSATION_ID].map(|key| meta.get(key));
-        let mut asked =
-            Asked::new(&request.name, request.arguments.unwrap_or_default(), ids, &identity, abilities);
-        (asked.state, asked.responses) = (request.request_state, request.input_responses.unwrap_or_default());
-        let http = context.extensions.get::<Parts>().map(|parts| &parts.extensions);
-        if !has_rounds {
-            let begin = || http.and_then(|http| http.get()).cloned().unwrap_or_else(Session::begin);
-            *asked.call = asked.call.in_session(self.session.get_or_init(begin));
-        }
-
-        let events = http.and_then(|http| http.get::<EventStream>());
-        let call = self.server.call(asked, &identity, Some(Way { peer: &context.peer, events }));
-        // The call itself is a task of its own, and goes on.
-        let cancelled = || Err(ErrorData::internal_error("the request was cancelled", None));
-        let answer = context.ct.run_until_cancelled(call).await.unwrap_or_else(cancelled)?;
-        if let Some(receipt) = answer.receipt().filter(|_| !context.ct.is_cancelled()) {
-            match http.and_then(|http| http.get::<Receipts>()) {
-                Some(receipts) => receipts.add(receipt),
-                None => self.unsent.add(context.id.clone(), receipt),
-            }
-        }
-        Ok(self.server.to_wire(answer))
-    }
-
-    async fn set_level(
-        &self,
-        request: rmcp::model::SetLevelRequestParams,
-        _: RequestContext<RoleServer>,
-    ) -> Result<(), ErrorData> {
-        self.log_level.send_replace(serde_json::to_value(request.level).ok());
-        Ok(())
-    }
-
-    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
-        let mut changes = self.server.registry.changes();
-        let mut alive = self.log_level.subscribe();
-        // A client that says so twice gets one watcher.
-        if self.log_level.receiver_count() > 1 {
-            return;
-        }
-        tokio::spawn(async move {
-            let tell = async {
-                while changes.changed().await.is_ok() && context.peer.notify_tool_list_changed().await.is_ok()
-                {
-                }
-            };
-            tokio::select! {
-                () = tell => {}
-                _ = alive.wait_for(|_| false) => {}
-            }
-        });
-    }
-
-    fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
-        // rmcp narrows it to our capabilities.
-        Some(requested.clone())
-    }
-
-    async fn listen(&self, subscription: SubscriptionContext) -> Result<(), ErrorData> {
-        let mut changes = self.server.registry.changes();
-        let tell = async {
-            while changes.changed().await.is_ok() {
-                // It fails if the client has not asked for these, or has gone, which ends the wait below.
-                let _ = subscription.sink().notify_tool_list_changed().await;
-            }
-        };
-        tokio::select! {
-            () = tell => {}
-            () = subscription.cancelled() => {}
-        }
-        Ok(())
     }
 }

@@ -5,18 +5,18 @@
 
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::Response;
-use cameleer_runtime_agent::{Receipts, Status, ToolResult};
+use cameleer_runtime_agent::{EntryKind, Receipts, Status, ToolResult};
 use rmcp::ErrorData;
-use rmcp::model::{
-    ClientCapabilities, ErrorCode, Implementation, JsonObject, RequestId, ServerJsonRpcMessage, ServerResult,
-};
-use serde::Deserialize;
+use rmcp::model::{ErrorCode, Implementation, JsonObject, RequestId, ServerJsonRpcMessage, ServerResult};
+use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use super::call::{Answer, Asked};
-use super::channel::Abilities;
-use super::{Server, question};
+use super::call::{Answer, Asked, CALL_ID, CONVERSATION_ID};
+use super::{Server, exact};
 use crate::auth::Identity;
+use crate::channel::{Abilities, Profile};
 
 const REVISION: &str = "2026-07-28";
 
@@ -40,37 +40,57 @@ struct Params<'a> {
     meta: Meta<'a>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default)]
 struct Meta<'a> {
-    #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
     revision: &'a str,
-    #[serde(rename = "io.modelcontextprotocol/clientCapabilities", deserialize_with = "abilities")]
-    abilities: Abilities,
-    #[serde(rename = "io.modelcontextprotocol/clientInfo", deserialize_with = "is_a_client")]
-    _client: (),
-    #[serde(
-        default,
-        rename = "progressToken",
-        alias = "io.modelcontextprotocol/logLevel",
-        deserialize_with = "wants_a_stream"
-    )]
-    _stream: (),
-    #[serde(rename = "io.cameleer/toolCallId")]
+    profile: Option<Profile>,
+    names_its_client: bool,
     call_id: Option<Box<Value>>,
-    #[serde(rename = "io.cameleer/conversationId")]
     conversation_id: Option<Box<Value>>,
+    /// What is for the server behind us.
+    others: Option<Box<JsonObject>>,
 }
 
-fn abilities<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Abilities, D::Error> {
-    ClientCapabilities::deserialize(from).map(|declared| Abilities::of(&declared, true))
+impl<'de: 'a, 'a> Deserialize<'de> for Meta<'a> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_map(Meta::default())
+    }
 }
 
-fn is_a_client<'de, D: serde::Deserializer<'de>>(from: D) -> Result<(), D::Error> {
-    Implementation::deserialize(from).map(drop)
+impl<'de: 'a, 'a> Visitor<'de> for Meta<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<Self, A::Error> {
+        let for_rmcp = || A::Error::custom("rmcp serves this");
+        while let Some(key) = fields.next_key::<&str>()? {
+            match key {
+                "io.modelcontextprotocol/protocolVersion" => self.revision = fields.next_value()?,
+                "io.modelcontextprotocol/clientInfo" => {
+                    self.names_its_client = fields.next_value::<Implementation>().map(|_| true)?
+                }
+                Profile::META_KEY => self.profile = Some(profile(fields.next_value()?).ok_or_else(for_rmcp)?),
+                "progressToken" | "io.modelcontextprotocol/logLevel" => return Err(for_rmcp()),
+                CALL_ID => self.call_id = fields.next_value()?,
+                CONVERSATION_ID => self.conversation_id = fields.next_value()?,
+                key if Abilities::passes_on(key) => {
+                    drop(self.others.get_or_insert_default().insert(key.into(), fields.next_value()?))
+                }
+                _ => drop(fields.next_value::<IgnoredAny>()?),
+            }
+        }
+        Ok(self)
+    }
 }
 
-fn wants_a_stream<'de, D: serde::Deserializer<'de>>(_: D) -> Result<(), D::Error> {
-    Err(serde::de::Error::custom("rmcp serves this"))
+fn profile(declared: &RawValue) -> Option<Profile> {
+    if declared.get() == "{}" {
+        return Some(Profile::of(JsonObject::new(), true));
+    }
+    Some(Profile::declared(&serde_json::from_str(declared.get()).ok()?, true))
 }
 
 /// The tool that a POST's headers name, if they are exactly those of a plain call.
@@ -113,13 +133,15 @@ impl Server {
         let PlainCall { jsonrpc, id, method, params: Params { name, arguments, meta } } =
             serde_json::from_str(str::from_utf8(body).ok()?).ok()?;
         let is_plain = (jsonrpc, method, meta.revision) == ("2.0", "tools/call", REVISION)
+            && meta.names_its_client
             && tool == name
-            && self.exposed(name).map_or(
+            && self.exposed(EntryKind::Tool, name).map_or(
                 self.config.has_discovery && cameleer_runtime_agent::discovery::is_own(name),
                 |tool| !mirrors_arguments(tool.definition().input_schema()),
             );
         let ids = [meta.call_id.as_deref(), meta.conversation_id.as_deref()];
-        is_plain.then(|| (id, Asked::new(name, arguments, ids, identity, meta.abilities)))
+        let abilities = Abilities { profile: meta.profile?, meta: meta.others, ..Abilities::default() };
+        is_plain.then(|| (id, Asked::new(name, arguments, ids, identity, abilities)))
     }
 
     /// `headers` is an empty map with room in it, which hyper then uses for the next request.
@@ -134,17 +156,19 @@ impl Server {
         let mut status = StatusCode::OK;
         let written = match answer {
             Ok(Answer::Result(result)) if is_only_text(&result) => write_text(&id, &result.text, &mut body),
-            Ok(answer) => {
-                let mut result = ServerResult::from(self.to_wire(answer));
-                question::restore(&mut result);
-                serde_json::to_writer(&mut body, &ServerJsonRpcMessage::response(result, id))
-            }
-            Err(error) => {
-                if error.code == ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY {
-                    status = StatusCode::BAD_REQUEST;
+            answer => match answer.and_then(|answer| self.tool_response(answer, true)) {
+                Ok(response) => {
+                    let mut result = ServerResult::from(response);
+                    exact::restore(&mut result);
+                    serde_json::to_writer(&mut body, &ServerJsonRpcMessage::response(result, id))
                 }
-                serde_json::to_writer(&mut body, &ServerJsonRpcMessage::error(error, Some(id)))
-            }
+                Err(error) => {
+                    if error.code == ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY {
+                        status = StatusCode::BAD_REQUEST;
+                    }
+                    serde_json::to_writer(&mut body, &ServerJsonRpcMessage::error(error, Some(id)))
+                }
+            },
         };
         written.expect("a message has string keys");
         headers.insert(header::CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
@@ -160,7 +184,7 @@ impl Server {
 fn is_only_text(result: &ToolResult) -> bool {
     matches!(
         result,
-        ToolResult { status: Status::Completed, structured: None, duplicate: false, repeated_inside: None, handle: None, guarded_text: None, content, dropped_arguments, .. }
+        ToolResult { status: Status::Completed, structured: None, relayed: None, duplicate: false, repeated_inside: None, handle: None, guarded_text: None, content, dropped_arguments, .. }
             if content.is_empty() && dropped_arguments.is_empty()
     )
 }

@@ -19,12 +19,12 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::channel::EventStream;
 use super::connection::Connection;
-use super::oversized::{self, Heading};
 use super::sessions::Sessions;
-use super::{McpServer, Server, direct, question};
+use super::{McpServer, Server, direct, exact, oversized};
 use crate::auth::{Auth, Identity};
+use crate::channel::EventStream;
+use crate::outline::Heading;
 
 struct Endpoint {
     server: Arc<Server>,
@@ -54,7 +54,7 @@ impl McpServer {
             .with_max_request_body_bytes(listener.max_body_size);
         let sessions = Sessions::new(config);
         let server = Arc::clone(&self.0);
-        let connect = move || Ok(Connection::new(&server, Arc::default()));
+        let connect = move || Ok(Connection::new(&server, None));
         let endpoint = Arc::new(Endpoint {
             server: Arc::clone(&self.0),
             service: StreamableHttpService::new(connect, Arc::clone(&sessions.manager), transport),
@@ -166,14 +166,10 @@ impl Endpoint {
         }
 
         response.extensions_mut().insert(receipts);
-        let may_be_a_round = is_named("tools/call");
         if response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "text/event-stream") {
-            response
-                .map(|body| merged(body, events, may_be_a_round, (seat, stream, listening.map(Listening))))
-        } else if may_be_a_round {
-            with_exact_question(response).await
+            response.map(|body| merged(body, events, (seat, stream, listening.map(Listening))))
         } else {
-            response
+            with_exact_fields(response).await
         }
     }
 
@@ -208,10 +204,10 @@ fn full(limit: u64, of: &str, property: &str) -> Response {
     (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "5")], why).into_response()
 }
 
-async fn with_exact_question(response: Response) -> Response {
+async fn with_exact_fields(response: Response) -> Response {
     let (head, body) = response.into_parts();
     match axum::body::to_bytes(body, usize::MAX).await {
-        Ok(message) => Response::from_parts(head, question::restore_written(message).into()),
+        Ok(message) => Response::from_parts(head, exact::restore_written(message).into()),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
@@ -220,11 +216,9 @@ async fn with_exact_question(response: Response) -> Response {
 fn merged(
     body: Body,
     mut events: Option<mpsc::Receiver<Value>>,
-    may_be_a_round: bool,
     held: (Seat, Option<Share>, Option<Listening>),
 ) -> Body {
-    let restore = move |event| if may_be_a_round { question::restore_written(event) } else { event };
-    let mut theirs = body.into_data_stream().map(move |event| event.map(restore));
+    let mut theirs = body.into_data_stream().map(|event| event.map(exact::restore_written));
     Body::from_stream(futures_util::stream::poll_fn(move |context| {
         let _held = &held;
         match events.as_mut().map(|events| events.poll_recv(context)) {

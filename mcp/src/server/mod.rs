@@ -2,25 +2,34 @@
 
 mod approval;
 mod call;
-mod channel;
+mod complete;
 mod connection;
 mod direct;
+mod exact;
+mod greeting;
+mod held;
 mod http;
 mod list;
+mod methods;
+mod news;
 mod oversized;
-mod question;
+mod resources;
 mod round;
 mod sessions;
 mod stdio;
 
 use std::sync::Arc;
 
-use cameleer_runtime_agent::{AiRegistry, Tool, discovery};
-use rmcp::model::{Implementation, RequestStateCodec, ServerCapabilities, ServerConfig};
+use cameleer_runtime_agent::{AiRegistry, EntryKind, Tool, discovery};
+use rmcp::model::RequestStateCodec;
 
+use self::held::HeldCalls;
+pub use self::stdio::StdioClient;
 use crate::McpConfig;
+use crate::auth::Identity;
+use crate::gateway::Servers;
 
-/// Serves the tools of a registry. Clones share it.
+/// Serves the tools, prompts and resources of a registry. Clones share it.
 #[derive(Clone)]
 pub struct McpServer(Arc<Server>);
 
@@ -29,42 +38,49 @@ struct Server {
     config: McpConfig,
     /// Seals `requestState`, under a key that every process of the integration has.
     seals: RequestStateCodec,
+    held: HeldCalls,
 }
 
 impl McpServer {
-    /// Serves the tools of `registry` that `config` chooses.
+    /// Serves what `config` chooses of `registry`.
     pub fn new(registry: &AiRegistry, config: McpConfig) -> Self {
         let seals =
             RequestStateCodec::try_new(registry.secret("request-state")).expect("the secret is long enough");
-        Self(Arc::new(Server { registry: registry.clone(), config, seals }))
+        Self(Arc::new(Server { registry: registry.clone(), config, seals, held: HeldCalls::default() }))
     }
 }
 
 impl Server {
-    fn info(&self) -> ServerConfig {
-        // Many clients ask for prompts and resources unasked, and take empty lists better than errors.
-        let capabilities = serde_json::json!({"tools": {"listChanged": true}, "logging": {}, "prompts": {}, "resources": {}});
-        let mut info = ServerConfig::new(
-            serde_json::from_value::<ServerCapabilities>(capabilities).expect("they are valid"),
-        );
-        info.server_info = Implementation::new(
-            self.config.name.as_deref().unwrap_or(self.registry.name()),
-            cameleer_control_proto::VERSION,
-        );
-        (info.server_info.title, info.server_info.description) =
-            (self.config.title.clone(), self.config.description.clone());
-        info.instructions = self.config.instructions.clone();
-        info
+    /// The imported servers, if there are any.
+    fn servers(&self) -> Option<Arc<Servers>> {
+        self.registry.servers()
     }
 
-    /// The tool `name`, if it is served at all.
-    fn exposed(&self, name: &str) -> Option<Arc<Tool>> {
-        self.registry.tool(name).filter(|tool| self.exposes(tool))
+    /// The entry `name`, if it is served at all.
+    fn exposed(&self, kind: EntryKind, name: &str) -> Option<Arc<Tool>> {
+        self.registry.entry(kind, name).filter(|entry| self.exposes(entry))
     }
 
-    fn exposes(&self, tool: &Tool) -> bool {
+    fn exposes(&self, entry: &Tool) -> bool {
         // An imported server may add a tool with one of those names at any time.
-        !(self.config.has_discovery && discovery::is_own(tool.name()))
-            && self.config.exposes(tool.definition())
+        !(self.config.has_discovery && discovery::is_own(entry.name()))
+            && self.config.exposes(entry.definition())
+    }
+
+    /// Whether this caller could use `entry` while no switch holds it.
+    fn admits(&self, entry: &Tool, identity: &Identity) -> bool {
+        self.exposes(entry) && entry.admits_roles(&identity.roles)
+    }
+
+    /// Whether this caller may know of `entry`.
+    fn offers(&self, entry: &Tool, identity: &Identity) -> bool {
+        self.admits(entry, identity) && self.registry.is_enabled(entry, &identity.principal)
+    }
+
+    /// In order of name.
+    fn offered(&self, kind: EntryKind, identity: &Identity) -> Vec<Arc<Tool>> {
+        let mut entries = self.registry.entries(kind);
+        entries.retain(|entry| self.offers(entry, identity));
+        entries
     }
 }

@@ -2,48 +2,55 @@
 //!
 //! It is signed and not encrypted, so it holds only what the client has said or been told.
 
-use std::time::Duration;
-
 use cameleer_runtime_agent::ToolCall;
 use rmcp::ErrorData;
-use rmcp::model::{InputRequiredResult, InputResponses, SealOptions};
+use rmcp::model::{InputRequiredResult, InputResponses, JsonObject, SealOptions};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::channel::OpenQuestion;
-use super::{Server, approval};
-
-/// How long a person has to answer.
-pub(super) const PATIENCE: Duration = Duration::from_mins(10);
+use super::{Server, approval, exact};
+use crate::channel::{Memory, OpenQuestion, PATIENCE};
 
 #[derive(Serialize, Deserialize)]
 struct State {
     nonce: String,
     answers: InputResponses,
+    kept: Option<Box<JsonObject>>,
     /// The call that the approval form was shown for.
     handle: Option<String>,
+    held: Option<String>,
 }
 
+#[derive(Default)]
 pub(super) struct Round {
-    pub(super) answers: InputResponses,
+    pub(super) memory: Memory,
     /// A handle, and what the user said to its form.
     pub(super) approval: Option<Box<(String, Value)>>,
+    /// The id of the call, if it has run on since the round before.
+    pub(super) held: Option<String>,
 }
 
 impl Server {
     pub(super) fn suspend(
         &self,
         call: &ToolCall,
-        open: OpenQuestion,
-        answers: InputResponses,
+        questions: Vec<OpenQuestion>,
+        Memory { answers, kept }: Memory,
+        held: Option<String>,
     ) -> Result<InputRequiredResult, ErrorData> {
-        let state = State { nonce: uuid::Uuid::new_v4().to_string(), answers, handle: open.decides };
+        let handle = questions.iter().find_map(|question| question.decides.clone());
+        let state = State { nonce: uuid::Uuid::new_v4().to_string(), answers, kept, handle, held };
         let binding = self.registry.fingerprint(call);
         let sealed = self
             .seals
             .seal_json_with(&state, &SealOptions::new().associated_data(binding.as_bytes()).ttl(PATIENCE));
         let sealed = sealed.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
-        Ok(open.question.into_round(open.key, sealed))
+
+        let requests: Value =
+            questions.into_iter().map(|question| (question.key, question.request.0)).collect();
+        let mut round = InputRequiredResult::new(None, Some(sealed));
+        round.meta = exact::carrying(JsonObject::from_iter([("inputRequests".into(), requests)]));
+        Ok(round)
     }
 
     pub(super) async fn resume(
@@ -70,6 +77,6 @@ impl Server {
         let approval = state.handle.and_then(|handle| Some((handle, answers.remove(approval::KEY)?).into()));
         // An earlier answer has been acted on, and cannot be changed.
         answers.extend(state.answers);
-        Ok(Round { answers, approval })
+        Ok(Round { memory: Memory { answers, kept: state.kept }, approval, held: state.held })
     }
 }

@@ -1,14 +1,14 @@
 //! Whose each session is, and how many a principal may have.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use cameleer_runtime_agent::Session;
 use cameleer_runtime_agent::limits::{JsonSize, Quota, QuotaFull, Share};
 use rmcp::transport::streamable_http_server::SessionManager;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 
-use crate::McpConfig;
+use crate::{McpConfig, lock};
 
 /// A session keeps what its client said in `initialize`, so each time this weight of that counts as one more session.
 const WEIGHT_OF_A_SESSION: u64 = 16 << 10;
@@ -84,6 +84,6 @@ impl Sessions {
     }
 
     fn owners(&self) -> MutexGuard<'_, HashMap<String, Owner>> {
-        self.owners.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.owners)
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use cameleer_runtime_agent::limits::JsonSize;
 use cameleer_runtime_agent::{OverLimit, Receipt};
@@ -15,11 +16,20 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexS
 use tokio::sync::mpsc;
 
 use super::connection::Connection;
-use super::oversized::{self, Heading, Outline};
-use super::{McpServer, question};
+use super::{McpServer, exact, oversized};
+use crate::auth::Identity;
+use crate::channel::Profile;
+use crate::outline::{Heading, Outline};
+use crate::{lock, wire};
 
 /// How much is read, and handed on, at a time.
 const PIECE: usize = 64 << 10;
+
+/// The client on this process's standard input, before it is served. Nothing else in the process may use stdin or stdout.
+pub struct StdioClient {
+    input: BufReader<Stdin>,
+    principal: String,
+}
 
 /// Hands the lines that are within the limits on to rmcp, and reports the others.
 struct Screen {
@@ -47,24 +57,57 @@ pub(super) struct Unsent {
 
 impl Unsent {
     pub(super) fn add(&self, id: RequestId, receipt: Receipt) {
-        self.receipts.lock().unwrap_or_else(PoisonError::into_inner).insert(id, receipt);
+        lock(&self.receipts).insert(id, receipt);
     }
 
     fn take(&self, id: &RequestId) -> Option<Receipt> {
-        let receipt = self.receipts.lock().unwrap_or_else(PoisonError::into_inner).remove(id);
+        let receipt = lock(&self.receipts).remove(id);
         receipt.filter(|_| !self.has_client_left.load(Ordering::Relaxed))
+    }
+}
+
+impl Default for StdioClient {
+    fn default() -> Self {
+        Self::called("stdio")
+    }
+}
+
+impl StdioClient {
+    /// One whose calls are those of `principal`.
+    pub fn called(principal: impl Into<String>) -> Self {
+        Self { input: BufReader::with_capacity(PIECE, tokio::io::stdin()), principal: principal.into() }
+    }
+
+    pub(crate) fn principal(&self) -> &str {
+        &self.principal
+    }
+
+    /// What its first message says of it, which stays unread. A client sends that as soon as it has started us.
+    pub(crate) async fn profile(&mut self) -> Option<Profile> {
+        let unread = tokio::time::timeout(Duration::from_secs(1), self.input.fill_buf()).await.ok()?.ok()?;
+        let first: serde_json::Value =
+            serde_json::Deserializer::from_slice(unread).into_iter().next()?.ok()?;
+        let has_rounds = first["method"] != "initialize";
+        let params = &first["params"];
+        let declared = if has_rounds { &params["_meta"][Profile::META_KEY] } else { &params["capabilities"] };
+        Some(Profile::declared(&wire::typed(declared).ok()?, has_rounds))
     }
 }
 
 impl McpServer {
     /// Serves until the client closes its end. Nothing else in the process may use stdin or stdout.
     pub async fn serve_stdio(self) {
+        self.serve_client(StdioClient::default()).await;
+    }
+
+    /// The same, for a client that has been met before.
+    pub async fn serve_client(self, client: StdioClient) {
         let config = self.0.registry.config();
         let max_size = config.server.max_body_size;
         let (passed, lines) = tokio::io::duplex(PIECE);
         let (refuse, refused) = mpsc::channel(1);
         let screen = Screen {
-            input: BufReader::with_capacity(PIECE, tokio::io::stdin()),
+            input: client.input,
             max_size,
             max_values: config.max_json_values(),
             passed,
@@ -74,7 +117,8 @@ impl McpServer {
         let transport =
             AsyncRwTransport::new_server(lines, tokio::io::stdout()).with_max_line_length(usize::MAX);
         let unsent = Arc::default();
-        let connection = Connection::new(&self.0, Arc::clone(&unsent));
+        let connection =
+            Connection::new(&self.0, Some((Identity::stdio(&client.principal).into(), Arc::clone(&unsent))));
         match rmcp::serve_server(connection, Screened { transport, refused, unsent }).await {
             Ok(running) => drop(running.waiting().await),
             Err(error) => tracing::info!("the MCP client did not connect: {error}"),
@@ -128,11 +172,14 @@ impl Transport<RoleServer> for Screened {
         &mut self,
         mut message: ServerJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let mut receipt = None;
-        if let ServerJsonRpcMessage::Response(response) = &mut message {
-            question::restore(&mut response.result);
-            receipt = self.unsent.take(&response.id);
-        }
+        let receipt = match &mut message {
+            ServerJsonRpcMessage::Response(response) => {
+                exact::restore(&mut response.result);
+                self.unsent.take(&response.id)
+            }
+            ServerJsonRpcMessage::Error(error) => error.id.as_ref().and_then(|id| self.unsent.take(id)),
+            _ => None,
+        };
         let sent = self.transport.send(message);
         async move { sent.await.inspect(|()| receipt.iter().for_each(Receipt::confirm)) }
     }

@@ -29,6 +29,8 @@ use crate::run::pipeline::Processor;
 use crate::run::program::Program;
 
 pub(crate) const COMPONENTS: &[Component] = &[
+    ai_tool::PROMPT,
+    ai_tool::RESOURCE,
     ai_tool::COMPONENT,
     direct::COMPONENT,
     exec::COMPONENT,

@@ -1,7 +1,7 @@
 //! Tools whose definitions come from elsewhere. A source's first list is pinned in the store. Until an operator accepts
 //! it, a tool that changes is withdrawn, and one that comes later asks for every call.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::Catalog;
 use super::pins::{Unpinned, stored};
-use super::tool::Tool;
+use super::tool::{EntryKind, Tool};
 use crate::operator::Operator;
 use crate::pattern;
 use crate::store::StoreError;
@@ -48,7 +48,11 @@ impl Catalog {
         let mut imports = self.imports.lock().await;
         let offers = tools.into_iter().map(|Imported { mut tool, given }| {
             // A call that was parked for one source's tool must not run as another's.
-            tool.definition.hash = digest::hash(&serde_json::json!([source, tool.definition.hash]));
+            let mut identity = vec![source.into(), Value::from(tool.definition.hash.as_str())];
+            identity.extend(
+                tool.definition.provider().and_then(|provider| provider.place.clone()).map(Value::from),
+            );
+            tool.definition.hash = digest::hash(&identity.into());
             Offer { tool: Arc::new(tool), given, unpinned: None }
         });
         let mut offers: Vec<_> = offers.collect();
@@ -60,7 +64,7 @@ impl Catalog {
             } else {
                 "is new, so its calls need approval"
             };
-            tracing::warn!("the tool {name} {what}: see `cameleer tool show {name}`");
+            tracing::warn!("{name} {what}: see `cameleer tool show {name}`");
         }
         imports.0.insert(source.to_owned(), offers);
         Ok(())
@@ -68,11 +72,21 @@ impl Catalog {
 
     /// Compares `offers` with their pins, and publishes those that agree.
     async fn settle(&self, source: &str, offers: &mut [Offer], is_new: bool) -> Result<(), StoreError> {
-        let wanted = offers
-            .iter()
-            .filter(|offer| offer.tool.definition.pin)
-            .map(|offer| (offer.tool.name().to_owned(), offer.given.clone()));
-        let mut unpinned = stored::offer(&self.store, source, wanted.collect()).await?;
+        let pinned = |of_tools: bool| {
+            let definitions = offers.iter().map(|offer| (&offer.tool.definition, &offer.given));
+            let chosen = definitions.filter(|(it, _)| it.pin && (it.kind() == EntryKind::Tool) == of_tools);
+            chosen.map(|(it, given)| (it.name.clone(), given.clone())).collect::<Vec<_>>()
+        };
+        let (tools, others) = (pinned(true), pinned(false));
+        // A source that has listed tools and no prompt has had its first list of prompts.
+        let is_blank = tools.is_empty() && others.is_empty();
+        let mut unpinned = HashMap::new();
+        if !tools.is_empty() {
+            unpinned = stored::offer(&self.store, format!("source:{source}"), tools).await?;
+        }
+        if !is_blank {
+            unpinned.extend(stored::offer(&self.store, format!("prompts:{source}"), others).await?);
+        }
         let mut has_changed = is_new;
         for offer in offers.iter_mut() {
             let now = unpinned.remove(offer.tool.name());
@@ -88,6 +102,11 @@ impl Catalog {
             );
         }
         Ok(())
+    }
+
+    /// The definitions that are pinned under these names.
+    pub(crate) async fn pinned(&self, names: Vec<String>) -> Result<HashMap<String, Value>, StoreError> {
+        self.store.read(move |tx| stored::definitions(tx, &names)).await
     }
 
     /// Publishes what an operator has accepted through another process.

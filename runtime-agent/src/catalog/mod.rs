@@ -23,7 +23,7 @@ pub(crate) use self::pins::{ManifestPins, check_manifest};
 use self::search::Index;
 pub use self::search::discovery;
 pub(crate) use self::tool::{ApprovalRule, Idempotency, NamedRule, Prepared, with_defaults};
-pub use self::tool::{Definition, Hints, Tool, ToolBuilder, is_reserved_name};
+pub use self::tool::{Definition, EntryKind, Hints, Listing, Provider, Tool, ToolBuilder, is_reserved_name};
 use crate::fault::Faults;
 use crate::lock;
 use crate::pattern;
@@ -139,7 +139,7 @@ impl Catalog {
         self.tools.load().get(name).cloned()
     }
 
-    /// In order of name.
+    /// In order of name, with the entries of other kinds.
     pub(crate) fn tools(&self) -> Vec<Arc<Tool>> {
         self.tools.load().values().cloned().collect()
     }

@@ -5,6 +5,7 @@ pub(crate) mod coding_agents;
 mod console;
 mod monitor;
 mod page;
+mod servers;
 mod show;
 mod socket;
 mod switches;
@@ -13,6 +14,7 @@ mod tokens;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use arc_swap::ArcSwapOption;
 use cameleer_control_proto::audit::{Decision, Entry};
 use cameleer_control_proto::command::{Call, Request};
 use cameleer_control_proto::reply::{CallReply, Calls, Compensation, Console, Hello, Reply};
@@ -23,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::console::routes as console_routes;
 pub(crate) use self::monitor::routes as monitor_routes;
+pub use self::servers::ImportedServers;
 pub(crate) use self::socket::ControlSocket;
 pub use self::tokens::Tokens;
 use crate::audit::{Chain, Mirror};
@@ -54,6 +57,7 @@ pub(crate) struct Integration {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) switchboard: Arc<Switchboard>,
     pub(crate) envelope: Arc<Envelope>,
+    pub(crate) servers: ArcSwapOption<Arc<dyn ImportedServers>>,
 }
 
 pub(crate) struct ControlSettings {
@@ -119,6 +123,14 @@ impl Control {
                 json(CallReply::from(result))
             }
             Command::Accept(asked) => json(integration.catalog.accept(&asked, operator).await?),
+            Command::Servers => json(integration.describe_servers()),
+            Command::BeginLogin { account, redirect_uri } => {
+                json(integration.begin_login(&account, &redirect_uri).await?)
+            }
+            Command::FinishLogin { account, callback } => {
+                json(integration.finish_login(&account, &callback, operator).await?)
+            }
+            Command::Logout(account) => json(integration.log_out(&account, operator).await?),
             Command::Compensate { conversation } => json(self.compensate(&conversation, operator).await?),
             Command::AuditHead => {
                 let head = chain.head().await?;

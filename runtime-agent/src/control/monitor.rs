@@ -9,6 +9,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use cameleer_control_proto::reply::ServerStatus;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
@@ -119,6 +120,13 @@ async fn metrics(State(control): State<Control>, headers: HeaderMap) -> Result<R
             &mut waiting.iter().map(|(tool, it)| (*tool, it.1)),
         );
     }
+    let servers = Family::<Labels, Gauge>::default();
+    for server in integration.describe_servers().servers {
+        servers
+            .get_or_create(&vec![("server", server.name)])
+            .set((server.status == ServerStatus::Down).into());
+    }
+    all.register("server_down", "Whether an imported MCP server cannot be reached", servers);
     let writable = Gauge::<i64>::default();
     writable.set(store.failure().is_none().into());
     all.register("store_writable", "Whether the last write to the store succeeded", writable);

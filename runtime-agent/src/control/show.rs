@@ -4,7 +4,7 @@ use cameleer_control_proto::Error;
 use cameleer_control_proto::reply::{Found, Shown, ToolDetail, ToolList, ToolRow, ToolStatus};
 
 use super::Integration;
-use crate::catalog::Tool;
+use crate::catalog::{EntryKind, Tool};
 use crate::envelope::NotWaiting;
 use crate::operator::Operator;
 use crate::store::Switch;
@@ -14,8 +14,11 @@ pub(super) async fn list(integration: &Integration) -> Result<ToolList, Error> {
     let pending_approvals = integration.store.read(|tx| Ok(tx.totals.waiting)).await?;
     let (new, changed): (Vec<_>, Vec<_>) =
         integration.catalog.changes_to_accept().await.into_iter().partition(|change| change.pinned.is_null());
+    let (tools, reads): (Vec<_>, Vec<_>) =
+        integration.catalog.tools().into_iter().partition(|tool| tool.definition.kind() == EntryKind::Tool);
     Ok(ToolList {
-        tools: integration.catalog.tools().iter().map(|tool| tool_row(integration, tool)).collect(),
+        tools: tools.iter().map(|tool| tool_row(integration, tool)).collect(),
+        reads: reads.iter().map(|read| tool_row(integration, read)).collect(),
         pending_approvals,
         withdrawn: changed.into_iter().map(|change| change.name).collect(),
         unaccepted: new.into_iter().map(|change| change.name).collect(),
@@ -83,6 +86,7 @@ fn tool_row(integration: &Integration, tool: &Tool) -> ToolRow {
         tags: definition.tags.clone(),
         read_only: tool.is_read_only(),
         destructive: definition.hints.destructive == Some(true),
+        asks: tool.asks(),
         version: definition.version.clone(),
         status: if switches.iter().any(|it| it.principal.is_none()) {
             ToolStatus::Disabled

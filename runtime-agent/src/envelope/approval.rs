@@ -1,8 +1,6 @@
 //! Whether a call must wait for a person, and what its caller is told while it does. A model reads that, so it never says
 //! how a call is decided.
 
-use std::sync::atomic::Ordering;
-
 use cameleer_control_proto::reply::Status;
 use cameleer_control_proto::text;
 
@@ -19,9 +17,7 @@ pub(super) fn need(
     approved_by: Option<String>,
 ) -> ApprovalNeed {
     let reason = match &tool.guards.approval {
-        _ if tool.is_unaccepted.load(Ordering::Relaxed) => {
-            Some("the tool is new, and nobody has accepted it".into())
-        }
+        _ if !tool.is_accepted() => Some("the tool is new, and nobody has accepted it".into()),
         ApprovalRule::Never => None,
         ApprovalRule::Always(reason) => Some((*reason).to_owned()),
         ApprovalRule::When(rule) => match authorize::evaluate(rule, tool, caller, arguments) {

@@ -5,9 +5,9 @@ use cameleer_control_proto::reply::Status;
 use cameleer_control_proto::text;
 use serde_json::Value;
 
-use super::Envelope;
 use super::ledger::LOST_LEASE;
 use super::work::Returned;
+use super::{Envelope, relay};
 use crate::call::ToolResult;
 use crate::catalog::{CallContext, Cut, Tool, ToolError, ToolOutput};
 use crate::digest;
@@ -35,14 +35,21 @@ pub(super) async fn conclude(
     let returned = returned.unwrap_or_else(|| Err(ToolError::Failed("it panicked".into())));
     let shaped = match returned {
         Ok(output) => {
-            context.make_room(weight(&output, &envelope.settings.limits)).await;
-            shape(&envelope.settings.limits, tool, output).map_err(ToolError::Failed)
+            let limits = &envelope.settings.limits;
+            context.make_room(weight(&output, limits)).await;
+            match tool.and_then(|tool| tool.definition.listing.as_ref()) {
+                Some(listing) => relay::result(limits, listing.kind, output.body).map_err(ToolError::Refused),
+                None => shape(limits, tool, output).map_err(ToolError::Failed),
+            }
         }
         Err(error) => Err(error),
     };
     // A tool that declines or asks is working.
     if cut != Some(Cut::Operator) {
-        pass.report(matches!(shaped, Ok(_) | Err(ToolError::Refused(_) | ToolError::InputRequired)));
+        pass.report(match &shaped {
+            Ok(result) => !relay::is_servers_fault(result),
+            Err(error) => matches!(error, ToolError::Refused(_) | ToolError::InputRequired),
+        });
     }
 
     let doubt = match &shaped {
@@ -73,6 +80,7 @@ pub(super) async fn conclude(
     let limits = envelope.settings.limits.json;
     let failed = || EndingKind::Failed { inner: context.open_inner() };
     let (outcome, result) = match (shaped, doubt) {
+        (Ok(result), _) if result.is_error() => (Outcome::Error, result),
         (Ok(result), _) => (Outcome::Completed, result),
         (Err(ToolError::Refused(text)), None) => (Outcome::Error, ToolResult::error(text)),
         (Err(ToolError::Cancelled), None) if cut == Some(Cut::Operator) => {

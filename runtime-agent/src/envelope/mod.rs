@@ -20,6 +20,7 @@ mod in_flight;
 mod ledger;
 mod notice;
 mod refusal;
+mod relay;
 mod repeat;
 mod run;
 mod seats;

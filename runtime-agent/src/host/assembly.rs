@@ -40,6 +40,7 @@ pub(super) async fn integration(config: &Config, role: Role) -> Result<Integrati
         catalog,
         switchboard,
         envelope: envelope.into(),
+        servers: Default::default(),
     })
 }
 

@@ -161,6 +161,11 @@ impl Config {
         self.limits.result_size
     }
 
+    /// The same for a result of an imported server.
+    pub fn max_relayed_size(&self) -> usize {
+        self.limits.relayed_size
+    }
+
     /// The most values in one JSON document that is parsed.
     pub fn max_json_values(&self) -> usize {
         self.limits.json.values

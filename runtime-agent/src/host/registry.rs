@@ -1,5 +1,7 @@
 //! What a host holds. It only passes each request to the part that it is for, and no part knows it.
 
+use std::any::Any;
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -8,13 +10,14 @@ use cameleer_control_proto::command::Decide;
 use cameleer_control_proto::reply::{ApprovalRow, SwitchResults, UndoRow};
 use cameleer_control_proto::{Error, ErrorCode, command};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::watch;
 
 use super::assembly;
 use super::config::Config;
 use crate::call::{ToolCall, ToolResult};
-use crate::catalog::{Catalog, Imported, Tool};
-use crate::control::{Integration, coding_agents};
+use crate::catalog::{Catalog, EntryKind, Imported, Tool};
+use crate::control::{ImportedServers, Integration, coding_agents};
 use crate::envelope::{CallOutcome, Conversation, Endpoints, Envelope, Recalled};
 use crate::fault::Faults;
 use crate::operator::Operator;
@@ -101,14 +104,41 @@ impl AiRegistry {
         self.envelope().endpoints.set(endpoints);
     }
 
+    /// Says who answers for the imported servers, when an operator asks about them or logs in to one.
+    pub fn set_servers(&self, servers: Arc<dyn ImportedServers>) {
+        self.parts().servers.store(Some(servers.into()));
+    }
+
+    /// What [`set_servers`](Self::set_servers) was given, if that is a `T`.
+    pub fn servers<T: ImportedServers>(&self) -> Option<Arc<T>> {
+        (self.parts().servers()? as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+
+    /// The definitions of imported entries that are pinned under these names.
+    pub async fn pinned(&self, names: Vec<String>) -> Result<HashMap<String, Value>, StoreError> {
+        self.catalog().pinned(names).await
+    }
+
     /// The tool called `name`, whether or not it is switched on.
     pub fn tool(&self, name: &str) -> Option<Arc<Tool>> {
-        self.catalog().tool(name)
+        self.entry(EntryKind::Tool, name)
     }
 
     /// Every published tool, in order of name, whether or not it is switched on.
     pub fn tools(&self) -> Vec<Arc<Tool>> {
-        self.catalog().tools()
+        self.entries(EntryKind::Tool)
+    }
+
+    /// Like [`tool`](Self::tool), for any kind.
+    pub fn entry(&self, kind: EntryKind, name: &str) -> Option<Arc<Tool>> {
+        self.catalog().tool(name).filter(|entry| entry.definition.kind() == kind)
+    }
+
+    /// Like [`tools`](Self::tools), for any kind.
+    pub fn entries(&self, kind: EntryKind) -> Vec<Arc<Tool>> {
+        let mut entries = self.catalog().tools();
+        entries.retain(|entry| entry.definition.kind() == kind);
+        entries
     }
 
     /// The searchable tools that fit `query`, best first, among those that are `visible`. An exact name ranks first.

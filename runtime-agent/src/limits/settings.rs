@@ -17,6 +17,8 @@ pub(crate) struct Limits {
     pub(crate) conversations: u64,
     pub(crate) conversation_window: Duration,
     pub(crate) result_size: usize,
+    /// That of an imported tool, whose server has often had its effect by the time that we learn the size.
+    pub(crate) relayed_size: usize,
     pub(crate) json: JsonLimits,
     pub(crate) call_depth: usize,
     pub(crate) cache_size: usize,
@@ -25,6 +27,7 @@ pub(crate) struct Limits {
 
 impl Limits {
     pub(crate) fn read(options: &mut Options) -> Self {
+        let result_size = options.size("camel.ai.max-result-size");
         Self {
             calls_in_flight: options.number("camel.ai.max-calls-in-flight").unwrap_or(1024),
             bytes_in_flight: options.size("camel.ai.max-bytes-in-flight").unwrap_or(128 << 20),
@@ -36,7 +39,8 @@ impl Limits {
             conversation_window: options
                 .period("camel.ai.conversation-window")
                 .unwrap_or(Duration::from_hours(30 * 24)),
-            result_size: options.size("camel.ai.max-result-size").unwrap_or(8 << 20),
+            result_size: result_size.unwrap_or(8 << 20),
+            relayed_size: result_size.unwrap_or(32 << 20),
             json: JsonLimits {
                 // A stored call must parse again, and the JSON parser stops at 128 levels.
                 depth: options.number_up_to("camel.ai.max-json-depth", 100).unwrap_or(64),

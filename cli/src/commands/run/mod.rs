@@ -4,15 +4,18 @@ mod background;
 mod logging;
 mod plan;
 mod reload;
+mod wrap;
 
+use cameleer_control_proto::home::Home;
 use cameleer_control_proto::{Error, ErrorCode};
-use cameleer_mcp::{Gateway, McpServer, Transport};
+use cameleer_mcp::{Gateway, McpServer, StdioClient, Transport};
 use cameleer_runtime_agent::{Agent, Origin, Setting, StartError};
 
 use futures_util::future::OptionFuture;
 
 pub(super) use self::logging::log_warnings;
 pub(super) use self::plan::{Plan, Sources};
+pub(super) use self::wrap::Wrap;
 use crate::exit::{self, Exit, Result};
 use crate::output::Output;
 
@@ -51,6 +54,12 @@ pub(crate) struct Run {
     /// Reload the routes whenever a file changes, and keep the old ones if the new ones are wrong
     #[arg(long)]
     dev: bool,
+    /// In place of `CAMELEER_HOME`.
+    #[arg(skip)]
+    home: Option<Home>,
+    /// That of the client on stdio, in place of `stdio`.
+    #[arg(skip)]
+    principal: Option<String>,
 }
 
 impl Run {
@@ -76,7 +85,10 @@ impl Run {
         let serves_http = routes.serves_http();
         let mut agent = Agent::open(config).await.map_err(not_started)?;
         let mut routes = routes.start(agent.registry()).await.map_err(exit::invalid)?;
-        let gateway = Gateway::start(gateway, agent.registry()).await.map_err(exit::invalid)?;
+        let on_stdio = || self.principal.as_ref().map_or_else(StdioClient::default, StdioClient::called);
+        let mut client = (mcp.transport == Some(Transport::Stdio)).then(on_stdio);
+        let gateway =
+            Gateway::start_for(client.as_mut(), gateway, agent.registry()).await.map_err(exit::invalid)?;
         mcp.check(agent.registry().tools().iter().map(|tool| &**tool)).map_err(exit::invalid)?;
         if serves_http || (self.dev && mcp.transport == Some(Transport::Http)) {
             agent.mount(routes.router());
@@ -97,7 +109,7 @@ impl Run {
         }
 
         // A task of its own, so that calls that finish during a stop are still answered.
-        let stdio = (transport == Some(Transport::Stdio)).then(|| tokio::spawn(mcp.serve_stdio()));
+        let stdio = client.map(|client| tokio::spawn(mcp.serve_client(client)));
         tokio::select! {
             Some(_) = OptionFuture::from(stdio) => {}
             () = serving.stop_requested() => {}
@@ -124,7 +136,8 @@ impl Run {
             .chain(console)
             .chain(self.port.map(|port| set("--port", "camel.server.port", &port)))
             .collect();
-        Plan::make(&self.sources, self.name.as_deref(), flags, crate::target::home()?).map_err(exit::invalid)
+        let home = self.home.clone().map_or_else(crate::target::home, Ok)?;
+        Plan::make(&self.sources, self.name.as_deref(), flags, home).map_err(exit::invalid)
     }
 }
 

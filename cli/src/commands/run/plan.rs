@@ -7,6 +7,7 @@ use cameleer_control_proto::home::Home;
 use cameleer_mcp::{GatewayConfig, McpConfig};
 use cameleer_routes::{CamelContext, Compiled, Properties, SimpleRules};
 use cameleer_runtime_agent::{Config, Faults, Options, Origin, Provenance, Setting, check_tools, squash};
+use serde_json::{Map, Value};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -15,9 +16,9 @@ pub(crate) struct Sources {
     /// Route files. A .properties file is read as with --properties, and a .test.yaml file is skipped
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Import the tools of the servers in a desktop client's or an editor's MCP configuration
+    /// Import the servers in a desktop client's or an editor's MCP configuration
     #[arg(long, value_name = "MCP.JSON")]
-    pub(super) import: Option<PathBuf>,
+    pub(crate) import: Option<PathBuf>,
     /// Set a property, over every file and variable
     #[arg(long = "prop", value_name = "KEY=VALUE", value_parser = pair)]
     pairs: Vec<Setting>,
@@ -27,6 +28,9 @@ pub(crate) struct Sources {
     /// Read application-PROFILE.properties too
     #[arg(long)]
     profile: Option<String>,
+    /// The name and the entry of the server that a client has started us in place of.
+    #[arg(skip)]
+    wrapped: Option<(String, Map<String, Value>)>,
 }
 
 pub(crate) struct Plan {
@@ -56,7 +60,7 @@ impl ReadOnce {
     }
 }
 
-fn pair(text: &str) -> Result<Setting, String> {
+pub(super) fn pair(text: &str) -> Result<Setting, String> {
     let (key, value) =
         text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("expected KEY=VALUE")?;
     Ok(Setting { key: key.trim().into(), value: value.into(), origin: Origin::Named("--prop".into()) })
@@ -68,7 +72,18 @@ fn ends_with(path: &Path, endings: &[&str]) -> bool {
 
 impl Sources {
     pub(crate) fn of(files: Vec<PathBuf>) -> Self {
-        Self { files, import: None, pairs: Vec::new(), properties: Vec::new(), profile: None }
+        Self { files, import: None, pairs: Vec::new(), properties: Vec::new(), profile: None, wrapped: None }
+    }
+
+    /// The folder and the variables are the server's then, and no properties are read from either.
+    pub(super) fn wrapping(
+        server: String,
+        entry: Map<String, Value>,
+        file: PathBuf,
+        pairs: Vec<Setting>,
+    ) -> Self {
+        let properties = Vec::from_iter(file.is_file().then_some(file));
+        Self { wrapped: Some((server, entry)), properties, pairs, ..Self::of(Vec::new()) }
     }
 
     pub(super) fn route_files(&self) -> Vec<&Path> {
@@ -89,6 +104,9 @@ impl Sources {
 
     /// In rising order.
     pub(super) fn property_files(&self) -> Vec<PathBuf> {
+        if self.wrapped.is_some() {
+            return self.properties.clone();
+        }
         let find = |name: &str| {
             [self.first().with_file_name(name), name.into()].into_iter().find(|file| file.is_file())
         };
@@ -117,7 +135,9 @@ impl Sources {
             );
         }
         files.iter().for_each(|file| _ = faults.keep(properties.add_file(file)));
-        properties.add_environment();
+        if self.wrapped.is_none() {
+            properties.add_environment();
+        }
         self.pairs.iter().cloned().chain(flags).for_each(|setting| properties.set(setting));
         properties
     }
@@ -156,17 +176,28 @@ impl Plan {
             .unwrap_or_else(|| file_name.trim_start_matches('.').split('.').next().unwrap_or_default());
         let mut config = Config::read(name.unwrap_or(default), home, &mut options);
         let folder = first.with_file_name(".").canonicalize().unwrap_or_default();
-        config.provenance =
-            Some(Provenance { folder, profile: sources.profile.clone(), name_is_chosen: name.is_some() });
+        let provenance =
+            Provenance { folder, profile: sources.profile.clone(), name_is_chosen: name.is_some() };
+        config.provenance = sources.wrapped.is_none().then_some(provenance);
         let mcp = McpConfig::read(&config.server, &mut options);
-        let gateway =
-            GatewayConfig::read(sources.import.as_deref(), &config.server, SimpleRules, &mut options);
+        let gateway = match &sources.wrapped {
+            Some((server, entry)) => GatewayConfig::wrapping(server, entry, SimpleRules, &mut options),
+            None => GatewayConfig::read(sources.import.as_deref(), &config.server, SimpleRules, &mut options),
+        };
+        let has_no_other_fault = options.faults().iter().next().is_none();
         faults.keep(options.finish("property"));
 
         let mut context = CamelContext::with_properties(properties);
         sources.route_files().into_iter().for_each(|file| context.add_file(file));
-        if sources.route_files().is_empty() && sources.import.is_none() && !gateway.may_publish("*") {
-            faults.push(Origin::Code.fault("there is no route file, and no MCP server to import"));
+        if sources.route_files().is_empty() && gateway.is_empty() && has_no_other_fault {
+            faults.push(match &sources.import {
+                Some(file) => Origin::File(file.as_path().into(), 0)
+                    .fault("it names no MCP server but this gateway")
+                    .hint(
+                        "import a copy that still has the servers, or put them back and use `cameleer guard`",
+                    ),
+                None => Origin::Code.fault("there is no route file, and no MCP server to import"),
+            });
         }
         let routes = faults.keep(context.compile());
         if let Some(routes) = &routes {

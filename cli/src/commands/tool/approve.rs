@@ -1,6 +1,8 @@
 use cameleer_control_proto::command::Decide;
-use cameleer_control_proto::{Command, ErrorCode};
+use cameleer_control_proto::reply::Shown;
+use cameleer_control_proto::{Command, ErrorCode, platform};
 
+use crate::client::Integration;
 use crate::exit::Result;
 use crate::output::Output;
 use crate::target::Target;
@@ -27,9 +29,10 @@ pub(crate) struct Approve {
 impl Approve {
     pub(super) async fn run(self, output: Output) -> Result {
         let integration = self.target.holding(&self.handle).await?;
+        let parker = parker(&integration, &self.handle).await;
         let approve =
             Command::Approve(Decide { handle: self.handle, by: super::approver(self.by), reason: None });
-        let mut answer = integration.send(&approve).await;
+        let mut answer = parker.as_ref().unwrap_or(&integration).send(&approve).await;
         // In a rolling deploy, only some of the processes have the definition that the call was parked under.
         let has_several = integration.processes.len() > 1;
         for process in integration.each_process().filter(|_| has_several) {
@@ -39,4 +42,17 @@ impl Approve {
         }
         super::report_call(&answer?, output)
     }
+}
+
+/// The one of several processes that parked the call, if it answers. It has the caller's sessions with imported servers.
+async fn parker(integration: &Integration, handle: &str) -> Option<Integration> {
+    integration.processes.get(1)?;
+    let Shown::Approval(waiting) = integration.send(&Command::Show(handle.into())).await.ok()? else {
+        return None;
+    };
+    let is_parker = |process: &Integration| {
+        waiting.replica == format!("{}:{}", platform::host_name(), process.processes[0].pid)
+    };
+    let parker = integration.each_process().find(is_parker)?;
+    parker.greet().await.ok().map(|()| parker)
 }

@@ -9,6 +9,7 @@ mod disable;
 mod enable;
 mod list;
 mod search;
+mod servers;
 mod show;
 mod switch;
 
@@ -18,6 +19,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(super) use self::call::arguments;
+pub(super) use self::servers::render as render_servers;
 use crate::client::Integration;
 use crate::exit::{Exit, Result};
 use crate::output::{self, Output};
@@ -45,6 +47,7 @@ pub(crate) enum Command {
     Compensate(compensate::Compensate),
     Search(search::Search),
     Accept(accept::Accept),
+    Servers(servers::Servers),
 }
 
 impl Command {
@@ -62,6 +65,7 @@ impl Command {
             Self::Compensate(command) => command.run(output).await,
             Self::Search(command) => command.run(output).await,
             Self::Accept(command) => command.run(output).await,
+            Self::Servers(command) => command.run(output).await,
         }
     }
 }

@@ -4,7 +4,8 @@ use std::sync::{Arc, PoisonError};
 
 use async_trait::async_trait;
 use cameleer_runtime_agent::{
-    Arguments, CallContext, Effect, Options, Setting, Tool, ToolError, ToolHandler, ToolOutput, squash,
+    Arguments, CallContext, Effect, Listing, Options, Setting, Tool, ToolError, ToolHandler, ToolOutput,
+    squash,
 };
 use serde_json::Value;
 
@@ -21,11 +22,26 @@ struct RouteTool {
     program: Arc<Program>,
     route: Arc<Route>,
     arguments_as_body: bool,
+    result: Option<McpResult>,
 }
+
+/// Makes an MCP result of the body that a route ends with.
+pub(super) type McpResult = Box<dyn Fn(&Exchange) -> Result<Value, ToolError> + Send + Sync>;
 
 pub(super) fn build(address: &mut Address, route: Arc<Route>, compiler: &mut Compiler) {
     let name = if address.scheme == "ai-tool" { None } else { address.options.text("name") };
     let name = compiler.faults.keep(name.map_or_else(|| address.name(), Ok));
+    publish(name, None, address, route, compiler);
+}
+
+/// Takes the rest of the options as those of the envelope. Without a `listed` form, the route is a tool.
+pub(super) fn publish(
+    name: Option<String>,
+    listed: Option<(Listing, McpResult)>,
+    address: &mut Address,
+    route: Arc<Route>,
+    compiler: &mut Compiler,
+) {
     let arguments_as_body = address.options.flag("argumentsAsBody").unwrap_or(false);
     let mut options = std::mem::take(&mut address.options);
     // Compiled here, so that they are checked even if something else about the tool is wrong.
@@ -41,15 +57,16 @@ pub(super) fn build(address: &mut Address, route: Arc<Route>, compiler: &mut Com
     settings.into_iter().for_each(|setting| Options::set(&mut options, setting));
 
     let Some(name) = name else { return };
-    let handler = Arc::new(RouteTool { program: Arc::clone(&compiler.program), route, arguments_as_body });
-    let tool = compiler.faults.keep(Tool::from_options(
-        &name,
-        &address.origin,
-        options,
-        Some(&SimpleRules),
-        handler,
-    ));
-    compiler.tools.extend(tool);
+    let (listing, result) = listed.unzip();
+    let handler =
+        Arc::new(RouteTool { program: Arc::clone(&compiler.program), route, arguments_as_body, result });
+    let tool = match listing {
+        Some(listing) => {
+            Tool::from_listing(&name, &address.origin, options, listing, Some(&SimpleRules), handler)
+        }
+        None => Tool::from_options(&name, &address.origin, options, Some(&SimpleRules), handler),
+    };
+    compiler.tools.extend(compiler.faults.keep(tool));
 }
 
 #[async_trait]
@@ -77,6 +94,9 @@ impl ToolHandler for RouteTool {
         }
         refusal(&exchange).map_or(Ok(()), Err)?;
 
+        if let Some(result) = &self.result {
+            return result(&exchange).map(ToolOutput::from);
+        }
         let content = content(&exchange)?;
         Ok(ToolOutput { body: exchange.body, content })
     }
@@ -100,4 +120,10 @@ pub(crate) fn refusal(exchange: &Exchange) -> Option<ToolError> {
     }
     let failure = exchange.headers.exits.overlooked()?;
     Some(ToolError::Refused(format!("{failure}\n{}", body()).trim_end().to_owned()))
+}
+
+/// The fields of `entry` that are given.
+pub(super) fn given(mut entry: Value) -> Value {
+    entry.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    entry
 }

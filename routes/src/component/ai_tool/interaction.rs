@@ -1,4 +1,4 @@
-//! `operation=progress`, `log`, `elicit` and `sample`: a tool's route talks to the MCP client that called it.
+//! `operation=progress`, `log`, `elicit`, `sample` and `roots`: a tool's route talks to the MCP client that called it.
 
 use async_trait::async_trait;
 use cameleer_runtime_agent::{Notice, Question, ToolError, Unanswered};
@@ -16,6 +16,7 @@ pub(super) enum Talk {
     Log,
     Elicit,
     Sample,
+    Roots,
 }
 
 pub(super) struct Interaction {
@@ -30,6 +31,7 @@ impl Processor for Interaction {
         let question = match self.talk {
             Talk::Elicit => Question::Elicit(form(exchange)?),
             Talk::Sample => Question::Sample(prompt(exchange)?),
+            Talk::Roots => Question::Roots,
             Talk::Progress | Talk::Log => {
                 let notice = if self.talk == Talk::Log { log(exchange)? } else { progress(exchange)? };
                 if let Some(call) = exchange.call() {
@@ -53,6 +55,8 @@ impl Processor for Interaction {
             exchange.headers.report("CamelAiToolElicitAction", answer["action"].clone());
             exchange.body =
                 if answer["action"] == "accept" { answer["content"].clone() } else { Value::Null };
+        } else if self.talk == Talk::Roots {
+            exchange.body = answer["roots"].clone();
         } else {
             exchange.headers.report("CamelAiToolSampleModel", answer["model"].clone());
             exchange.body = value::items(&answer["content"])

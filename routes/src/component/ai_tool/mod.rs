@@ -1,8 +1,11 @@
-//! `ai-tool:NAME` publishes a route as a tool, and calls tools through the envelope.
+//! `ai-tool:NAME` publishes a route as a tool, and calls tools through the envelope. A prompt and a resource are published
+//! as a read-only tool is.
 
 mod consumer;
 mod interaction;
 mod producer;
+mod prompt;
+mod resource;
 
 use cameleer_runtime_agent::squash;
 
@@ -22,4 +25,20 @@ pub(super) const COMPONENT: Component = Component {
     },
     producer: Some(producer::build),
     consumer: Some(consumer::build),
+};
+
+pub(super) const PROMPT: Component = Component {
+    schemes: &["ai-prompt"],
+    path_options: &["promptName"],
+    producer: None,
+    consumer: Some(prompt::build),
+    ..COMPONENT
+};
+
+pub(super) const RESOURCE: Component = Component {
+    schemes: &["ai-resource"],
+    path_options: &["resourceName"],
+    producer: None,
+    consumer: Some(resource::build),
+    ..COMPONENT
 };

@@ -42,6 +42,7 @@ pub(super) fn build(address: &mut Address, compiler: &mut Compiler) -> Built {
         ("log", Operation::Talk(Talk::Log)),
         ("elicit", Operation::Talk(Talk::Elicit)),
         ("sample", Operation::Talk(Talk::Sample)),
+        ("roots", Operation::Talk(Talk::Roots)),
     ];
     let operation = options.choice("operation", &operations).unwrap_or(Operation::Call);
     if let Operation::Talk(talk) = operation {

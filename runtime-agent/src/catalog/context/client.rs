@@ -1,24 +1,39 @@
 //! What a running call tells its client, and asks it.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::CallContext;
 use crate::catalog::tool::Schema;
-use crate::client::{Notice, Question, Unanswered};
+use crate::client::{Client, Notice, Question, Unanswered};
+use crate::policy::Redaction;
 
 impl CallContext {
+    /// The call's client, if it came through the door that `T` is of.
+    pub fn client<T: Client>(&self) -> Option<Arc<T>> {
+        self.0.run.client.as_ref()?.client()
+    }
+
+    /// `value`, redacted as a result would be.
+    pub async fn redacted(&self, value: Value) -> Value {
+        self.redaction().value(value, self.0.envelope.json_limits()).await
+    }
+
+    fn redaction(&self) -> Redaction {
+        self.0.envelope.tool(self.tool()).map(|tool| tool.guards.redaction.clone()).unwrap_or_default()
+    }
+
     /// Tells the client something, redacted as a result would be. Without a client, nothing happens.
     pub async fn notify(&self, notice: Notice) {
         let Some(client) = &self.0.run.client else { return };
-        let redaction =
-            self.0.envelope.tool(self.tool()).map(|tool| tool.guards.redaction.clone()).unwrap_or_default();
-        let limits = self.0.envelope.json_limits();
         let notice = match notice {
             Notice::Progress { progress, total, message: Some(message) } => {
-                Notice::Progress { progress, total, message: Some(redaction.text(message, limits).await) }
+                let message = self.redaction().text(message, self.0.envelope.json_limits()).await;
+                Notice::Progress { progress, total, message: Some(message) }
             }
             Notice::Log { level, logger, data } => {
-                Notice::Log { level, logger, data: redaction.value(data, limits).await }
+                Notice::Log { level, logger, data: self.redacted(data).await }
             }
             bare => bare,
         };

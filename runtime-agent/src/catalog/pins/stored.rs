@@ -43,13 +43,13 @@ impl PinBook for Tx<'_> {
     }
 }
 
-/// Pins the first list of `source`. Of any later one, it records and returns the tools that are not as pinned.
+/// Pins the first list that comes under `list_key`. Of any later one, it records and returns the tools that are not as pinned.
 pub(crate) async fn offer(
     store: &Store,
-    source: &str,
+    list_key: String,
     tools: Vec<(String, Value)>,
 ) -> Result<HashMap<String, Unpinned>> {
-    let offer = Arc::new((format!("source:{source}"), tools));
+    let offer = Arc::new((list_key, tools));
     let compare = |may_write: bool| {
         let offer = Arc::clone(&offer);
         move |tx: &mut Tx<'_>| compare(tx, &offer.0, &offer.1, may_write)
@@ -58,6 +58,14 @@ pub(crate) async fn offer(
         Some(unpinned) => Ok(unpinned),
         None => Ok(store.sync(compare(true)).await?.unwrap_or_default()),
     }
+}
+
+pub(crate) fn definitions(tx: &Tx<'_>, tools: &[String]) -> Result<HashMap<String, Value>> {
+    let mut pinned = HashMap::new();
+    for tool in tools {
+        pinned.extend(tx.pinned_definition(tool, VERSION)?.map(|definition| (tool.clone(), definition)));
+    }
+    Ok(pinned)
 }
 
 pub(crate) fn note_shown(tx: &Tx<'_>, change: &Change, operator: &str) -> Result<()> {
@@ -92,7 +100,7 @@ pub(crate) fn accept(tx: &mut Tx<'_>, change: &Change, operator: &str) -> Result
 /// Nothing, if something would have to be written and may not.
 fn compare(
     tx: &mut Tx<'_>,
-    source_key: &str,
+    list_key: &str,
     tools: &[(String, Value)],
     may_write: bool,
 ) -> Result<Option<HashMap<String, Unpinned>>> {
@@ -102,11 +110,11 @@ fn compare(
     };
     let standings: Vec<_> = tools.iter().map(judge).collect::<Result<_>>()?;
     let mut is_first_list = false;
-    if !tools.is_empty() && tx.meta::<bool>(source_key)?.is_none() {
+    if tx.meta::<bool>(list_key)?.is_none() {
         if !may_write {
             return Ok(None);
         }
-        tx.set_meta(source_key, &true)?;
+        tx.set_meta(list_key, &true)?;
         is_first_list = standings.iter().all(|(standing, _)| *standing == Standing::New);
     }
 

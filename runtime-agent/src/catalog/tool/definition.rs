@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::arguments::{Prepared, Undeclared};
 use super::declared::Declared;
+use super::listing::{EntryKind, Listing, Provider};
 use super::parameters;
 use super::schema::Schema;
 use crate::call::Arguments;
@@ -34,6 +35,8 @@ pub struct Definition {
     pub version: String,
     /// The SHA-256 of its name, title, description, schemas and hints.
     pub hash: String,
+    /// How it is listed, unless it is a tool of our own.
+    pub listing: Option<Listing>,
     pub(crate) pin: bool,
     pub(crate) input: Schema,
     pub(crate) output: Option<Schema>,
@@ -55,29 +58,50 @@ pub struct Hints {
 }
 
 impl Definition {
-    pub(super) fn read(name: &str, origin: &Origin, options: &mut Options) -> Self {
-        let fits = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
-        if name.is_empty() || name.len() > 128 || !name.chars().all(fits) {
+    pub(super) fn read(
+        name: &str,
+        origin: &Origin,
+        options: &mut Options,
+        mut listing: Option<Listing>,
+    ) -> Self {
+        let fits = |c: char| match listing {
+            Some(_) => !c.is_control() && !"*?".contains(c),
+            None => c.is_ascii_alphanumeric() || "_-.".contains(c),
+        };
+        if name.is_empty() || name.chars().count() > 128 || !name.chars().all(fits) {
             let fault = origin.fault(format!("`{name}` cannot be a tool's name"));
             options
                 .faults()
                 .push(fault.hint("use 1 to 128 of the characters A-Z, a-z, 0-9, `_`, `-` and `.`"));
         }
-        let hints = Hints {
+        let mut hints = Hints {
             read_only: options.flag("readOnlyHint"),
             destructive: options.flag("destructiveHint"),
             idempotent: options.flag("idempotentHint"),
             open_world: options.flag("openWorldHint"),
         };
-        let title = options.text("title");
-        let description = options.text("description").unwrap_or_else(|| name.to_owned());
-        let input = parameters::read_input(options);
-        let output = parameters::read_output(options);
+        let mut title = options.text("title");
+        let mut description = options.text("description");
+        let mut input = parameters::read_input(options);
+        let mut output = parameters::read_output(options);
+        if let Some(listing) = &mut listing {
+            hints = listing.hints(hints);
+            title = listing.text("title", title);
+            description = listing.text("description", description);
+            input = listing.schema("inputSchema", input);
+            output = listing.schema("outputSchema", output);
+        }
+        let description = description.unwrap_or_else(|| name.to_owned());
+        let input = input.unwrap_or_else(parameters::none);
         let declared = Declared::of(input.json());
         let choices =
             [("drop", Undeclared::Drop), ("refuse", Undeclared::Refuse), ("forward", Undeclared::Forward)];
-        let by_hint = if hints.destructive == Some(true) { Undeclared::Refuse } else { Undeclared::Drop };
-        let undeclared = options.choice("undeclaredArguments", &choices).unwrap_or(by_hint);
+        let usual = match hints.destructive {
+            _ if listing.as_ref().is_some_and(|listing| listing.provider.is_some()) => Undeclared::Forward,
+            Some(true) => Undeclared::Refuse,
+            _ => Undeclared::Drop,
+        };
+        let undeclared = options.choice("undeclaredArguments", &choices).unwrap_or(usual);
         declared
             .check(undeclared)
             .into_iter()
@@ -90,15 +114,27 @@ impl Definition {
             description,
             tags: options.list("tags"),
             hints,
-            searchable: options.flag("searchable").unwrap_or(true),
+            searchable: options.flag("searchable").unwrap_or(true)
+                && listing.as_ref().is_none_or(Listing::is_tool),
             return_direct: options.flag("returnDirect").unwrap_or(false),
             version: options.text("version").unwrap_or_else(|| "1".into()),
             pin: options.flag("pin").unwrap_or(true),
+            listing,
             input,
             output,
             declared,
             undeclared,
         }
+    }
+
+    /// What clients know it as.
+    pub fn kind(&self) -> EntryKind {
+        self.listing.as_ref().map_or(EntryKind::Tool, |listing| listing.kind)
+    }
+
+    /// The server that it is imported from, if it is.
+    pub fn provider(&self) -> Option<&Provider> {
+        self.listing.as_ref()?.provider.as_ref()
     }
 
     /// The JSON Schema of its arguments.
@@ -121,8 +157,11 @@ impl Definition {
         self.declared.names()
     }
 
-    /// The tool object of MCP.
+    /// Its object in MCP's list.
     pub fn to_mcp(&self) -> Value {
+        if let Some(listing) = &self.listing {
+            return listing.entry.clone();
+        }
         let Hints { read_only, destructive, idempotent, open_world } = self.hints;
         let hints = [
             ("readOnlyHint", read_only),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::definition::{Definition, Hints};
+use super::definition::Definition;
 use crate::fault::Fault;
 use crate::options::{Options, Setting};
 use crate::policy::{BreakerTerms, Redaction, Rule, RuleCompiler, RuleScope};
@@ -53,14 +53,17 @@ pub(crate) enum Idempotency {
 }
 
 impl Guards {
-    /// The names in rules are checked against `declaring`, if the tool's arguments are known.
+    /// The names in rules are checked if `knows_arguments`.
     pub(super) fn read(
-        hints: &Hints,
+        definition: &Definition,
         options: &mut Options,
         rules: Option<&dyn RuleCompiler>,
-        declaring: Option<&Definition>,
+        knows_arguments: bool,
     ) -> Self {
         const HOUR: Duration = Duration::from_hours(1);
+        let hints = &definition.hints;
+        let declaring = knows_arguments.then_some(definition);
+        let is_imported = definition.provider().is_some();
         let repeatable = hints.read_only == Some(true) || hints.idempotent == Some(true);
         let auto = if repeatable { Idempotency::None } else { Idempotency::All };
         let modes = [
@@ -69,6 +72,9 @@ impl Guards {
             ("keyed", Idempotency::Keyed),
             ("false", Idempotency::None),
         ];
+        let usual_mode = if is_imported && hints.read_only != Some(true) { Idempotency::Keyed } else { auto };
+        // The client of an imported tool has a timeout of its own, and cancels.
+        let usual_timeout = if is_imported { HOUR } else { Duration::from_secs(20) };
         let approvers = options.number("approvers").map(std::num::NonZeroU32::get);
         let by_hint = || match hints.destructive {
             Some(true) => ApprovalRule::Always("the tool is destructive"),
@@ -117,11 +123,10 @@ impl Guards {
             approvers,
             approval_endpoint: options.filled("approvalEndpoint"),
             approval_timeout: options.period("approvalTimeout").unwrap_or(HOUR),
-            idempotency: options.choice("idempotency", &modes).unwrap_or(auto),
+            idempotency: options.choice("idempotency", &modes).unwrap_or(usual_mode),
             idempotency_window: options.period("idempotencyWindow").unwrap_or(HOUR),
             compensation: options.filled("compensation"),
-            timeout: Some(options.duration("timeout").unwrap_or(Duration::from_secs(20)))
-                .filter(|it| !it.is_zero()),
+            timeout: Some(options.duration("timeout").unwrap_or(usual_timeout)).filter(|it| !it.is_zero()),
             redaction: options.read("redact", Redaction::parse).unwrap_or_default(),
             audit: options.flag("audit").unwrap_or(true),
         }

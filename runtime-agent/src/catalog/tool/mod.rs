@@ -6,6 +6,8 @@ mod defaults;
 mod definition;
 mod example;
 mod guards;
+mod listing;
+mod loosen;
 mod parameters;
 mod schema;
 
@@ -14,6 +16,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
+use cameleer_control_proto::reply::Asks;
 use cameleer_control_proto::text;
 
 pub(crate) use self::arguments::Prepared;
@@ -22,6 +25,7 @@ pub(crate) use self::defaults::with_defaults;
 pub use self::definition::{Definition, Hints};
 use self::guards::Guards;
 pub(crate) use self::guards::{ApprovalRule, Idempotency, NamedRule};
+pub use self::listing::{EntryKind, Listing, Provider};
 pub(crate) use self::schema::Schema;
 use super::context::CallContext;
 use super::handler::{ToolError, ToolHandler, ToolOutput};
@@ -58,14 +62,37 @@ impl Tool {
     pub fn from_options(
         name: &str,
         origin: &Origin,
-        mut options: Options,
+        options: Options,
         rules: Option<&dyn RuleCompiler>,
         handler: Arc<dyn ToolHandler>,
     ) -> Result<Self, Faults> {
-        let definition = Definition::read(name, origin, &mut options);
+        Self::read(name, origin, options, None, rules, handler)
+    }
+
+    /// Like [`from_options`](Self::from_options), for an entry that `listing` describes.
+    pub fn from_listing(
+        name: &str,
+        origin: &Origin,
+        options: Options,
+        listing: Listing,
+        rules: Option<&dyn RuleCompiler>,
+        handler: Arc<dyn ToolHandler>,
+    ) -> Result<Self, Faults> {
+        Self::read(name, origin, options, Some(listing), rules, handler)
+    }
+
+    fn read(
+        name: &str,
+        origin: &Origin,
+        mut options: Options,
+        listing: Option<Listing>,
+        rules: Option<&dyn RuleCompiler>,
+        handler: Arc<dyn ToolHandler>,
+    ) -> Result<Self, Faults> {
+        let definition = Definition::read(name, origin, &mut options, listing);
         // A faulty schema declares nothing, and every name in a rule would be a second fault.
         let is_sound = options.faults().iter().next().is_none();
-        let guards = Guards::read(&definition.hints, &mut options, rules, is_sound.then_some(&definition));
+        let guards = Guards::read(&definition, &mut options, rules, is_sound);
         options.finish("tool option")?;
         let breaker = Breaker::new(guards.breaker.clone());
         let subject = Arc::new(Subject {
@@ -93,8 +120,8 @@ impl Tool {
         mut options: Options,
         rules: Option<&dyn RuleCompiler>,
     ) -> Result<(), Faults> {
-        let definition = Definition::read(name, origin, &mut options);
-        Guards::read(&definition.hints, &mut options, rules, None);
+        let definition = Definition::read(name, origin, &mut options, None);
+        Guards::read(&definition, &mut options, rules, false);
         options.finish("tool option")
     }
 
@@ -125,13 +152,33 @@ impl Tool {
 
     /// Whether some or all of its calls wait for a person.
     pub fn may_need_approval(&self) -> bool {
-        !matches!(self.guards.approval, ApprovalRule::Never) || self.is_unaccepted.load(Ordering::Relaxed)
+        self.asks() != Asks::Never
+    }
+
+    /// Which of its calls wait for a person.
+    pub fn asks(&self) -> Asks {
+        match self.guards.approval {
+            _ if !self.is_accepted() => Asks::Always,
+            ApprovalRule::Always(_) => Asks::Always,
+            ApprovalRule::When(_) => Asks::Sometimes,
+            ApprovalRule::Never => Asks::Never,
+        }
+    }
+
+    /// False if its source added it after the first list, until an operator accepts it.
+    pub fn is_accepted(&self) -> bool {
+        !self.is_unaccepted.load(Ordering::Relaxed)
     }
 
     /// Whether nothing keeps a retry from having its effect again, though it does not say that this is harmless.
     pub fn would_repeat_its_effect(&self) -> bool {
         let is_harmless = self.is_read_only() || self.definition.hints.idempotent == Some(true);
         self.guards.idempotency == Idempotency::None && !is_harmless
+    }
+
+    /// Whether a rule or a policy must allow each of its calls.
+    pub fn has_authorization(&self) -> bool {
+        self.guards.authorize.is_some() || self.guards.policy.is_some()
     }
 
     /// Whether a caller with `roles` passes its `allowedRoles`.

@@ -20,7 +20,7 @@ const TYPES: [(&str, &str); 11] = [
     ("bool", "boolean"),
 ];
 
-pub(super) fn read_input(options: &mut Options) -> Schema {
+pub(super) fn read_input(options: &mut Options) -> Option<Schema> {
     let whole = |setting: &Setting| {
         let mut schema = load(setting)?;
         // MCP requires the root to say this.
@@ -30,7 +30,10 @@ pub(super) fn read_input(options: &mut Options) -> Schema {
         }
     };
     read(options, "argSchema", "parameter.", whole)
-        .unwrap_or_else(|| Schema::compile(json!({"type": "object", "properties": {}})).expect("it is valid"))
+}
+
+pub(super) fn none() -> Schema {
+    Schema::compile(json!({"type": "object", "properties": {}})).expect("it is valid")
 }
 
 pub(super) fn read_output(options: &mut Options) -> Option<Schema> {

@@ -30,6 +30,14 @@ impl Schema {
         Ok(Self { json, validator, example: OnceLock::new() })
     }
 
+    /// Like [`compile`](Self::compile), but what cannot be checked as that server would check it is left to the server.
+    pub(super) fn of_another_server(json: Value) -> Self {
+        let mut judged = json.clone();
+        super::loosen::loosen(&mut judged);
+        let checked = Self::compile(judged).or_else(|_| Self::compile(json!({}))).expect("it is valid");
+        Self { json, ..checked }
+    }
+
     pub(crate) fn json(&self) -> &Value {
         &self.json
     }

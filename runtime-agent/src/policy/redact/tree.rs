@@ -38,15 +38,16 @@ impl<'a> Redactor<'a> {
             None => self.string(&mut result.text),
         }
         result.content.iter_mut().for_each(|block| self.block(block));
+        result.relayed.iter_mut().for_each(|fields| self.fields(fields));
     }
 
-    /// Everything in a content block but its images and sounds, in which any match would be an accident.
+    /// Everything in a content block, a message or a resource but its images and sounds, in which any match would be an accident.
     fn block(&mut self, block: &mut Value) {
         for (name, field) in block.as_object_mut().into_iter().flatten() {
             match (name.as_str(), field) {
                 ("type" | "mimeType" | "size", _) => {}
                 ("data" | "blob", Value::String(encoded)) => self.blob(encoded),
-                ("resource", field) => self.block(field),
+                ("resource" | "content", field @ Value::Object(_)) => self.block(field),
                 (_, field) => self.tree(field),
             }
         }
