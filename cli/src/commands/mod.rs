@@ -3,6 +3,7 @@
 mod audit;
 mod completions;
 mod console;
+mod guard;
 mod init;
 mod log;
 mod login;
@@ -23,6 +24,7 @@ use crate::output::Output;
 #[command(defer = true)]
 pub(crate) enum Command {
     Run(run::Run),
+    Guard(guard::Guard),
     Wrap(run::Wrap),
     Login(login::Login),
     Logout(logout::Logout),
@@ -46,6 +48,7 @@ impl Command {
     pub(crate) async fn run(self, output: Output) -> Result {
         match self {
             Self::Run(command) => Box::pin(command.run(output)).await,
+            Self::Guard(command) => command.run(output),
             Self::Wrap(command) => Box::pin(command.run(output)).await,
             Self::Login(command) => command.run(output).await,
             Self::Logout(command) => command.run(output).await,

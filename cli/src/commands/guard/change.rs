@@ -1,0 +1,195 @@
+//! What guarding one file, or undoing that, would make of it.
+
+use std::path::{Path, PathBuf};
+
+use cameleer_control_proto::home::Home;
+use cameleer_mcp::wrapped::{self, Wrapper};
+use cameleer_mcp::{ClientFile, ServerEntry};
+use cameleer_runtime_agent::{Fault, Origin};
+use serde::Serialize;
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+use super::clients::Place;
+use super::file::{self, Backup};
+use super::{json, toml};
+
+type Fields = Map<String, Value>;
+
+/// Editors on Windows put it before the text, and it stays there.
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+#[derive(Serialize)]
+pub(super) struct Change {
+    pub(super) client: String,
+    /// With links followed, so that the file is replaced and not the link.
+    pub(super) file: PathBuf,
+    pub(super) servers: Vec<ServerChange>,
+    #[serde(skip)]
+    before: String,
+    #[serde(skip)]
+    after: String,
+    /// What undoing gives. Nothing, if this is that.
+    #[serde(skip)]
+    original: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ServerChange {
+    pub(super) name: String,
+    pub(super) action: Action,
+    /// What the client started or reached, without what may be a secret.
+    pub(super) before: String,
+    pub(super) after: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) reason: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) may_need_login: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Action {
+    Guard,
+    Restore,
+    /// It is as it should be.
+    Keep,
+    /// It cannot be guarded.
+    Skip,
+}
+
+/// How `cameleer wrap` is started on this machine.
+pub(super) struct Installation {
+    pub(super) program: String,
+    pub(super) home: Option<String>,
+}
+
+impl Change {
+    pub(super) fn guarding(place: &Place, home: &Home, installation: &Installation) -> Result<Self, Fault> {
+        let undone = Self::undoing(place, home)?;
+        let wrap = |server: &ServerEntry<'_>| {
+            let integration = integration_name(place, server);
+            let Installation { program, home } = installation;
+            Wrapper { program, server: server.name, integration: &integration, home: home.as_deref() }
+                .wrap(server.fields)
+        };
+        let (after, servers) = rewrite(&undone.file, &undone.before, Action::Guard, wrap)?;
+        Ok(Self { servers, after, original: Some(undone.after), ..undone })
+    }
+
+    pub(super) fn undoing(place: &Place, home: &Home) -> Result<Self, Fault> {
+        let unreadable =
+            |error| Origin::File(place.path.as_path().into(), 0).fault(format!("cannot read it: {error}"));
+        let file = place.path.canonicalize().map_err(unreadable)?;
+        let before = std::fs::read_to_string(&file).map_err(unreadable)?;
+        let unwrap = |server: &ServerEntry<'_>| {
+            Ok(wrapped::unwrap(server.fields).unwrap_or_else(|| server.fields.clone()))
+        };
+        let (unwrapped, servers) = rewrite(&file, &before, Action::Restore, unwrap)?;
+        let backup = Backup::of(home, &file).filter(|backup| backup.guarded == before);
+        let after = backup.map_or(unwrapped, |backup| backup.original);
+        Ok(Self { client: place.client.clone(), file, servers, before, after, original: None })
+    }
+
+    pub(super) fn is_needed(&self) -> bool {
+        self.before != self.after
+    }
+
+    pub(super) fn make(&self, home: &Home) -> std::io::Result<()> {
+        if let Some(original) = &self.original {
+            Backup { path: self.file.clone(), original: original.clone(), guarded: self.after.clone() }
+                .save(home)?;
+        }
+        file::replace(&self.file, &self.before, &self.after)?;
+        if self.original.is_none() {
+            Backup::discard(home, &self.file);
+        }
+        Ok(())
+    }
+}
+
+/// `text`, with each server's entry as `change` wants it. It is read again, and must then say exactly that.
+fn rewrite(
+    path: &Path,
+    text: &str,
+    action: Action,
+    change: impl Fn(&ServerEntry<'_>) -> Result<Fields, String>,
+) -> Result<(String, Vec<ServerChange>), Fault> {
+    let (mark, text) =
+        text.split_at(if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 });
+    let file = ClientFile::parse(path, text)?;
+    let unsafe_to_write = || {
+        Origin::File(path.into(), 0).fault("it cannot be rewritten without changing more than its servers")
+    };
+
+    let mut rewritten = text.to_owned();
+    let mut expected = file.value().clone();
+    let mut servers = Vec::new();
+    for server in file.servers() {
+        let wanted = change(&server);
+        servers.push(ServerChange::of(&server, &wanted, action));
+        let Some(wanted) = wanted.ok().filter(|wanted| wanted != server.fields) else { continue };
+        rewritten = if ClientFile::is_toml(path) {
+            toml::rewrite(&rewritten, &server.place, server.fields, &wanted)
+        } else {
+            json::rewrite(&rewritten, &server.place, &wanted)
+        }
+        .ok_or_else(unsafe_to_write)?;
+        *server.place.iter().fold(&mut expected, |value, key| &mut value[key]) = wanted.into();
+    }
+    if !ClientFile::parse(path, &rewritten).is_ok_and(|read| *read.value() == expected) {
+        return Err(unsafe_to_write());
+    }
+    Ok((format!("{mark}{rewritten}"), servers))
+}
+
+impl ServerChange {
+    fn of(server: &ServerEntry<'_>, wanted: &Result<Fields, String>, action: Action) -> Self {
+        let action = match wanted {
+            Ok(wanted) if wanted == server.fields => Action::Keep,
+            Ok(_) => action,
+            Err(_) => Action::Skip,
+        };
+        Self {
+            name: server.name.into(),
+            action,
+            before: summary(server.fields),
+            after: summary(wanted.as_ref().unwrap_or(server.fields)),
+            reason: wanted.as_ref().err().cloned(),
+            may_need_login: action == Action::Guard && wrapped::may_need_login(server.fields),
+        }
+    }
+}
+
+/// An entry's command line, or its host. Variables, headers and the rest of an address are where secrets are.
+fn summary(fields: &Fields) -> String {
+    let launch = fields.get("command").and_then(Value::as_object).unwrap_or(fields);
+    let Some(program) = launch.get("command").or(launch.get("path")) else {
+        let address = ["url", "httpUrl", "serverUrl"].into_iter().find_map(|key| fields.get(key)?.as_str());
+        let host = address
+            .and_then(|address| reqwest::Url::parse(address).ok())
+            .map(|url| url.origin().ascii_serialization());
+        return host.unwrap_or_else(|| "a remote server".into());
+    };
+    let words =
+        [program].into_iter().chain(launch.get("args").and_then(Value::as_array).into_iter().flatten());
+    let word = |word: &Value| {
+        word.as_str().filter(|word| !word.contains(' ')).map_or_else(|| word.to_string(), String::from)
+    };
+    words.map(word).collect::<Vec<_>>().join(" ")
+}
+
+/// Such as `cursor-files`, or `cursor-shop-files` for a server of the project `shop`.
+fn integration_name(place: &Place, server: &ServerEntry<'_>) -> String {
+    let project = server.project.map(Path::new).or(place.project.as_deref()).and_then(Path::file_name);
+    let project = project.map(|folder| folder.to_string_lossy());
+    let parts = [Some(place.client.as_str()), project.as_deref(), Some(server.name)];
+    let short = |part: &str| format!("{:.20}", wrapped::server_name(part).trim_matches(['_', '-']));
+    let mut parts: Vec<_> = parts.into_iter().flatten().map(short).collect();
+    // Two servers whose names start alike must not share a store.
+    if let Some(last) = parts.last_mut().filter(|last| last.len() == 20) {
+        *last = format!("{last:.13}-{}", const_hex::encode(&Sha256::digest(server.name)[..3]));
+    }
+    parts.join("-")
+}

@@ -1,0 +1,183 @@
+//! `cameleer guard` rewrites the entries in clients' files, so that each client starts `cameleer wrap` in a server's place.
+
+mod change;
+mod clients;
+mod file;
+mod json;
+mod toml;
+
+use std::collections::HashSet;
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+
+use cameleer_control_proto::home::Home;
+use cameleer_control_proto::{Error, ErrorCode, text};
+use cameleer_mcp::wrapped;
+use serde_json::json;
+
+use self::change::{Action, Change, Installation};
+use self::clients::Place;
+use self::file::Backup;
+use crate::exit::{self, Exit, Result};
+use crate::output::{self, Output};
+
+/// Route the MCP servers of your clients through Cameleer
+///
+/// It finds the files of Claude Code, Claude Desktop, Cursor, VS Code, Gemini CLI, Codex, Copilot, Windsurf and Zed, for this
+/// user and this folder. It shows the change, and asks. Each client then starts Cameleer itself, and sees the same tools
+/// under the same names. Run it again after you have added a server.
+#[derive(clap::Args)]
+#[command(after_long_help = "\
+Examples:
+  cameleer guard
+  cameleer guard cursor codex --dry-run
+  cameleer guard ~/shop/.mcp.json --yes
+  cameleer guard --undo")]
+pub(crate) struct Guard {
+    /// Only these: claude-code, claude-desktop, cursor, vscode, gemini, codex, copilot, windsurf, zed, or a file
+    #[arg(value_name = "CLIENT|FILE")]
+    chosen: Vec<String>,
+    /// Show the change, and do not make it
+    #[arg(long)]
+    dry_run: bool,
+    /// Take Cameleer out again, and keep whatever else has been changed since
+    #[arg(long)]
+    undo: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Guard {
+    pub(crate) fn run(self, output: Output) -> Result {
+        let home = crate::target::home()?;
+        let installation = installation(&home)?;
+        let mut changes = Vec::new();
+        // A file that cannot be read or written keeps no other from being changed.
+        let mut errors = Vec::new();
+        for place in self.places(&home)? {
+            let change = if self.undo {
+                Change::undoing(&place, &home)
+            } else {
+                Change::guarding(&place, &home, &installation)
+            };
+            changes.extend(change.map_err(|fault| errors.push(exit::invalid(fault))).ok());
+        }
+        changes.retain(|change| if self.undo { change.is_needed() } else { !change.servers.is_empty() });
+        if !output.json {
+            changes.iter().try_for_each(|change| output::print(show(change)).map(drop))?;
+        }
+
+        let needed: Vec<_> = changes.iter().filter(|change| change.is_needed()).collect();
+        let mut written = Vec::new();
+        if !needed.is_empty() && !self.dry_run && (self.yes || confirm(needed.len())?) {
+            for change in &needed {
+                match change.make(&home) {
+                    Ok(()) => written.push(*change),
+                    Err(error) => {
+                        errors.push(exit::failed(format!("cannot change {}", change.file.display()), error))
+                    }
+                }
+            }
+        }
+        let files: Vec<_> = written.iter().map(|change| &change.file).collect();
+        let document = json!({"files": changes, "changed": files, "errors": errors});
+        output.report(&document, |_| self.conclusion(&changes, needed.len(), &written))?;
+        errors.iter().filter(|_| !output.json).for_each(output::complain);
+        Ok(if errors.is_empty() { Exit::Done } else { Exit::Failed })
+    }
+
+    /// The files to look at, each once.
+    fn places(&self, home: &Home) -> Result<Vec<Place>> {
+        let mut known = clients::usual();
+        if self.undo {
+            known.extend(Backup::all(home).into_iter().map(|backup| clients::at(backup.path)));
+        }
+        known.retain(|place| {
+            place.path.is_file() && (self.chosen.is_empty() || self.chosen.contains(&place.client))
+        });
+        for word in self.chosen.iter().filter(|word| !clients::names().any(|name| name == *word)) {
+            let path = std::path::absolute(word).ok().filter(|path| path.is_file()).ok_or_else(|| {
+                let error = Error::new(ErrorCode::Usage, format!("`{word}` is neither a client nor a file"));
+                error
+                    .hint(format!("the clients are {}", clients::names().collect::<Vec<_>>().join(", ")))
+                    .suggest(word, clients::names())
+            })?;
+            known.push(clients::at(path));
+        }
+        let mut seen = HashSet::new();
+        known.retain(|place| seen.insert(place.path.canonicalize().unwrap_or_else(|_| place.path.clone())));
+        Ok(known)
+    }
+
+    fn conclusion(&self, changes: &[Change], needed: usize, written: &[&Change]) -> String {
+        match (written.len(), needed) {
+            (0, 0) if self.undo => "Nothing is guarded, so there is nothing to undo.".into(),
+            (0, 0) if changes.is_empty() => {
+                "No MCP server was found. Name the file, if your client keeps them elsewhere.".into()
+            }
+            (0, 0) => "There is nothing to change.".into(),
+            (0, _) => "Nothing was changed.".into(),
+            (count, _) if self.undo => format!("Restored {count} file(s). Restart their clients."),
+            (count, _) => {
+                let remote =
+                    written.iter().flat_map(|change| &change.servers).filter(|server| server.may_need_login);
+                let logins = remote.map(|server| wrapped::server_name(&server.name));
+                let logins = logins.map(|name| {
+                    format!("\nIf {name} needs a login, run `cameleer login {name}` while its client runs.")
+                });
+                format!(
+                    "Changed {count} file(s). Restart their clients; `cameleer tool list` then shows their tools.{}",
+                    logins.collect::<String>()
+                )
+            }
+        }
+    }
+}
+
+/// A client that was started from the desktop has neither our `PATH` nor our variables.
+fn installation(home: &Home) -> Result<Installation> {
+    let own = std::env::current_exe().map_err(|error| exit::failed("cannot find this program", error))?;
+    // A link on the path outlasts an upgrade, and the file that it leads to may not.
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    let leads_here = |path: &PathBuf| path.is_absolute() && path.canonicalize().is_ok_and(|real| real == own);
+    let linked = std::env::split_paths(&folders).map(|folder| folder.join("cameleer")).find(leads_here);
+    let is_chosen =
+        ["CAMELEER_HOME", "XDG_STATE_HOME"].into_iter().any(|name| std::env::var_os(name).is_some());
+    Ok(Installation {
+        program: linked.unwrap_or(own).to_string_lossy().into(),
+        home: is_chosen.then(|| home.path().to_string_lossy().into()),
+    })
+}
+
+fn show(change: &Change) -> String {
+    let mut lines = vec![format!("{} ({})", change.file.display(), change.client)];
+    for server in &change.servers {
+        let name = &server.name;
+        match server.action {
+            Action::Guard | Action::Restore => {
+                lines.extend([
+                    format!("  {name}"),
+                    format!("  - {}", server.before),
+                    format!("  + {}", server.after),
+                ]);
+            }
+            Action::Keep => lines.push(format!("  {name} stays as it is")),
+            Action::Skip => lines
+                .push(format!("  {name} is NOT guarded: {}", server.reason.as_deref().unwrap_or_default())),
+        }
+    }
+    lines.iter().map(|line| format!("{}\n", text::visible(line))).collect()
+}
+
+fn confirm(files: usize) -> Result<bool> {
+    if !std::io::stdin().is_terminal() {
+        return Err(Error::new(ErrorCode::Usage, "nothing was changed, since there is nobody to ask")
+            .hint("add --yes"));
+    }
+    let mut answer = String::new();
+    let asked = write!(std::io::stderr(), "Change {files} file(s)? [y/N] ")
+        .and_then(|()| std::io::stdin().read_line(&mut answer));
+    asked.map_err(|error| exit::failed("cannot ask", error))?;
+    Ok(["y", "yes"].contains(&answer.trim().to_ascii_lowercase().as_str()))
+}
