@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use cameleer_control_proto::reply::LeftOut;
 use cameleer_runtime_agent::{
-    AiRegistry, EntryKind, Faults, Imported, Listing, Options, Origin, Provider, Setting, StoreError, Tool,
-    is_pattern, squash,
+    AiRegistry, EntryKind, Fault, Faults, Imported, Listing, Options, Origin, Provider, Setting, StoreError,
+    Tool, is_pattern, squash,
 };
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
@@ -71,7 +71,13 @@ impl Upstream {
                     built.warnings.extend(trouble_with_models(it));
                     built.imported.push(imported);
                 }
-                Some(Err(faults)) => built.left_out.push(LeftOut { name, reason: faults.to_string() }),
+                Some(Err(faults)) => {
+                    let problems: Vec<_> = faults
+                        .iter()
+                        .map(|fault| Fault { origin: Origin::Code, ..fault.clone() }.to_string())
+                        .collect();
+                    built.left_out.push(LeftOut { name, reason: problems.join("; ") });
+                }
                 None => built.left_out.push(LeftOut { name, reason: Built::NOT_CHOSEN.into() }),
             }
         }

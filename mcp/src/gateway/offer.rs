@@ -75,6 +75,7 @@ impl Offer {
         let name = listed["name"].as_str().unwrap_or_default().to_owned();
         match Entry::new((kind, name.clone()), listed, server) {
             Ok(entry) => drop(self.entries.entry(entry.key.clone()).or_insert(entry.into())),
+            Err(reason) if name.is_empty() => self.left_out.push(LeftOut { name: "an entry".into(), reason }),
             Err(reason) => self.left_out.push(LeftOut { name: cut(&name, 128).into_owned(), reason }),
         }
     }

@@ -4,6 +4,7 @@ mod backend;
 mod client;
 pub(crate) mod model;
 pub(crate) mod postgres;
+pub(crate) mod upstream;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub(crate) use self::backend::{Backend, Reply};
+pub(crate) use self::backend::{Backend, Reply, Request};
 pub(crate) use self::client::{Mcp, Session, StdioClient, http, messages};
 
 pub(crate) fn repository() -> &'static Path {

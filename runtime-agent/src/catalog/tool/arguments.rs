@@ -50,12 +50,17 @@ impl Declared {
     pub(super) fn check(&self, undeclared: Undeclared) -> Vec<String> {
         let reserved =
             self.names().filter(|name| undeclared != Undeclared::Forward && is_reserved_name(name));
-        let reserved = reserved.map(|name| {
-            format!("the argument `{name}` would always be dropped: its name starts with `camel`")
-        });
-        let twins = case_twins(self.names())
-            .map(|(a, b)| format!("the arguments `{a}` and `{b}` differ only in letter case"));
-        reserved.chain(twins).collect()
+        reserved
+            .map(|name| {
+                format!("the argument `{name}` would always be dropped: its name starts with `camel`")
+            })
+            .collect()
+    }
+
+    /// Why a route or a rule could not tell some two arguments apart.
+    pub(super) fn twins(&self) -> impl Iterator<Item = String> {
+        case_twins(self.names())
+            .map(|(a, b)| format!("the arguments `{a}` and `{b}` differ only in letter case"))
     }
 
     /// Deals with what is not declared, and gives a string the type that it spells.
@@ -68,6 +73,7 @@ impl Declared {
         let mut arguments = as_object(sent, limits).map_err(|problem| vec![format!("$: {problem}")])?;
         let field = |name: &str| format!("$.{}", text::cut(name, 80));
         let mut problems: Vec<_> = case_twins(arguments.keys().map(String::as_str))
+            .filter(|(a, b)| !(self.has(a) && self.has(b)))
             .map(|(a, b)| format!("{}: differs from {} only in letter case", field(b), field(a)))
             .collect();
         let mut dropped = Vec::new();

@@ -96,16 +96,17 @@ impl Definition {
         let declared = Declared::of(input.json());
         let choices =
             [("drop", Undeclared::Drop), ("refuse", Undeclared::Refuse), ("forward", Undeclared::Forward)];
+        let is_imported = listing.as_ref().is_some_and(|listing| listing.provider.is_some());
         let usual = match hints.destructive {
-            _ if listing.as_ref().is_some_and(|listing| listing.provider.is_some()) => Undeclared::Forward,
+            _ if is_imported => Undeclared::Forward,
             Some(true) => Undeclared::Refuse,
             _ => Undeclared::Drop,
         };
         let undeclared = options.choice("undeclaredArguments", &choices).unwrap_or(usual);
-        declared
-            .check(undeclared)
-            .into_iter()
-            .for_each(|problem| options.faults().push(origin.fault(problem)));
+        let twins = declared.twins().filter(|_| !is_imported);
+        for problem in declared.check(undeclared).into_iter().chain(twins) {
+            options.faults().push(origin.fault(problem));
+        }
         let schemas = (input.json(), output.as_ref().map(Schema::json));
         Self {
             hash: digest::hash(&json!([name, title, description, schemas, hints])),

@@ -190,6 +190,9 @@ fn compile(
     let source = setting.value.trim().replace("%26", "&").replace("%2B", "+").replace("%2b", "+");
     let rule = rules.compile(&source).map_err(|problem| setting.fault(problem))?;
     if let Some(tool) = declaring {
+        if let Some(twins) = tool.declared.twins().next() {
+            return Err(setting.fault(twins));
+        }
         let scope =
             RuleScope { argument_names: tool.argument_names().collect(), input_schema: tool.input_schema() };
         rule.check_names(&scope).map_err(|problem| setting.fault(problem))?;
