@@ -20,7 +20,7 @@ function init(args)
       .. '"io.modelcontextprotocol/clientInfo":{"name":"wrk","version":"1"},'
       .. '"io.modelcontextprotocol/clientCapabilities":{}}'
   end
-  head = wrk.format("POST", "/mcp", headers):sub(1, -3) .. "content-length: "
+  head = wrk.format("POST", os.getenv("MCP_PATH") or "/mcp", headers):sub(1, -3) .. "content-length: "
   before = ',"method":"tools/call","params":{"name":"' .. args[1] .. '","arguments":{"id":"' .. run .. "-"
   after = '"}' .. meta .. "}}"
 end

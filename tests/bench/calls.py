@@ -6,9 +6,7 @@ from collections.abc import Callable
 from statistics import median
 
 from harness import HERE, Server, serving
-from load import SECONDS, Load, integration, load, ratio
-
-PEERS = str(HERE.parents[1] / "target/peers/release/examples/peers")
+from load import PEERS, SECONDS, Load, integration, load, ratio
 
 
 def peer(*command: str) -> Load:

@@ -21,7 +21,9 @@ META = {
 
 
 class Server:
-    """A process that serves MCP 2026-07-28 at /mcp."""
+    """A process that serves MCP 2026-07-28 at `path`."""
+
+    path = "/mcp"
 
     def __init__(self, pid: int, port: int, start_seconds: float) -> None:
         self.pid, self.port, self.start_seconds = pid, port, start_seconds
@@ -34,7 +36,7 @@ class Server:
             "mcp-method": method,
         } | ({"mcp-name": params["name"]} if "name" in params else {})
         message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params | {"_meta": META}}
-        connection.request("POST", "/mcp", json.dumps(message), headers)
+        connection.request("POST", self.path, json.dumps(message), headers)
         return json.loads(connection.getresponse().read())["result"]
 
     def connect(self) -> http.client.HTTPConnection:

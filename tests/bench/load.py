@@ -16,6 +16,7 @@ from typing import Any
 from harness import CAMELEER, HERE, Server, serving
 
 SECONDS = int(os.environ.get("SECONDS_EACH", "5"))
+PEERS = str(HERE.parents[1] / "target/peers/release/examples/peers")
 TOOL = """
 - from:
     uri: ai-tool:{name}
@@ -34,10 +35,10 @@ class Load:
     memory_mib: float
 
 
-def start_load(server: Server, seconds: int, *tool_and_session: str) -> subprocess.Popen[str]:
-    options = ["-t1", "-c64", f"-d{seconds}", "--timeout", "20s", "-s", str(HERE / "calls.lua")]
+def start_load(server: Server, seconds: int, *tool_and_session: str, callers: int = 64) -> subprocess.Popen[str]:
+    options = ["-t1", f"-c{callers}", f"-d{seconds}", "--timeout", "20s", "-s", str(HERE / "calls.lua")]
     command = ["wrk", *options, f"http://127.0.0.1:{server.port}", "--", *tool_and_session]
-    env = os.environ | {"RUN": uuid.uuid4().hex[:4]}
+    env = os.environ | {"RUN": uuid.uuid4().hex[:4], "MCP_PATH": server.path}
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env)
 
 
@@ -49,9 +50,9 @@ def finish_load(wrk: subprocess.Popen[str], server: Server, cpu_before: float) -
     return Load(int(answers), int(answers) / int(micros) * 1e6, int(p99) / 1000, cpu, server.memory_mib())
 
 
-def load(server: Server, seconds: int, *tool_and_session: str) -> Load:
+def load(server: Server, seconds: int, *tool_and_session: str, callers: int = 64) -> Load:
     cpu = server.cpu_seconds()
-    return finish_load(start_load(server, seconds, *tool_and_session), server, cpu)
+    return finish_load(start_load(server, seconds, *tool_and_session, callers=callers), server, cpu)
 
 
 def ratio(measure: Callable[[], float], usual: Callable[[], float], pairs: int) -> float:

@@ -1,5 +1,5 @@
-//! `peers rmcp PORT` is a bare server on the official SDK, at its best. `peers ceiling PORT` answers the same bytes
-//! with no protocol at all.
+//! `peers rmcp PORT` is a bare server on the official SDK, at its best, and `peers stdio` is the same over stdio.
+//! `peers ceiling PORT` answers the same bytes with no protocol at all.
 
 use std::sync::{Arc, LazyLock};
 
@@ -25,7 +25,7 @@ struct Orders;
 
 #[tool_router]
 impl Orders {
-    #[tool(description = "Look up an order")]
+    #[tool(description = "Look up an order", annotations(read_only_hint = true))]
     fn lookup(&self, Parameters(order): Parameters<Order>) -> String {
         format!("Order {}", order.id)
     }
@@ -44,10 +44,18 @@ async fn ceiling(request: String) -> impl axum::response::IntoResponse {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let [_, kind, port] = &std::env::args().collect::<Vec<_>>()[..] else {
-        anyhow::bail!("usage: peers rmcp|ceiling PORT")
+    let words: Vec<_> = std::env::args().collect();
+    let (kind, port) = match &words[1..] {
+        [kind, port] => (kind, port),
+        [kind] if kind == "stdio" => {
+            let pipes = (tokio::io::stdin(), tokio::io::stdout());
+            return Ok(rmcp::serve_server(Orders, pipes).await?.waiting().await.map(drop)?);
+        }
+        _ => anyhow::bail!("usage: peers rmcp|ceiling PORT, or peers stdio"),
     };
-    let transport = StreamableHttpServerConfig::default().with_json_response(true);
+    // Sessions would slow a client of the older era, such as mcp-proxy, several times over.
+    let transport =
+        StreamableHttpServerConfig::default().with_json_response(true).with_legacy_session_mode(false);
     let router = match kind.as_str() {
         "ceiling" => Router::new().route("/mcp", axum::routing::post(ceiling)),
         _ => Router::new().route_service(
