@@ -108,8 +108,9 @@ impl Gateway {
         rows
     }
 
-    fn new(config: GatewayConfig, setup: Setup) -> Self {
-        let GatewayConfig { servers, unused, rules } = config;
+    fn new(config: GatewayConfig, mut setup: Setup) -> Self {
+        let GatewayConfig { servers, unused, rules, runtime } = config;
+        setup.runtime = runtime.unwrap_or(setup.runtime);
         let upstreams =
             servers.into_iter().map(|server| Upstream::new(server, Arc::clone(&rules), setup.clone()));
         let servers =

@@ -77,7 +77,7 @@ impl Run {
     async fn serve(&self, is_detached: bool) -> Result {
         let log = logging::start();
         let seen = reload::Seen::now(&self.sources);
-        let Plan { mut config, mcp, gateway, routes, property_files, read_once } = self.plan()?;
+        let Plan { mut config, mcp, mut gateway, routes, property_files, read_once } = self.plan()?;
         config.unpinned = self.dev;
         config.log = Some(log.open(config.home.log(config.name()))?);
         property_files.iter().for_each(|file| tracing::info!("read {}", file.display()));
@@ -85,6 +85,8 @@ impl Run {
         let serves_http = routes.serves_http();
         let mut agent = Agent::open(config).await.map_err(not_started)?;
         let mut routes = routes.start(agent.registry()).await.map_err(exit::invalid)?;
+        let for_calls = listeners_runtime().map_err(|error| exit::failed("cannot start", error))?;
+        gateway.connect_on(for_calls.clone());
         let on_stdio = || self.principal.as_ref().map_or_else(StdioClient::default, StdioClient::called);
         let mut client = (mcp.transport == Some(Transport::Stdio)).then(on_stdio);
         let gateway =
@@ -98,7 +100,7 @@ impl Run {
         if transport == Some(Transport::Http) {
             mcp.mount_on(&mut agent);
         }
-        agent.listen_on(listeners_runtime().map_err(|error| exit::failed("cannot start", error))?);
+        agent.listen_on(for_calls.clone());
         let mut serving = agent.serve().await.map_err(not_started)?;
         let name = serving.registry().name();
         let tools = serving.registry().tools().len();
@@ -109,7 +111,7 @@ impl Run {
         }
 
         // A task of its own, so that calls that finish during a stop are still answered.
-        let stdio = client.map(|client| tokio::spawn(mcp.serve_client(client)));
+        let stdio = client.map(|client| for_calls.spawn(mcp.serve_client(client)));
         tokio::select! {
             Some(_) = OptionFuture::from(stdio) => {}
             () = serving.stop_requested() => {}

@@ -11,6 +11,7 @@ use cameleer_control_proto::reply::{ServerRow, ServerStatus};
 use cameleer_control_proto::text::visible;
 use cameleer_runtime_agent::{Faults, Options, Origin, RuleCompiler, ServerConfig, Setting, squash};
 use serde_json::{Map, Value};
+use tokio::runtime::Handle;
 
 pub(super) use self::address::{Address, Remote};
 pub(super) use self::server::Server;
@@ -24,6 +25,7 @@ pub struct GatewayConfig {
     /// Those that are named, and will not be started.
     pub(super) unused: Vec<ServerRow>,
     pub(super) rules: Rules,
+    pub(super) runtime: Option<Handle>,
 }
 
 impl GatewayConfig {
@@ -75,7 +77,7 @@ impl GatewayConfig {
     }
 
     fn of(described: Vec<Described>, rules: Rules, options: &mut Options) -> Self {
-        let mut config = Self { servers: Vec::new(), unused: Vec::new(), rules };
+        let mut config = Self { servers: Vec::new(), unused: Vec::new(), rules, runtime: None };
         let mut named = BTreeMap::new();
         for server in described {
             if named.contains_key(&server.name) {
@@ -119,6 +121,11 @@ impl GatewayConfig {
             }
             Err(own) => drop(faults.keep(Err::<(), _>(own))),
         }
+    }
+
+    /// Keeps the connections on the runtime that serves the calls, which spares each call four changes of thread.
+    pub fn connect_on(&mut self, runtime: Handle) {
+        self.runtime = Some(runtime);
     }
 
     /// Whether it names no server but this gateway itself.
