@@ -78,8 +78,8 @@ fn geminis_and_copilots_lists_and_variables_are_obeyed() {
         server("seen", json!({"type": "local", "tools": tools, "env": {"A": "$FROM_US", "B": "pa$word"}}))
     };
     let servers = json!({"all": with(json!(["*"])), "none": with(json!([])), "one": with(json!(["look", "long_gone"]))});
-    world.write("mcp-config.json", json!({"mcpServers": servers}).to_string());
-    assert_eq!(found(&world, "mcp-config.json"), ["all up 2", "none off 0", "one up 1"]);
+    world.write(".copilot/mcp-config.json", json!({"mcpServers": servers}).to_string());
+    assert_eq!(found(&world, ".copilot/mcp-config.json"), ["all up 2", "none off 0", "one up 1"]);
     assert!(world.read("seen").contains("A=ours\n") && world.read("seen").contains("B=pa$word\n"));
 }
 

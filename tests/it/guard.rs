@@ -237,7 +237,52 @@ fn comments_order_and_later_edits_survive() {
         ["keep", "keep", "keep", "guard", "skip"]
     );
     world.ok("guard --undo --yes");
-    assert_snapshot!(world.read(".vscode/mcp.json") + &world.read("user/.codex/config.toml"), @"");
+    assert_snapshot!(world.read(".vscode/mcp.json") + &world.read("user/.codex/config.toml"), @r#"
+    {
+      // Shared with the team.
+      "servers": {
+        "files": {
+          "command": "npx", // pinned below
+          "args": [
+            "-y", // no questions
+            "server-files@2"
+          ],
+          "env": {"KEY": "${input:key}"},
+        },
+        "bare": {
+          "command": "bare-server" // it needs nothing
+        },
+        "tracker": {
+          "type": "http",
+          // The company's own.
+          "url": "https://tracker.example/mcp?team=1",
+          "headers": {"Authorization": "Bearer ${input:token}"}
+          // Asked for once.
+        },
+        "new": {"command": "later"}, "boxed": {"command": "risky", "sandboxEnabled": true}
+      },
+      "inputs": []
+    }
+    model = "x" # the default
+
+    # For notes.
+    [mcp_servers.notes]
+    command = "uvx" # on the path
+    args = ["notes-server", "--quiet"]
+
+    [mcp_servers.notes.env]
+    KEY = "1"
+
+    [mcp_servers.tracker]
+    # The company's own.
+    # new in March
+    enabled_tools = ["search"]
+    url = "https://tracker.example/mcp"
+    bearer_token_env_var = "TRACKER_TOKEN"
+
+    [tui]
+    theme = "light"
+    "#);
 }
 
 #[test]
