@@ -18,6 +18,8 @@ use crate::gateway::stderr::StderrLog;
 
 /// How long the rest may take, once a process has either exited or closed its output.
 const LAST_WORDS: Duration = Duration::from_millis(200);
+/// How many lines wait to be written, which they then are together.
+const QUEUE: usize = 64;
 
 pub(in crate::gateway) struct Process {
     /// A task writes them, so that a caller who leaves cannot cut one in half.
@@ -45,7 +47,7 @@ impl Process {
         let is_muted = Arc::new(AtomicBool::new(false));
         let last_line =
             AbortOnDropHandle::new(tokio::spawn(Arc::clone(log).relay(stderr, Arc::clone(&is_muted))));
-        let (lines, unwritten) = mpsc::channel(16);
+        let (lines, unwritten) = mpsc::channel(QUEUE);
         let end_of_input = CancellationToken::new();
         let writing = tokio::spawn(write(stdin, unwritten, end_of_input.clone()));
         let told = Arc::clone(inbox);
@@ -77,8 +79,9 @@ impl Process {
 }
 
 async fn write(mut stdin: ChildStdin, mut lines: mpsc::Receiver<Vec<u8>>, end: CancellationToken) {
-    while let Some(Some(line)) = end.run_until_cancelled(lines.recv()).await {
-        if stdin.write_all(&line).await.is_err() {
+    let mut queued = Vec::new();
+    while let Some(1..) = end.run_until_cancelled(lines.recv_many(&mut queued, QUEUE)).await {
+        if stdin.write_all(&std::mem::take(&mut queued).concat()).await.is_err() {
             return;
         }
     }
