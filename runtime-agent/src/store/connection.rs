@@ -38,6 +38,11 @@ pub(crate) trait Connection: Send {
 
     /// Does what is due between two transactions.
     fn tidy(&mut self) {}
+
+    /// The file that commits are written to, if they can wait there unsynced.
+    fn log(&self) -> Option<std::path::PathBuf> {
+        None
+    }
 }
 
 /// What is known once a transaction has begun.

@@ -176,6 +176,10 @@ impl Connection for Sqlite {
         }
     }
 
+    fn log(&self) -> Option<PathBuf> {
+        self.files.get(1).map(|(log, _)| log.clone())
+    }
+
     fn roll_back(&mut self) {
         // It fails if SQLite has rolled back by itself.
         let _ = self.execute("ROLLBACK", &[]);

@@ -20,6 +20,10 @@ use crate::lock;
 const POLL: Duration = Duration::from_millis(100);
 /// How long a committed record may stay unsynced. The promise is a second.
 const SYNC_WITHIN: Duration = Duration::from_millis(500);
+/// From this age on, records that keep coming are flushed while more are committed, which leaves their sync little to do.
+const FLUSH_AFTER: Duration = Duration::from_millis(300);
+/// A commit this soon after the last is a sign of load.
+const SOON: Duration = Duration::from_millis(2);
 /// The most operations in a transaction, which bounds how long other processes wait for their turn.
 const BATCH: usize = 256;
 /// The most bytes of arguments and results in one, but for its last operation. A lease cannot be renewed meanwhile.
@@ -79,7 +83,8 @@ impl Writer {
             match address.connect(may_create) {
                 Ok(connection) => {
                     let database = Database::new(connection, shared, is_main);
-                    *lock(&queue.worker) = Some(Worker { database, unsynced_since: None });
+                    *lock(&queue.worker) =
+                        Some(Worker { database, unsynced_since: None, last_commit: Instant::now() });
                     let _ = tell.send(Ok(()));
                     queue.serve(inbox, if is_main { POLL } else { Duration::MAX });
                 }
@@ -193,6 +198,7 @@ impl WriteQueue {
                 Err(mpsc::RecvTimeoutError::Disconnected) => break,
                 received => received.ok(),
             };
+            let has_flushed = first.is_none() && self.flush();
             let (mut worker, mut jobs) = (lock(&self.worker), Vec::new());
             let Some(worker) = &mut *worker else { break };
 
@@ -211,9 +217,21 @@ impl WriteQueue {
                 }
             }
             jobs.append(&mut lock(&self.gathered));
-            worker.run_batch(jobs);
+            worker.run_batch(jobs, has_flushed);
             worker.database.connection.tidy();
         }
+    }
+
+    /// Writes the log to the disk without holding the connection, if its sync is near, and says whether it has. Whatever
+    /// is wrong with the disk is found by that sync.
+    fn flush(&self) -> bool {
+        let is_due = |worker: &&Worker| {
+            worker.last_commit.elapsed() < POLL
+                && worker.unsynced_since.is_some_and(|since| since.elapsed() >= FLUSH_AFTER)
+        };
+        let log =
+            lock(&self.worker).as_ref().filter(is_due).and_then(|worker| worker.database.connection.log());
+        log.is_some_and(|log| std::fs::File::open(log).and_then(|log| log.sync_data()).is_ok())
     }
 
     /// Yields for as long as that brings more operations. A task that yields may be the first to run after the runtime has
@@ -228,23 +246,27 @@ impl WriteQueue {
         }
     }
 
-    /// Commits what has gathered on this thread, if that is much and the store is free, and says whether it has.
+    /// Commits what has gathered on this thread, under load and if the store is free, and says whether it has.
     ///
     /// That writes to the system's cache. It waits for the disk only to sync the header of a log that starts afresh.
     fn commit_here(&self) -> bool {
         let count = lock(&self.gathered).len();
-        if count < MANY || self.is_on_server {
+        if count == 0 || self.is_on_server {
             return count == 0;
         }
         let Ok(mut worker) = self.worker.try_lock() else { return false };
-        let Some(worker) = worker.as_mut().filter(|worker| !worker.must_sync()) else { return false };
+        let is_under_load = |worker: &Worker| count >= MANY || worker.last_commit.elapsed() < SOON;
+        let Some(worker) = worker.as_mut().filter(|worker| is_under_load(worker) && !worker.must_sync())
+        else {
+            return false;
+        };
         let mut jobs = std::mem::take(&mut *lock(&self.gathered));
         match worker
             .database
             .transact(Need::Commit, false, |tx| jobs.iter_mut().try_for_each(|job| job.apply(tx)))
         {
             Ok(totals) => {
-                worker.note(&totals);
+                worker.note(&totals, Need::Commit);
                 jobs.into_iter().for_each(|job| job.answer(Ok(())));
                 true
             }
@@ -275,6 +297,7 @@ impl Drop for Closing<'_> {
 struct Worker {
     database: Database,
     unsynced_since: Option<Instant>,
+    last_commit: Instant,
 }
 
 impl Worker {
@@ -289,14 +312,17 @@ impl Worker {
             || self.unsynced_since.is_some_and(|since| since.elapsed() >= SYNC_WITHIN)
     }
 
-    fn note(&mut self, committed: &Totals) {
+    fn note(&mut self, committed: &Totals, need: Need) {
         let is_synced = committed.synced >= committed.head.seq;
         self.unsynced_since = (!is_synced).then(|| self.unsynced_since.unwrap_or_else(Instant::now));
+        if need != Need::Read {
+            self.last_commit = Instant::now();
+        }
     }
 
-    fn run_batch(&mut self, mut jobs: Vec<Box<dyn Job>>) {
+    fn run_batch(&mut self, mut jobs: Vec<Box<dyn Job>>, has_flushed: bool) {
         let probe = self.must_probe();
-        let least = if self.must_sync() { Need::Sync } else { Need::Read };
+        let least = if has_flushed || self.must_sync() { Need::Sync } else { Need::Read };
         let need = jobs.iter().map(|job| job.need()).fold(least, Need::max);
         let committed = self.commit(need, probe, &mut jobs);
         // One damaged row fails only the operation that read it, and reading goes on while writing fails.
@@ -330,7 +356,7 @@ impl Worker {
             }
             _ if !self.database.is_main => {}
             Ok(totals) => {
-                self.note(totals);
+                self.note(totals, need);
                 if probe {
                     self.database.shared.failure.store(None);
                     tracing::info!("the store can be written again");
