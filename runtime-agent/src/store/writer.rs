@@ -198,7 +198,7 @@ impl WriteQueue {
                 Err(mpsc::RecvTimeoutError::Disconnected) => break,
                 received => received.ok(),
             };
-            let has_flushed = first.is_none() && self.flush();
+            let has_flushed = self.flush();
             let (mut worker, mut jobs) = (lock(&self.worker), Vec::new());
             let Some(worker) = &mut *worker else { break };
 
@@ -226,7 +226,7 @@ impl WriteQueue {
     /// is wrong with the disk is found by that sync.
     fn flush(&self) -> bool {
         let is_due = |worker: &&Worker| {
-            worker.last_commit.elapsed() < POLL
+            worker.last_commit.elapsed() < SOON
                 && worker.unsynced_since.is_some_and(|since| since.elapsed() >= FLUSH_AFTER)
         };
         let log =
