@@ -198,7 +198,9 @@ impl Target {
                     START_ONE.into()
                 } else {
                     let names = stopped.join(", ");
-                    format!("these are stopped, and `tool disable` and `audit` take their names: {names}")
+                    format!(
+                        "start it, or the client that it guards; these are stopped, and `tool disable` and `audit` take their names: {names}"
+                    )
                 };
                 Error::new(
                     ErrorCode::NoIntegration,

@@ -72,6 +72,7 @@ fn shown(world: &World, file: &str) -> String {
         .read(file)
         .replace(env!("CARGO_BIN_EXE_cameleer"), "/bin/cameleer")
         .replace(&format!("-{project}-"), "-PROJECT-");
+    let text = regex::Regex::new("-[0-9a-f]{4}\"").unwrap().replace_all(&text, "-DIGEST\"");
     regex::Regex::new("--home=[^\"]*").unwrap().replace_all(&text, "--home=HOME").into_owned()
 }
 
@@ -182,7 +183,7 @@ fn comments_order_and_later_edits_survive() {
         "files": {
           "command": "/bin/cameleer", // pinned below
           "args": [
-            "wrap", "--server=files", "--name=vscode-PROJECT-files", "--home=HOME", "--", "npx",
+            "wrap", "--server=files", "--name=vscode-PROJECT-files-DIGEST", "--home=HOME", "--variables=KEY", "--", "npx",
             "-y", // no questions
             "server-files@1"
           ],
@@ -190,13 +191,13 @@ fn comments_order_and_later_edits_survive() {
         },
         "bare": {
           "command": "/bin/cameleer", // it needs nothing
-          "args": ["wrap", "--server=bare", "--name=vscode-PROJECT-bare", "--home=HOME", "--", "bare-server"]
+          "args": ["wrap", "--server=bare", "--name=vscode-PROJECT-bare-DIGEST", "--home=HOME", "--", "bare-server"]
         },
         "tracker": {
           "type": "stdio",
           // The company's own.
           "command": "/bin/cameleer",
-          "args": ["wrap", "--server=tracker", "--name=vscode-PROJECT-tracker", "--home=HOME"],
+          "args": ["wrap", "--server=tracker", "--name=vscode-PROJECT-tracker-DIGEST", "--home=HOME"],
           "env": {"CAMELEER_SERVER_1": "type=http", "CAMELEER_SERVER_2": "url=https://tracker.example/mcp?team=1", "CAMELEER_SERVER_3": "headers.Authorization=Bearer ${input:token}"}
           // Asked for once.
         },
@@ -209,7 +210,7 @@ fn comments_order_and_later_edits_survive() {
     # For notes.
     [mcp_servers.notes]
     command = "/bin/cameleer" # on the path
-    args = ["wrap", "--server=notes", "--name=codex-notes", "--home=HOME", "--", "uvx", "notes-server", "--quiet"]
+    args = ["wrap", "--server=notes", "--name=codex-notes", "--home=HOME", "--variables=KEY", "--", "uvx", "notes-server", "--quiet"]
 
     [mcp_servers.notes.env]
     KEY = "1"
@@ -347,6 +348,31 @@ fn a_guarded_server_keeps_its_names_and_variables_and_can_be_operated() {
     world.run(&format!("tool approve {}", handles[0])).fails(1, "the call was not run");
     assert_eq!(world.read("blog/starts").lines().count(), 1);
 
-    world.ok("tool disable look cursor-local");
+    // Nor does it run where the entry's variables lead somewhere else.
+    let mut moved = guarded["local"].clone();
+    moved["env"]["CAMEL_OWN"] = "another's".into();
+    let elsewhere = Client::start(&world, &moved, "shop");
+    world.run(&format!("tool approve {}", handles[0])).fails(1, "with other settings");
+    drop(elsewhere);
+    let again = Client::start(&world, &guarded["local"], "shop");
+    assert_eq!(world.json(&format!("tool approve {}", handles[0]))["text"], "its own in shop");
+    drop(again);
+
+    says(world.ok("tool disable look '*'"), "disabled in cursor-local");
     says(blog.ask("tools/call", json!({"name": "look"}))["content"][0]["text"].take(), "disabled");
+}
+
+#[test]
+fn servers_and_projects_whose_names_are_alike_get_a_store_each() {
+    let world = world();
+    let servers =
+        json!({"mcpServers": {"db": {"command": "x"}, "a.b": {"command": "x"}, "a_b": {"command": "x"}}});
+    let files =
+        ["one/app/.mcp.json", "two/app/.mcp.json", "one/own.json", "two/own.json", "user/.cursor/mcp.json"];
+    files.iter().for_each(|file| world.write(file, servers.to_string()));
+    world.ok(&format!("guard --yes {}", files.join(" ")));
+    let all = files.map(|file| world.read(file)).concat();
+    let names = regex::Regex::new("--name=[^\"]*").unwrap();
+    let names: std::collections::HashSet<_> = names.find_iter(&all).map(|name| name.as_str()).collect();
+    assert_eq!(names.len(), 15, "{names:?}");
 }

@@ -144,7 +144,7 @@ fn a_switch_reaches_the_store_of_a_stopped_or_frozen_integration() {
     insta::assert_snapshot!(world.transcript(&["tool disable refund", "tool disable refnud app", "tool disable --writes app", "audit log app"]), @r#"
     $ cameleer tool disable refund
     error: no integration is running (looked in DIR/home/run and DIR/shared)
-    hint: these are stopped, and `tool disable` and `audit` take their names: app
+    hint: start it, or the client that it guards; these are stopped, and `tool disable` and `audit` take their names: app
     [exit 3]
     $ cameleer tool disable refnud app
     note: not running, so this goes to the store: app (STORE)

@@ -44,12 +44,14 @@ pub struct Wrapper<'a> {
 }
 
 impl Wrapper<'_> {
-    /// `fields`, wrapped, or why they cannot be. In an entry that is wrapped already, only the program is renewed.
+    /// `fields`, wrapped, or why they cannot be. In an entry that is wrapped already, only the program and the names of its
+    /// variables are renewed.
     pub fn wrap(&self, fields: &Fields) -> Result<Fields, String> {
         let mut wrapped = fields.clone();
         if unwrap(fields).is_some() {
             let (launch, key) = launch(&mut wrapped);
             launch.insert(key.into(), self.program.into());
+            name_variables(launch);
             return Ok(wrapped);
         }
         if let Some(field) =
@@ -75,8 +77,21 @@ impl Wrapper<'_> {
         }
         launch.insert(key.into(), self.program.into());
         launch.insert("args".into(), arguments.into());
+        name_variables(launch);
         Ok(wrapped)
     }
+}
+
+/// Tells `cameleer wrap` which of its variables the entry has set for a program. They may say what that acts on.
+fn name_variables(launch: &mut Fields) {
+    const FLAG: &str = "--variables=";
+    let names = launch.get("env").and_then(Value::as_object).into_iter().flat_map(Map::keys);
+    let names = names.map(String::as_str).collect::<Vec<_>>().join(",");
+    let Some(Value::Array(arguments)) = launch.get_mut("args") else { return };
+    let Some(end) = arguments.iter().position(|argument| argument == "--") else { return };
+    let is_flag = |argument: &Value| argument.as_str().is_some_and(|argument| argument.starts_with(FLAG));
+    let place = arguments[..end].iter().position(is_flag).map_or(end..end, |at| at..at + 1);
+    arguments.splice(place, (!names.is_empty()).then(|| format!("{FLAG}{names}").into()));
 }
 
 /// The entry that `fields` were made from, with whatever has been changed in them since. Nothing, if they are not wrapped.
@@ -112,10 +127,15 @@ pub fn may_need_login(fields: &Fields) -> bool {
 }
 
 /// The entry of the server that `cameleer wrap` stands in for: the program in `command`, or else what our variables say.
-pub fn original(command: &[String]) -> Fields {
+pub fn original(command: &[String], variables: &[String]) -> Fields {
     match command {
         [program, arguments @ ..] => {
-            Fields::from_iter([("command".into(), json!(program)), ("args".into(), json!(arguments))])
+            let value = |name: &String| Some((name.clone(), std::env::var(name).ok()?.into()));
+            Fields::from_iter([
+                ("command".into(), json!(program)),
+                ("args".into(), json!(arguments)),
+                ("env".into(), Value::Object(variables.iter().filter_map(value).collect())),
+            ])
         }
         [] => from_variables(
             std::env::vars_os()

@@ -225,7 +225,8 @@ impl ServerHandler for Connection {
                 let _ = subscriptions.add(uri, &self.server, &requester.identity, &requester.visitor()).await;
             }
             self.server.visit(&requester.identity, &requester.visitor()).await;
-            while let Some(messages) = notifications.next().await {
+            while let Some(mut messages) = notifications.next().await {
+                messages.iter_mut().for_each(|message| subscriptions.name_the_whole(message));
                 for notification in messages.iter().filter_map(|message| wire::typed(message).ok()) {
                     // It fails if the client has not asked for these, or has gone, which ends the wait below.
                     let _ = subscription.sink().send(notification).await;

@@ -70,6 +70,15 @@ impl Subscriptions {
         Ok(())
     }
 
+    /// Lets an update of a part name the resource that was subscribed to. rmcp sends a stateless client no other.
+    pub(super) fn name_the_whole(&self, message: &mut Value) {
+        let Some(Value::String(part)) = message.pointer_mut("/params/uri") else { return };
+        let all = lock(&self.0);
+        if let Some(whole) = all.keys().filter(|uri| part.starts_with(*uri)).max_by_key(|uri| uri.len()) {
+            part.clone_from(whole);
+        }
+    }
+
     pub(super) async fn remove(&self, uri: &str) {
         let removed = lock(&self.0).remove(uri);
         if let Some(subscription) = removed {

@@ -163,26 +163,13 @@ impl Envelope {
 
     /// The definition must be the one that the call was parked under, and its rules must still allow it.
     async fn check_again(&self, tool: Option<&Tool>, waiting: &WaitingCall) -> Result<(), Refused> {
-        let WaitingCall { call, request, arguments } = waiting;
+        let WaitingCall { call, arguments, .. } = waiting;
         if call.undo.is_some() {
             return Ok(());
         }
         let Intent { tool: name, definition, caller, .. } = &*call.intent;
         let Some(tool) = tool.filter(|tool| tool.definition.fingerprint() == *definition) else {
-            let how = if tool.is_some() {
-                "has changed since this call was parked"
-            } else {
-                "is no longer published"
-            };
-            let error = Error::new(
-                ErrorCode::DefinitionChanged,
-                format!("tool `{name}` {how}, so the call was not run"),
-            );
-            let hint = format!(
-                "deny it, or approve it on a process with the definition that {} parked it under",
-                request.replica
-            );
-            return Err((Decision::Invalid, error.hint(hint)));
+            return Err((Decision::Invalid, definition_changed(tool, waiting)));
         };
         let again =
             ToolCall { caller: caller.clone(), ..ToolCall::new(name, Arguments::clone(arguments).into()) };
@@ -202,6 +189,23 @@ impl Envelope {
             at: self.store.now(),
         })
     }
+}
+
+/// `tool` is what is published under the call's name now.
+fn definition_changed(tool: Option<&Tool>, WaitingCall { call, request, .. }: &WaitingCall) -> Error {
+    let is_clients_own = |tool: &Tool| tool.definition.provider().is_some_and(|it| it.place.is_some());
+    let elsewhere =
+        format!("approve it on a process with the definition that {} parked it under", request.replica);
+    let (how, way) = match tool {
+        Some(tool) if is_clients_own(tool) => (
+            "runs in another folder, with other settings or with another definition than when this call was parked",
+            format!("start the client of {} as it was then", call.intent.caller.principal),
+        ),
+        Some(_) => ("has changed since this call was parked", elsewhere),
+        None => ("is no longer published", elsewhere),
+    };
+    let message = format!("tool `{}` {how}, so the call was not run", call.intent.tool);
+    Error::new(ErrorCode::DefinitionChanged, message).hint(format!("deny it, or {way}"))
 }
 
 /// Whether `operator` counts towards `approvers`.

@@ -180,16 +180,17 @@ fn summary(fields: &Fields) -> String {
     words.map(word).collect::<Vec<_>>().join(" ")
 }
 
-/// Such as `cursor-files`, or `cursor-shop-files` for a server of the project `shop`.
+/// Such as `cursor-files`, or `cursor-shop-files-3f2a` for a server of the project `shop`.
 fn integration_name(place: &Place, server: &ServerEntry<'_>) -> String {
     let project = server.project.map(Path::new).or(place.project.as_deref()).and_then(Path::file_name);
     let project = project.map(|folder| folder.to_string_lossy());
     let parts = [Some(place.client.as_str()), project.as_deref(), Some(server.name)];
     let short = |part: &str| format!("{:.20}", wrapped::server_name(part).trim_matches(['_', '-']));
     let mut parts: Vec<_> = parts.into_iter().flatten().map(short).collect();
-    // Two servers whose names start alike must not share a store.
-    if let Some(last) = parts.last_mut().filter(|last| last.len() == 20) {
-        *last = format!("{last:.13}-{}", const_hex::encode(&Sha256::digest(server.name)[..3]));
+    // Two servers must not share a store, and folders and shortened names can be alike.
+    if !place.is_users || project.is_some() || short(server.name) != server.name {
+        let whole = serde_json::json!([place.path.to_string_lossy(), server.place]);
+        parts.push(const_hex::encode(&Sha256::digest(whole.to_string())[..2]));
     }
     parts.join("-")
 }

@@ -42,6 +42,8 @@ pub(super) struct Place {
     pub(super) path: PathBuf,
     /// The project's folder, if the file is only for that.
     pub(super) project: Option<PathBuf>,
+    /// Whether it is its client's file for all of this user's projects.
+    pub(super) is_users: bool,
 }
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> + Clone {
@@ -56,6 +58,7 @@ pub(super) fn usual() -> Vec<Place> {
             client: client.into(),
             path: folder.join(path),
             project: (base == Base::Project).then_some(folder),
+            is_users: base != Base::Project,
         })
     };
     PLACES.into_iter().filter_map(place).collect()
@@ -69,11 +72,12 @@ pub(super) fn at(path: PathBuf) -> Place {
     match PLACES.into_iter().find(|(_, base, end)| *base == Base::Project && path.ends_with(end)) {
         Some((client, _, end)) => {
             let project = path.ancestors().nth(Path::new(end).iter().count()).map(PathBuf::from);
-            Place { client: client.into(), project, path }
+            Place { client: client.into(), project, path, is_users: false }
         }
         None => Place {
             client: path.file_stem().unwrap_or_default().to_string_lossy().into(),
             project: None,
+            is_users: false,
             path,
         },
     }

@@ -82,7 +82,12 @@ impl Guard {
         }
         let files: Vec<_> = written.iter().map(|change| &change.file).collect();
         let document = json!({"files": changes, "changed": files, "errors": errors});
-        output.report(&document, |_| self.conclusion(&changes, needed.len(), &written))?;
+        let has_only_errors = changes.is_empty() && !errors.is_empty();
+        let conclusion = self.conclusion(&changes, needed.len(), &written);
+        output.report(
+            &document,
+            |_| if has_only_errors { "Nothing was changed.".into() } else { conclusion },
+        )?;
         errors.iter().filter(|_| !output.json).for_each(output::complain);
         Ok(if errors.is_empty() { Exit::Done } else { Exit::Failed })
     }

@@ -29,6 +29,9 @@ pub(crate) struct Wrap {
     /// The folder to use in place of CAMELEER_HOME
     #[arg(long, value_name = "FOLDER")]
     home: Option<PathBuf>,
+    /// The variables that say what the server acts on. A waiting call runs only under the values that it was made with
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    variables: Vec<String>,
     /// Set a property
     #[arg(long = "prop", value_name = "KEY=VALUE", value_parser = plan::pair)]
     pairs: Vec<Setting>,
@@ -41,7 +44,7 @@ impl Wrap {
     pub(crate) async fn run(self, output: Output) -> Result {
         let home = self.home.map_or_else(crate::target::home, |folder| Ok(Home::at(folder)))?;
         let name = self.name.unwrap_or_else(|| self.server.clone());
-        let entry = wrapped::original(&self.command);
+        let entry = wrapped::original(&self.command, &self.variables);
         let run = Run {
             sources: Sources::wrapping(self.server, entry, settings_file(&home, &name), self.pairs),
             name: Some(name),

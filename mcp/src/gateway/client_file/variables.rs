@@ -86,5 +86,5 @@ pub(in crate::gateway) fn filled(setting: &Setting) -> Result<&str, Fault> {
     };
     Err(setting
         .fault(format!("{variable} has no value"))
-        .hint(format!("{how}, or set camel.ai.mcp.NAME.{}", setting.key)))
+        .hint(format!("{how}, or set this server's property `{}`", setting.key)))
 }

@@ -8,6 +8,7 @@ use cameleer_control_proto::platform;
 use cameleer_runtime_agent::{Fault, Options, Origin, ServerConfig, Setting};
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 use tokio::process::Command;
 
@@ -34,7 +35,7 @@ pub(in crate::gateway) struct Program {
     path: PathBuf,
     arguments: Vec<String>,
     variables: BTreeMap<String, String>,
-    pub(in crate::gateway) folder: PathBuf,
+    folder: PathBuf,
     /// A client has started us in its place, so our variables are the ones that it chose for it.
     pub(in crate::gateway) is_wrapped: bool,
 }
@@ -51,6 +52,21 @@ impl Address {
             options.take_rest();
         }
         options.faults().keep(address)
+    }
+
+    /// It changes with anything that may lead a call somewhere else.
+    pub(super) fn digest(&self) -> String {
+        let parts = match self {
+            Self::Http(Remote { url, headers, .. }) => {
+                let headers: Vec<_> =
+                    headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
+                json!([url.as_str(), headers])
+            }
+            Self::Command(Program { path, arguments, variables, folder, .. }) => {
+                json!([path.to_string_lossy(), arguments, variables, folder.to_string_lossy()])
+            }
+        };
+        const_hex::encode(Sha256::digest(parts.to_string()))
     }
 
     /// Whether connecting to it would lead back to this gateway, or start another one without end.

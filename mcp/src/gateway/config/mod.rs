@@ -65,13 +65,10 @@ impl GatewayConfig {
         described.settings.extend([Setting::new("toolPrefix", ""), Setting::new("startTimeout", "2m")]);
         let mut config = Self::of(vec![described], Arc::new(rules), options);
         for server in &mut config.servers {
-            server.place = Some(match &mut server.address {
-                Address::Command(program) => {
-                    program.is_wrapped = true;
-                    program.folder.to_string_lossy().into()
-                }
-                Address::Http(remote) => remote.url.to_string(),
-            });
+            if let Address::Command(program) = &mut server.address {
+                program.is_wrapped = true;
+            }
+            server.place = Some(server.address.digest());
         }
         config
     }

@@ -24,7 +24,7 @@ pub(in crate::gateway) struct Server {
     pub(in crate::gateway) stderr: Arc<StderrLog>,
     /// Envelope options, each for the tool named or for all.
     pub(in crate::gateway) options: Vec<(Option<String>, Setting)>,
-    /// Its folder or its address, if each client that starts us chooses that.
+    /// A digest of its address, if each client that starts us chooses that.
     pub(in crate::gateway) place: Option<String>,
     /// About its entry in a client's file.
     pub(in crate::gateway) warnings: Vec<String>,

@@ -62,7 +62,8 @@ impl Logins {
 }
 
 impl Bearer {
-    pub(in crate::gateway) const NEEDS_LOGIN: &str = "it needs a login: see `cameleer login --help`";
+    pub(in crate::gateway) const NEEDS_LOGIN: &str =
+        "it needs a login: run `cameleer login SERVER INTEGRATION`";
 
     /// A token other than `rejected`, if one can be had.
     pub(in crate::gateway) async fn token(&self, rejected: Option<&str>) -> Result<String, Failure> {
