@@ -41,6 +41,15 @@ fn a_store_that_is_deleted_under_a_process_stops_its_calls_and_its_next_start() 
 }
 
 #[test]
+fn a_new_stores_log_that_is_deleted_stops_its_calls() {
+    let backend = Backend::new();
+    let (world, _app, store) = after_a_payment(&backend);
+    fs::remove_file(store.with_extension("db-wal")).unwrap();
+    says(world.call("refund", json!({"id": "B"}))["text"].take(), "db-wal was deleted");
+    assert_eq!(backend.count(), 1);
+}
+
+#[test]
 fn a_store_that_is_emptied_or_partly_zeroed_does_not_start() {
     let (world, _, store) = after_a_payment(&Backend::new());
     world.ok("stop");

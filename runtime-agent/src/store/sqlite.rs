@@ -39,27 +39,31 @@ impl Sqlite {
         // Without `secure_delete`, arguments and results would outlast their windows in free pages.
         connection
             .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
-        let files = path.into_iter().flat_map(|path| [path.to_owned(), path.with_extension("db-wal")]);
-        let sqlite = Self {
-            files: files.filter_map(|file| file.metadata().ok().map(|opened| (file, opened))).collect(),
+        let mut sqlite = Self {
+            files: Vec::new(),
             connection,
             syncs: true,
             is_patient: true,
             checkpoints: path.map(|path| Checkpoints::of(path.into())),
             emptying: (Instant::now() + LOG_KEPT, 0),
         };
-        sqlite.upgrade().map(|()| sqlite)
+        sqlite.upgrade(path)?;
+        // A new store has no log before that.
+        for file in path.into_iter().flat_map(|path| [path.to_owned(), path.with_extension("db-wal")]) {
+            sqlite.files.extend(file.metadata().ok().map(|opened| (file, opened)));
+        }
+        Ok(sqlite)
     }
 
     /// A failure closes the connection, which rolls it back.
-    fn upgrade(&self) -> Result<()> {
+    fn upgrade(&self, path: Option<&Path>) -> Result<()> {
         let version = || self.connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
         // A store that is current can be read while a frozen process holds the write lock.
         if version()? == schema::VERSION {
             return Ok(());
         }
         // Processes that start together take turns, for as long as the first one needs.
-        let _turn = self.files.first().map(|(path, _)| take_turn(path)).transpose()?;
+        let _turn = path.map(take_turn).transpose()?;
         self.execute("BEGIN IMMEDIATE", &[])?;
         schema::upgrade(self, version()?)?;
         self.connection.pragma_update(None, "user_version", schema::VERSION)?;
