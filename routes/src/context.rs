@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use cameleer_runtime_agent::yaml::{self, Node};
 use cameleer_runtime_agent::{AiRegistry, Evidence, Fault, Faults, Options, Origin, check_tools};
 
 use crate::compile::compiler::Compiler;
 use crate::compile::component::schemes;
 use crate::component::COMPONENTS;
-use crate::parse::tree::Node;
-use crate::parse::{Properties, RouteBuilder, yaml};
+use crate::parse::{Properties, RouteBuilder};
 use crate::routes::{Compiled, Routes};
 use crate::run::exception::Flow;
 use crate::run::pipeline::Processor;

@@ -37,7 +37,6 @@ mod step;
 pub use context::CamelContext;
 pub use language::simple::SimpleRules;
 pub use parse::dsl::{AgentDefinition, Expression, Steps, constant, header, jsonpath, simple, tokenize};
-pub use parse::yaml::{Located, read_yaml};
 pub use parse::{Properties, RouteBuilder};
 pub use routes::{Compiled, Routes};
 pub use run::value::is_same_value;

@@ -29,6 +29,7 @@ mod policy;
 pub mod postgres;
 mod receipt;
 mod store;
+pub mod yaml;
 
 pub use audit::AuditFileError;
 pub use call::{Arguments, Caller, ToolCall, ToolResult};

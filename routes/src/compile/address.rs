@@ -3,6 +3,7 @@
 //! The URI is split as it was written, before placeholders are filled in, so `&` and `+` in a secret stay what
 //! they are. `parameters:` are never joined into it.
 
+use cameleer_runtime_agent::yaml::Kind;
 use cameleer_runtime_agent::{Fault, Options, Origin, Setting, squash};
 use percent_encoding::percent_decode_str;
 
@@ -10,7 +11,6 @@ use crate::compile::compiler::Compiler;
 use crate::compile::component::{self, Component};
 use crate::compile::fields::Fields;
 use crate::parse::braces::{closing, has_function};
-use crate::parse::tree::Kind;
 
 pub(crate) struct Address {
     pub(crate) component: &'static Component,

@@ -4,13 +4,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use cameleer_runtime_agent::yaml::{Entry, Kind};
 use cameleer_runtime_agent::{Fault, Faults, Origin, Setting, Tool};
 
 use crate::compile::address;
 use crate::compile::address::Address;
 use crate::compile::component::Component;
 use crate::parse::braces::has_function;
-use crate::parse::tree::{Entry, Kind};
 use crate::run::consumer::{Page, Timer};
 use crate::run::exception;
 use crate::run::pipeline::{Processor, Recovery, Route};

@@ -1,9 +1,9 @@
 //! Reads one map of the tree. Whatever nobody takes from it is reported with the nearest key that would have worked.
 
+use cameleer_runtime_agent::yaml::{Entry, Kind, Node};
 use cameleer_runtime_agent::{Options, Origin, Setting, squash};
 
 use crate::compile::compiler::Compiler;
-use crate::parse::tree::{Entry, Kind, Node};
 
 pub(crate) struct Fields {
     /// What the map is, such as `split`.

@@ -71,7 +71,10 @@ pub(crate) fn poll(fields: &mut Fields, compiler: &mut Compiler) -> Built {
 }
 
 /// The URI in `simple:` or `constant:`, under however many `expression:` keys.
-fn spelt_as_expression(fields: &mut Fields, compiler: &mut Compiler) -> Option<crate::parse::tree::Entry> {
+fn spelt_as_expression(
+    fields: &mut Fields,
+    compiler: &mut Compiler,
+) -> Option<cameleer_runtime_agent::yaml::Entry> {
     let entry = ["expression", "simple", "constant"].into_iter().find_map(|name| fields.take(name))?;
     if entry.node.text().is_some() {
         return Some(entry);

@@ -4,6 +4,7 @@ pub(crate) mod command_line;
 pub(crate) mod jsonpath;
 pub(crate) mod simple;
 
+use cameleer_runtime_agent::yaml::Entry;
 use cameleer_runtime_agent::{Setting, read_named_file, squash};
 use regex::Regex;
 use serde_json::Value;
@@ -12,7 +13,6 @@ use crate::compile::compiler::Compiler;
 use crate::compile::fields::Fields;
 use crate::language::jsonpath::Query;
 use crate::language::simple::{Predicate, Template};
-use crate::parse::tree::Entry;
 use crate::run::headers::Source;
 use crate::run::value;
 use crate::run::value::Type;

@@ -10,11 +10,11 @@ mod split;
 mod try_catch;
 
 use cameleer_runtime_agent::squash;
+use cameleer_runtime_agent::yaml::{Entry, Kind};
 
 use crate::compile::compiler::Compiler;
 use crate::compile::fields;
 use crate::compile::fields::Fields;
-use crate::parse::tree::{Entry, Kind};
 use crate::run::pipeline::{Built, Pipeline};
 
 type Build = fn(&mut Fields, &mut Compiler) -> Built;

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cameleer_runtime_agent::squash;
+use cameleer_runtime_agent::yaml::{Entry, Kind, Node};
 use serde_json::json;
 
 use super::{pipeline, steps};
 use crate::compile::compiler::Compiler;
 use crate::compile::fields::Fields;
 use crate::language::{Expression, Purpose};
-use crate::parse::tree::{Entry, Kind, Node};
 use crate::run::exception::{Flow, Interrupt};
 use crate::run::pipeline::{Pipeline, Processor, Recovery, checkpoint};
 use crate::run::{Exception, Exchange};

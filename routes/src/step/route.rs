@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use cameleer_runtime_agent::yaml::{Entry, Kind, Node};
 use cameleer_runtime_agent::{Fault, squash};
 
 use crate::compile::address::Address;
 use crate::compile::compiler::Compiler;
 use crate::compile::fields;
 use crate::compile::fields::Fields;
-use crate::parse::tree::{Entry, Kind, Node};
 use crate::run::pipeline::Route;
 use crate::step;
 use crate::step::on_exception::Handlers;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use cameleer_routes::{Located, read_yaml};
+use cameleer_runtime_agent::yaml::{Located, read_yaml};
 use cameleer_runtime_agent::{Fault, Origin};
 use serde::Deserialize;
 use serde_json::{Map, Value};

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use cameleer_control_proto::command;
 use cameleer_mcp::Gateway;
-use cameleer_routes::{Exchange, Located, Routes};
+use cameleer_routes::{Exchange, Routes};
+use cameleer_runtime_agent::yaml::Located;
 use cameleer_runtime_agent::{Agent, AiRegistry, Faults, Operator, Origin, Setting, Status, ToolCall};
 
 use super::file::{CallTool, Decide, Step, Test};

@@ -1,27 +1,31 @@
 //! Reads YAML into the tree, within limits on nesting and on what aliases may add.
 
+mod tree;
 mod typed;
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use cameleer_runtime_agent::{Fault, Origin, read_text};
 use regex::Regex;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
+pub use self::tree::{Entry, Kind, Node};
 pub use self::typed::{Located, read_yaml};
-use crate::parse::tree::{Entry, Kind, Node};
+use crate::fault::{Fault, Origin};
+use crate::options::read_text;
 
 /// A space that YAML takes for a letter, where its syntax needs a real one: in the indent, or beside a key's colon.
 static FALSE_SPACE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^[ -]*([\w.-]+:)?[\u{a0}\u{2007}\u{202f}\u{3000}]").expect("it is valid"));
 
+/// What a file may hold.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Limits {
-    pub(crate) depth: usize,
+pub struct Limits {
+    /// How many levels of lists and maps.
+    pub depth: usize,
     /// About how many bytes of memory aliases may add to one file.
-    pub(crate) alias_bytes: usize,
+    pub alias_bytes: usize,
 }
 
 impl Default for Limits {
@@ -35,7 +39,7 @@ impl Default for Limits {
 struct Measured(Node, usize, usize);
 
 /// The documents of a file.
-pub(crate) fn read(path: &Path, limits: Limits) -> Result<Vec<Node>, Fault> {
+pub fn read(path: &Path, limits: Limits) -> Result<Vec<Node>, Fault> {
     let file: Arc<Path> = path.into();
     let text = std::fs::File::open(path).and_then(read_text);
     let text =

@@ -1,34 +1,45 @@
 //! The model that YAML and the Rust DSL both build: a tree in which every node knows where it was written.
 
-use cameleer_runtime_agent::Origin;
 use serde_json::Value;
 
+use crate::fault::Origin;
+
+/// A value.
 #[derive(Debug, Clone)]
-pub(crate) struct Node {
-    pub(crate) origin: Origin,
-    pub(crate) kind: Kind,
+pub struct Node {
+    /// Where it starts.
+    pub origin: Origin,
+    /// What it is.
+    pub kind: Kind,
 }
 
+/// The forms of a value.
 #[derive(Debug, Clone)]
-pub(crate) enum Kind {
+pub enum Kind {
     /// A key with nothing after it.
     Empty,
     /// A scalar as it was spelt, and whether it was without quotes. `007` and `1.10` keep their zeros.
     Text(String, bool),
+    /// A sequence.
     List(Vec<Node>),
+    /// A mapping, in its order.
     Map(Vec<Entry>),
 }
 
+/// One key of a map.
 #[derive(Debug, Clone)]
-pub(crate) struct Entry {
-    pub(crate) key: String,
+pub struct Entry {
+    /// The key.
+    pub key: String,
     /// Where the key stands.
-    pub(crate) origin: Origin,
-    pub(crate) node: Node,
+    pub origin: Origin,
+    /// Its value.
+    pub node: Node,
 }
 
 impl Node {
-    pub(crate) fn text(&self) -> Option<&str> {
+    /// Its text, if it is a scalar.
+    pub fn text(&self) -> Option<&str> {
         match &self.kind {
             Kind::Empty => Some(""),
             Kind::Text(text, _) => Some(text),
@@ -37,7 +48,7 @@ impl Node {
     }
 
     /// The tree as data, where a scalar without quotes is a number or a boolean if it spells one.
-    pub(crate) fn to_value(&self) -> Value {
+    pub fn to_value(&self) -> Value {
         match &self.kind {
             Kind::Empty => Value::Null,
             Kind::Text(text, is_plain) => {

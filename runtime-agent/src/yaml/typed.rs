@@ -4,13 +4,13 @@
 use std::fmt;
 use std::path::Path;
 
-use cameleer_runtime_agent::{Fault, Origin};
 use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{self, DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
 use serde::{Deserialize, forward_to_deserialize_any};
 
 use super::Limits;
-use crate::parse::tree::{Entry, Kind, Node};
+use super::tree::{Entry, Kind, Node};
+use crate::fault::{Fault, Origin};
 
 /// The line that a value starts on, and the value. Only [`read_yaml`] can fill it in.
 #[derive(Debug, Deserialize)]
