@@ -106,6 +106,11 @@ impl Target {
         }
     }
 
+    /// Like [`all`](Self::all), but if none that TARGET names is running, their stores.
+    pub(crate) async fn all_or_stopped(&self) -> Result<Vec<Integration>> {
+        if self.is_given() { self.chosen_or_stopped().await } else { self.all().await }
+    }
+
     /// The one integration, or its store if it is stopped or frozen.
     pub(crate) async fn one_or_store(&self) -> Result<Integration> {
         let integration = only(self.chosen_or_stopped().await?)?;

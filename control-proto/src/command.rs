@@ -3,6 +3,8 @@
 //! Unknown fields are refused, never skipped: a runtime that ignored a newer `principal` would switch
 //! off more than it was told to.
 
+use std::num::NonZeroU32;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -35,6 +37,13 @@ pub enum Command {
     },
     /// Runs a waiting call: `CallReply`.
     Approve(Decide),
+    /// The same, and lets such calls of its principal run for a while: `CallReply`.
+    ApproveFor {
+        /// The approval.
+        decide: Decide,
+        /// Milliseconds until the grant ends.
+        for_ms: u64,
+    },
     /// Rejects a waiting call: `CallReply`.
     Deny(Decide),
     /// Rejects every waiting call that matches, but for those whose outcome is unknown: `Denials`.
@@ -54,6 +63,20 @@ pub enum Command {
     Call(Call),
     /// Accepts imported tools that have changed or are new: `Accepted`.
     Accept(Accept),
+    /// Gives a grant: `GrantRow`.
+    Allow(Allow),
+    /// Lists the grants: `Grants`.
+    Grants,
+    /// Ends the grants with this id or pattern: `Grants`.
+    Revoke(String),
+    /// Checks a policy against the tools: `PolicyReport`.
+    CheckPolicy(PolicyFile),
+    /// Checks a policy, and puts it in force: `PolicyReport`.
+    ApplyPolicy(PolicyFile),
+    /// Reads the policy in force, or the one with this hash: `StoredPolicy`.
+    ShowPolicy(Option<String>),
+    /// Says what would become of a call: `Explanation`.
+    Explain(Call),
     /// Describes the imported servers: `Servers`.
     Servers,
     /// Begins an OAuth login: the address at which a person allows it.
@@ -119,6 +142,10 @@ impl Command {
                 | Self::Search { .. }
                 | Self::Calls
                 | Self::Servers
+                | Self::Grants
+                | Self::CheckPolicy(_)
+                | Self::ShowPolicy(_)
+                | Self::Explain(_)
                 | Self::AuditSearch(_)
                 | Self::AuditBefore(_)
                 | Self::AuditHead
@@ -127,6 +154,34 @@ impl Command {
                 | Self::Console
         )
     }
+}
+
+/// A policy, as it was written.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PolicyFile {
+    /// What faults and the record call it.
+    pub name: String,
+    /// Its YAML.
+    pub text: String,
+}
+
+/// Which calls may run for a while without an approval of their own.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Allow {
+    /// A tool's name, or a pattern.
+    pub tool: String,
+    /// Milliseconds until the grant ends.
+    pub for_ms: u64,
+    /// Only this caller's.
+    pub principal: Option<String>,
+    /// Only those that meet this condition.
+    pub when: Option<String>,
+    /// Only so many.
+    pub max: Option<NonZeroU32>,
+    /// The rules of the policy that it waives, besides a hint's default.
+    pub rules: Vec<String>,
 }
 
 /// A login at an imported server.
@@ -216,6 +271,9 @@ pub struct Call {
     /// The conversation that the call belongs to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conversation: Option<String>,
+    /// What its user has written, which the policy trusts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
 }
 
 /// A denial of many waiting calls.

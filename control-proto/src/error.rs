@@ -56,12 +56,14 @@ pub enum ErrorCode {
     ToolDisabled,
     /// The tool is not the one that the call was parked under.
     DefinitionChanged,
-    /// The tool's rules no longer allow the call.
+    /// The rules do not allow the call, or do not let this operator do that.
     NotAuthorized,
     /// No undo step is registered for the conversation.
     UnknownConversation,
     /// No imported server has the name.
     UnknownServer,
+    /// No grant has the id.
+    UnknownGrant,
     /// The store cannot be read or written.
     StoreUnavailable,
     /// The process is stopping, or runs as many calls as it may.

@@ -13,6 +13,7 @@ pub mod error;
 pub mod frame;
 pub mod home;
 pub mod platform;
+mod policy;
 pub mod reply;
 mod servers;
 pub mod text;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::Error;
+pub use crate::policy::{Explanation, GrantRow, Grants, PolicyReport, RuleRow, StoredPolicy, Would};
 pub use crate::servers::{LeftOut, ServerRow, ServerStatus, Servers};
 
 /// What a process says first on every connection, to prove that it is alive and is the one meant.
@@ -133,7 +134,7 @@ pub struct ToolRow {
 }
 
 /// Which calls of a tool wait for a person.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Asks {
     /// None.
@@ -405,6 +406,9 @@ pub struct CallReply {
     /// The undeclared arguments that the tool did not get.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dropped_arguments: Vec<String>,
+    /// The grant that was given with its approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grant: Option<GrantRow>,
 }
 
 /// What `compensate` did.

@@ -292,6 +292,6 @@ impl ToolResult {
 impl From<ToolResult> for CallReply {
     fn from(result: ToolResult) -> Self {
         let ToolResult { status, text, duplicate, structured, handle, dropped_arguments, .. } = result;
-        Self { status, text, duplicate, structured, handle, dropped_arguments }
+        Self { status, text, duplicate, structured, handle, dropped_arguments, grant: None }
     }
 }

@@ -51,7 +51,7 @@ pub use host::{
 pub use operator::Operator;
 pub use options::{Options, Setting, parse_duration, parse_json, read_named_file, read_text, squash};
 pub use pattern::{is_pattern, may_start_with};
-pub use policy::{Rule, RuleCompiler, RuleScope, ToolAuthorizationPolicy};
+pub use policy::{Policy, Rule, RuleCompiler, RuleScope, ToolAuthorizationPolicy};
 pub use receipt::{Receipt, Receipts, Session};
 pub use store::StoreError;
 

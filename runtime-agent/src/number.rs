@@ -16,7 +16,7 @@ pub(crate) fn is_in_range(number: &Number) -> bool {
     text.len() <= LONGEST && power.is_ok_and(|power| power.unsigned_abs() <= LARGEST_POWER)
 }
 
-fn decimal(number: &Number) -> Option<BigDecimal> {
+pub(crate) fn decimal(number: &Number) -> Option<BigDecimal> {
     is_in_range(number).then(|| number.as_str().parse().ok()).flatten()
 }
 

@@ -28,14 +28,15 @@ class Server:
     def __init__(self, pid: int, port: int, start_seconds: float) -> None:
         self.pid, self.port, self.start_seconds = pid, port, start_seconds
 
-    def request(self, connection: http.client.HTTPConnection, method: str, params: dict[str, Any]) -> Any:
+    def request(self, connection: http.client.HTTPConnection, method: str, params: dict[str, Any], token: str = "") -> Any:
         headers = {
             "content-type": "application/json",
             "accept": "application/json, text/event-stream",
             "mcp-protocol-version": "2026-07-28",
             "mcp-method": method,
         } | ({"mcp-name": params["name"]} if "name" in params else {})
-        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params | {"_meta": META}}
+        headers |= {"authorization": f"Bearer {token}"} if token else {}
+        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": {"_meta": META} | params}
         connection.request("POST", self.path, json.dumps(message), headers)
         return json.loads(connection.getresponse().read())["result"]
 

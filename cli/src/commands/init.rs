@@ -1,5 +1,5 @@
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
@@ -18,13 +18,8 @@ pub(crate) struct Init {
 
 impl Init {
     pub(crate) fn run(self, output: Output) -> Result {
-        let file = &self.file;
+        create(&self.file, include_str!("init.camel.yaml"))?;
         let name = self.file.display();
-        let write = || {
-            std::fs::create_dir_all(file.with_file_name("."))?;
-            std::fs::File::create_new(file)?.write_all(include_bytes!("init.camel.yaml"))
-        };
-        write().map_err(|error| exit::failed(format!("cannot create {name}"), error))?;
         output.report(&json!({"file": name.to_string()}), |_| {
             format!(
                 "Wrote {name}. Try:\n  cameleer run {name} --mcp --background\n  \
@@ -33,4 +28,13 @@ impl Init {
         })?;
         Ok(Exit::Done)
     }
+}
+
+/// Writes a file that does not exist yet.
+pub(super) fn create(file: &Path, text: &str) -> Result<()> {
+    let write = || {
+        std::fs::create_dir_all(file.with_file_name("."))?;
+        std::fs::File::create_new(file)?.write_all(text.as_bytes())
+    };
+    write().map_err(|error| exit::failed(format!("cannot create {}", file.display()), error))
 }

@@ -3,11 +3,13 @@
 mod audit;
 mod completions;
 mod console;
+mod gathered;
 mod guard;
 mod init;
 mod log;
 mod login;
 mod logout;
+mod policy;
 mod ps;
 mod run;
 mod stop;
@@ -35,6 +37,9 @@ pub(crate) enum Command {
     /// See, call, switch and approve the tools of a running integration
     #[command(subcommand, after_long_help = tool::EXAMPLES)]
     Tool(tool::Command),
+    /// Write, check and apply the rules for all tools
+    #[command(subcommand, after_long_help = policy::EXAMPLES)]
+    Policy(policy::Command),
     /// Read and verify the audit chain
     #[command(subcommand, after_long_help = audit::EXAMPLES)]
     Audit(audit::Command),
@@ -57,6 +62,7 @@ impl Command {
             Self::Log(command) => command.run(output).await,
             Self::Console(command) => command.run(output).await,
             Self::Tool(command) => command.run(output).await,
+            Self::Policy(command) => command.run(output).await,
             Self::Audit(command) => command.run(output).await,
             Self::Init(command) => command.run(output),
             Self::Validate(command) => Box::pin(command.run(output)).await,

@@ -28,6 +28,8 @@ impl Validate {
         let plan =
             Plan::make(&self.sources, None, Vec::new(), crate::target::home()?).map_err(exit::invalid)?;
         plan.config.check_manifest(plan.routes.tools()).map_err(exit::invalid)?;
+        let remarks = plan.config.check_policy(plan.routes.tools(), |name| plan.gateway.may_publish(name));
+        remarks.iter().flatten().for_each(|remark| crate::output::warn(&remark.to_string()));
         let tools: Vec<_> = plan.routes.tools().iter().map(|tool| tool.name()).collect();
         let routes = plan.routes.route_count();
         let mut document = json!({"ok": true, "routes": routes, "tools": tools});

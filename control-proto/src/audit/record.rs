@@ -58,6 +58,15 @@ pub struct Entry {
     pub result_digest: Option<String>,
     /// What the envelope or the operator decided.
     pub decision: Decision,
+    /// The hash of the policy that it was decided under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    /// The rule that decided, or a grant as `grant:ID`. If neither did, a watched rule that applied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// What the watched rules would have done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watched: Option<String>,
     /// The handle that the call waits or waited under.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handle: Option<String>,
@@ -95,6 +104,9 @@ impl Entry {
             arguments_digest,
             result_digest,
             decision,
+            policy,
+            rule,
+            watched,
             handle,
             approver,
             operator,
@@ -117,6 +129,9 @@ impl Entry {
         line.text(r#","argumentsDigest":"#, arguments_digest.as_ref());
         line.text(r#","resultDigest":"#, result_digest.as_ref());
         line.value(r#","decision":"#, Some(decision));
+        line.text(r#","policy":"#, policy.as_ref());
+        line.text(r#","rule":"#, rule.as_ref());
+        line.text(r#","watched":"#, watched.as_ref());
         line.text(r#","handle":"#, handle.as_ref());
         line.text(r#","approver":"#, approver.as_ref());
         line.text(r#","operator":"#, operator.as_ref());
@@ -146,7 +161,14 @@ impl Entry {
         };
         let repeat = self.duplicate.then(|| "a repeat".into());
         let handle = self.handle.clone();
-        [repeat, handle, by, self.note.clone()].into_iter().flatten().collect::<Vec<_>>().join("; ")
+        let is_named =
+            |rule: &&String| self.watched.iter().chain(&self.note).any(|words| words.contains(*rule));
+        let rule = self.rule.as_ref().filter(|rule| !is_named(rule)).map(|rule| format!("under {rule}"));
+        [repeat, handle, by, rule, self.watched.clone(), self.note.clone()]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join("; ")
     }
 
     /// The record that lets a chain start after `last`.
@@ -238,6 +260,12 @@ pub enum Decision {
     LoggedIn,
     /// An operator ended such a login.
     LoggedOut,
+    /// A policy was put in force.
+    PolicyApplied,
+    /// An operator gave a grant.
+    Granted,
+    /// An operator ended one.
+    Revoked,
 }
 
 /// How a call that started ended.
@@ -329,6 +357,9 @@ mod tests {
                 arguments_digest: text(),
                 result_digest: text(),
                 decision: Decision::RateLimited,
+                policy: text(),
+                rule: text(),
+                watched: text(),
                 handle: text(),
                 approver: text(),
                 operator: text(),

@@ -16,6 +16,7 @@ use crate::wire;
 
 pub(super) const CALL_ID: &str = "io.cameleer/toolCallId";
 pub(super) const CONVERSATION_ID: &str = "io.cameleer/conversationId";
+pub(super) const PROMPT: &str = "io.cameleer/prompt";
 
 /// A request.
 pub(super) struct Asked {

@@ -31,8 +31,7 @@ impl Server {
             prompt
         };
         // This is no call, so nothing would ask a person or a rule.
-        let is_open =
-            self.offers(&entry, identity) && !entry.may_need_approval() && !entry.has_authorization();
+        let is_open = self.offers(&entry, identity) && !self.registry.may_hold_back(&entry);
         match self.servers().filter(|_| is_open && entry.definition().provider().is_some()) {
             Some(servers) => servers.complete(&entry, params, visitor).await,
             None => Ok(None),

@@ -13,7 +13,7 @@ use tokio::sync::{OnceCell, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Server;
-use super::call::{Answer, Asked, CALL_ID, CONVERSATION_ID, Reach};
+use super::call::{Answer, Asked, CALL_ID, CONVERSATION_ID, PROMPT, Reach};
 use super::news::{Notifications, Subscriptions};
 use super::stdio::Unsent;
 use crate::auth::Identity;
@@ -158,6 +158,11 @@ impl Connection {
         if !profile.has_rounds && wanted.kind == EntryKind::Tool {
             let begin = || http.and_then(|http| http.get()).cloned().unwrap_or_else(Session::begin);
             *asked.call = asked.call.in_session(self.session.get_or_init(begin));
+        }
+
+        if let Some(prompt) = meta.get(PROMPT).and_then(Value::as_str) {
+            // If the store does not take it, the call is refused, or asks more than it need.
+            let _ = self.server.registry.trust_prompt(&asked.call.caller, prompt).await;
         }
 
         let note = |channel: &Arc<CallChannel>| {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::call::{Answer, Asked, CALL_ID, CONVERSATION_ID};
+use super::call::{Answer, Asked, CALL_ID, CONVERSATION_ID, PROMPT};
 use super::{Server, exact};
 use crate::auth::Identity;
 use crate::channel::{Abilities, Profile};
@@ -73,7 +73,7 @@ impl<'de: 'a, 'a> Visitor<'de> for Meta<'a> {
                     self.names_its_client = fields.next_value::<Implementation>().map(|_| true)?
                 }
                 Profile::META_KEY => self.profile = Some(profile(fields.next_value()?).ok_or_else(for_rmcp)?),
-                "progressToken" | "io.modelcontextprotocol/logLevel" => return Err(for_rmcp()),
+                "progressToken" | "io.modelcontextprotocol/logLevel" | PROMPT => return Err(for_rmcp()),
                 CALL_ID => self.call_id = fields.next_value()?,
                 CONVERSATION_ID => self.conversation_id = fields.next_value()?,
                 key if Abilities::passes_on(key) => {

@@ -119,12 +119,15 @@ impl Catalog {
         lock(&self.sources).awaited.insert(source.to_owned(), prefix.to_owned());
     }
 
-    /// Whether `pattern` may name a tool that is not published now: one that is awaited, or withdrawn.
-    pub(crate) async fn may_come(&self, pattern: &str) -> bool {
-        let is_awaited =
-            lock(&self.sources).awaited.values().any(|prefix| pattern::may_start_with(pattern, prefix));
-        is_awaited
-            || self.changes_to_accept().await.iter().any(|change| pattern::matches(pattern, &change.name))
+    /// Tells whether a pattern may name a tool that is not published now: one that is awaited, or withdrawn.
+    pub(crate) async fn expected(&self) -> impl Fn(&str) -> bool + use<> {
+        let prefixes: Vec<_> = lock(&self.sources).awaited.values().cloned().collect();
+        let mut withdrawn = self.changes_to_accept().await;
+        withdrawn.retain(|change| self.tool(&change.name).is_none());
+        move |pattern| {
+            prefixes.iter().any(|prefix| pattern::may_start_with(pattern, prefix))
+                || withdrawn.iter().any(|change| pattern::matches(pattern, &change.name))
+        }
     }
 
     pub(crate) fn add_policy(&self, name: &str, policy: Arc<dyn ToolAuthorizationPolicy>) {

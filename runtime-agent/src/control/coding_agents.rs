@@ -59,7 +59,9 @@ pub(crate) async fn note_stdio_client(store: &Store, name: &str) -> Result<(), E
 /// Refuses a command that would let calls through, if the process `pid` descends from a coding agent.
 pub(super) async fn check(store: &Store, command: &Command, pid: u32) -> Result<(), Error> {
     let action = match command {
-        Command::Approve(_) => "approve a call",
+        Command::Approve(_) | Command::ApproveFor { .. } => "approve a call",
+        Command::Allow(_) => "give a grant",
+        Command::ApplyPolicy(_) => "change the policy",
         Command::Enable(_) => "lift a switch",
         Command::Accept(_) => "accept a tool",
         Command::Console => "read the console's token",

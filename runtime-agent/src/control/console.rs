@@ -19,6 +19,7 @@ use serde::de::DeserializeOwned;
 use super::Control;
 use super::tokens::Tokens;
 use crate::operator::Operator;
+use crate::policy::Right;
 use crate::receipt::Receipts;
 
 pub(crate) fn routes(control: Control) -> Router {
@@ -38,7 +39,7 @@ pub(crate) fn routes(control: Control) -> Router {
 async fn tools(State(control): State<Control>, headers: HeaderMap) -> Result<Response, Failure> {
     let is_open = control.settings.is_local && !headers.contains_key(header::AUTHORIZATION);
     if !is_open {
-        verify(&control, &headers)?;
+        viewer(&control, &headers).await?;
     }
     let mut list = super::show::list(&control.integration).await?;
     if is_open {
@@ -120,6 +121,13 @@ async fn command(door: Door, request: Request) -> Result<Response, Failure> {
     Ok((headers, axum::Extension(receipts), Body::from_stream(lines)).into_response())
 }
 
+/// The operator behind a request, who may at least look.
+pub(super) async fn viewer(control: &Control, headers: &HeaderMap) -> Result<Operator, Failure> {
+    let operator = verify(control, headers)?;
+    control.integration.envelope.rulebook.check_right(&operator, Right::View).await?;
+    Ok(operator)
+}
+
 /// A request from a verified operator.
 pub(super) struct Door {
     pub(super) control: Control,
@@ -136,7 +144,7 @@ impl FromRequestParts<Control> for Door {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, control: &Control) -> Result<Self, Failure> {
-        Ok(Self { control: control.clone(), operator: verify(control, &parts.headers)? })
+        Ok(Self { control: control.clone(), operator: viewer(control, &parts.headers).await? })
     }
 }
 

@@ -5,6 +5,7 @@ pub(crate) mod coding_agents;
 mod console;
 mod monitor;
 mod page;
+mod policy;
 mod servers;
 mod show;
 mod socket;
@@ -13,6 +14,7 @@ mod tokens;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use cameleer_control_proto::audit::{Decision, Entry};
@@ -103,6 +105,7 @@ impl Control {
     async fn carry_out(&self, command: Command, operator: &Operator) -> Result<(Value, Receipt), Error> {
         let integration = &*self.integration;
         let Integration { chain, envelope, .. } = integration;
+        envelope.rulebook.check_right(operator, policy::right_for(&command)).await?;
         let mut receipt = Receipt::default();
         let reply = match command {
             Command::List => json(show::list(integration).await?),
@@ -114,6 +117,18 @@ impl Control {
             Command::Approve(decide) => {
                 json(CallReply::from(envelope.approve(decide, operator, None).await?))
             }
+            Command::ApproveFor { decide, for_ms } => {
+                let lasts = Some(Duration::from_millis(for_ms));
+                let (result, grant) = envelope.approve_and_grant(decide, operator, None, lasts).await?;
+                json(CallReply { grant, ..result.into() })
+            }
+            Command::Allow(asked) => json(integration.allow(asked, operator).await?),
+            Command::Grants => json(integration.grants().await?),
+            Command::Revoke(id) => json(integration.revoke(id, operator).await?),
+            Command::CheckPolicy(file) => json(integration.check_policy(&file).await?.1),
+            Command::ApplyPolicy(file) => json(integration.apply_policy(&file, operator).await?),
+            Command::ShowPolicy(hash) => json(integration.show_policy(hash).await?),
+            Command::Explain(call) => json(envelope.explain(tool_call(call, operator)).await?),
             Command::Deny(decide) => json(CallReply::from(envelope.deny(decide, operator).await?)),
             Command::DenyAll(asked) => json(envelope.deny_all(asked, operator).await?),
             Command::Calls => json(Calls { calls: envelope.running_calls().await? }),
@@ -215,7 +230,7 @@ impl Control {
         self.carry_out(command, operator).await
     }
 
-    async fn call(&self, call: Call, operator: &Operator) -> Result<ToolResult, Error> {
+    async fn call(&self, mut call: Call, operator: &Operator) -> Result<ToolResult, Error> {
         if self.integration.catalog.tool(&call.tool).is_none() {
             let name = &call.tool;
             if self.integration.catalog.changes_to_accept().await.iter().any(|change| change.name == *name) {
@@ -225,13 +240,12 @@ impl Control {
             }
             return Err(self.integration.catalog.no_such_tool(name));
         }
-        let mut tool_call = ToolCall::new(call.tool, call.arguments);
-        let caller = &mut tool_call.caller;
-        caller.principal = call.principal.unwrap_or_else(|| operator.to_string());
-        caller.call_id = call.call_id;
-        caller.conversation = call.conversation;
-        caller.operator = Some(operator.to_string());
-        Ok(self.integration.envelope.call(tool_call.confirming().into()).await)
+        let prompt = call.prompt.take();
+        let call = tool_call(call, operator);
+        if let Some(prompt) = prompt {
+            self.integration.envelope.trust_prompt(&call.caller, &prompt).await?;
+        }
+        Ok(self.integration.envelope.call(call.confirming().into()).await)
     }
 
     async fn compensate(&self, conversation: &str, operator: &Operator) -> Result<Compensation, Error> {
@@ -269,6 +283,16 @@ impl Control {
             .hint("start it with --console")),
         }
     }
+}
+
+fn tool_call(call: Call, operator: &Operator) -> ToolCall {
+    let mut tool_call = ToolCall::new(call.tool, call.arguments);
+    let caller = &mut tool_call.caller;
+    caller.principal = call.principal.unwrap_or_else(|| operator.to_string());
+    caller.call_id = call.call_id;
+    caller.conversation = call.conversation;
+    caller.operator = Some(operator.to_string());
+    tool_call
 }
 
 /// A reply as its carrier sends it, and the receipt that it then confirms.

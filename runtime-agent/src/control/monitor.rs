@@ -17,7 +17,7 @@ use serde_json::json;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::console::{Failure, document, verify};
+use super::console::{Failure, document, viewer};
 use super::{Control, Integration};
 use crate::catalog::Tool;
 use crate::envelope::Labels;
@@ -69,7 +69,7 @@ async fn metrics(State(control): State<Control>, headers: HeaderMap) -> Result<R
     let integration = &control.integration;
     let mut all = Registry::with_prefix("cameleer");
     if !control.settings.is_local {
-        verify(&control, &headers)?;
+        viewer(&control, &headers).await?;
     }
     let stats = &integration.envelope.stats;
     let store = &integration.store;

@@ -10,8 +10,9 @@ use crate::operator::Operator;
 use crate::store::Switch;
 
 pub(super) async fn list(integration: &Integration) -> Result<ToolList, Error> {
-    // This read also brings in the switches of other processes.
+    // This read also brings in the switches and the policy of other processes.
     let pending_approvals = integration.store.read(|tx| Ok(tx.totals.waiting)).await?;
+    let _ = integration.envelope.rulebook.in_force().await;
     let (new, changed): (Vec<_>, Vec<_>) =
         integration.catalog.changes_to_accept().await.into_iter().partition(|change| change.pinned.is_null());
     let (tools, reads): (Vec<_>, Vec<_>) =
@@ -86,7 +87,7 @@ fn tool_row(integration: &Integration, tool: &Tool) -> ToolRow {
         tags: definition.tags.clone(),
         read_only: tool.is_read_only(),
         destructive: definition.hints.destructive == Some(true),
-        asks: tool.asks(),
+        asks: integration.envelope.asks(tool, &integration.envelope.rulebook.last_known()),
         version: definition.version.clone(),
         status: if switches.iter().any(|it| it.principal.is_none()) {
             ToolStatus::Disabled

@@ -26,7 +26,7 @@ impl Integration {
         let (tools, principal) = check(&asked)?;
         let now = self.store.now();
         let names = match self.chosen(&tools).await {
-            Err(_) if self.catalog.may_come(&tools.tool).await => vec![tools.to_string()],
+            Err(_) if self.catalog.expected().await(&tools.tool) => vec![tools.to_string()],
             chosen => chosen?.iter().map(|tool| tool.name.clone()).collect(),
         };
         let until = asked.for_ms.map(|millis| {

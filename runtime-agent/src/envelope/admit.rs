@@ -9,12 +9,12 @@ use super::ledger::{Admitted, Arrival, Claim};
 use super::refusal::Refusal;
 use super::repeat::{Looked, Repeat};
 use super::seats::Seat;
-use super::{Envelope, approval, authorize, identity, repeat};
+use super::{Envelope, approval, assess, authorize, identity, repeat};
 use crate::call::{Arguments, ToolCall};
 use crate::catalog::{Prepared, Tool};
-use crate::lifecycle::{ApprovalNeed, Intent, Repeats};
+use crate::lifecycle::{Intent, Repeats};
 use crate::limits::{JsonSize, LimitMet, QuotaFull};
-use crate::policy::{Pass, Rate, rate_limit};
+use crate::policy::{Assessment, Course, OwnGuards, Pass, Rate, Ruling, rate_limit};
 use crate::store::Switch;
 
 /// The longest principal, call id or conversation id, in bytes.
@@ -63,14 +63,32 @@ pub(super) async fn admit(
     check_switch(envelope, &tool, &call.caller.principal)?;
     authorize::check_caller(&envelope.catalog, &tool, &call).await?;
 
-    let Checked { intent, arguments, need, former_step_ids } =
+    let Checked { mut intent, arguments, own, former_step_ids } =
         check_arguments(envelope, &tool, *call, responder)?;
     if let Some(seat) = seat {
         envelope.seats.weigh(seat, &intent.caller.principal, JsonSize::of_arguments(&arguments))?;
     }
-    if needs_claim(&intent, &need) {
-        let arrival = identity::arrival(envelope, &tool, intent, arguments, need, former_step_ids);
-        return Box::pin(admit_stored(envelope, tool, arrival.into(), responder)).await;
+    let assessment = envelope.assess(&tool, &intent.caller, &arguments, own).await?;
+    let Ruling { course, citation, .. } = assessment.first_ruling();
+    responder.cite(citation.as_deref());
+    intent.citation = citation;
+    let intent = Arc::new(intent);
+    match course {
+        Course::Deny(denial) if !intent.terms.writes => return Err(Refusal::Policy(denial)),
+        Course::Run if !needs_claim(&intent, &assessment) => {}
+        course => {
+            let arrival = identity::arrival(envelope, &tool, intent, arguments, former_step_ids);
+            let is_denied = matches!(course, Course::Deny(_));
+            return Box::pin(admit_stored(
+                envelope,
+                tool,
+                arrival.into(),
+                assessment.into(),
+                is_denied,
+                responder,
+            ))
+            .await;
+        }
     }
 
     if let Some(answer) = cached(envelope, &tool, &intent)? {
@@ -82,11 +100,13 @@ pub(super) async fn admit(
     Ok(NextStep::Run(Admission(Leave::Read { tool, intent, arguments, pass })))
 }
 
-/// The rest of [`admit`], for a call that is stored before it runs or waits.
+/// The rest of [`admit`], for a call that is stored before it runs or waits. One that `is_denied` may be the repeat of such.
 async fn admit_stored(
     envelope: &Arc<Envelope>,
     tool: Arc<Tool>,
     arrival: Arc<Arrival>,
+    mut assessment: Arc<Assessment>,
+    is_denied: bool,
     responder: &mut Responder,
 ) -> Result<NextStep, Refusal> {
     let intent = &arrival.intent;
@@ -94,10 +114,13 @@ async fn admit_stored(
     responder.answers_to(&intent.caller);
     // A repeat spends no rate limit and meets no breaker. The claim finds repeats too, so this look is
     // needed only where something stands in between.
-    if (guards.cache_ttl.is_some() || guards.rate_limit.is_some() || guards.breaker.is_some())
+    if (is_denied || guards.cache_ttl.is_some() || guards.rate_limit.is_some() || guards.breaker.is_some())
         && let Looked::Answer(answer) = repeat::look(envelope, &arrival).await?
     {
         return Ok(NextStep::Answer(answer));
+    }
+    if let Some(Course::Deny(denial)) = is_denied.then(|| assessment.first_ruling().course) {
+        return Err(Refusal::Policy(denial));
     }
     if let Some(answer) = cached(envelope, &tool, intent)? {
         return Ok(NextStep::Answer(answer.into()));
@@ -107,9 +130,20 @@ async fn admit_stored(
     let mut repeat = Repeat::new(intent);
     loop {
         let coming = Arc::clone(&arrival);
-        let admitted = envelope
-            .claim_with(intent.arguments_size, move |ledger, tx, token| ledger.admit(tx, &coming, token));
+        let assessed = Arc::clone(&assessment);
+        let admitted = envelope.claim_with(intent.arguments_size, move |ledger, tx, token| {
+            ledger.admit(tx, &coming, &assessed, token)
+        });
         let answer = match admitted.await? {
+            Admitted::Outdated => {
+                let own = assessment.own.clone();
+                assessment = envelope.assess(&tool, &intent.caller, &arrival.arguments, own).await?.into();
+                None
+            }
+            Admitted::Denied(denial, citation) => {
+                responder.cite(citation.as_deref());
+                return Err(Refusal::Policy(denial));
+            }
             Admitted::Claimed(claim) => {
                 return Ok(NextStep::Run(Admission(Leave::Claimed { tool: Some(tool), claim, pass })));
             }
@@ -130,9 +164,9 @@ async fn admit_stored(
 
 /// A call whose arguments have passed the schema and the rules.
 pub(super) struct Checked {
-    pub(super) intent: Arc<Intent>,
+    pub(super) intent: Intent,
     pub(super) arguments: Arguments,
-    pub(super) need: ApprovalNeed,
+    pub(super) own: OwnGuards,
     pub(super) former_step_ids: Option<Vec<String>>,
 }
 
@@ -145,13 +179,12 @@ pub(super) fn check_arguments(
     let ToolCall { arguments, caller, approved_by, depth, former_step_ids, .. } = call;
     let Prepared { arguments, dropped } =
         tool.definition.accept(arguments, envelope.settings.limits.json).map_err(Refusal::Invalid)?;
-    let intent =
-        Arc::new(identity::intent(envelope, tool, caller, &arguments, depth, former_step_ids.is_some()));
+    let intent = identity::intent(envelope, tool, caller, &arguments, depth, former_step_ids.is_some());
     responder.identify(&intent, dropped);
     // Before anything that answers from a record: a stored result must not outlive permission.
     authorize::check_rule(tool, &intent.caller, &arguments)?;
-    let need = approval::need(tool, &intent.caller, &arguments, approved_by);
-    Ok(Checked { intent, arguments, need, former_step_ids })
+    let own = assess::own_guards(tool, &intent.caller, &arguments, approved_by);
+    Ok(Checked { intent, arguments, own, former_step_ids })
 }
 
 /// The limits that a call meets before its tool is even looked up.
@@ -193,12 +226,13 @@ fn check_switch(envelope: &Envelope, tool: &Tool, principal: &str) -> Result<(),
     envelope.store.failure().map_or(Ok(()), |error| Err(error.into()))
 }
 
-fn needs_claim(intent: &Intent, need: &ApprovalNeed) -> bool {
+fn needs_claim(intent: &Intent, assessment: &Assessment) -> bool {
     let terms = &intent.terms;
     terms.writes
         || terms.repeats == Repeats::Remembered
         || terms.compensation.is_some()
-        || !matches!(need, ApprovalNeed::None)
+        || assessment.own.vouched_by.is_some()
+        || assessment.has_budgets()
 }
 
 fn cached(envelope: &Envelope, tool: &Tool, intent: &Intent) -> Result<Option<Answer>, Refusal> {

@@ -10,7 +10,7 @@ use super::refusal::Refusal;
 use super::{Envelope, repeat};
 use crate::call::{Caller, ToolCall, ToolResult};
 use crate::client::ClientLink;
-use crate::lifecycle::{Audience, Call, Intent, State};
+use crate::lifecycle::{Audience, Call, Citation, Intent, State};
 use crate::limits::Room;
 use crate::receipt::{Receipt, Session};
 
@@ -111,6 +111,19 @@ impl Responder {
         self.dropped = dropped;
     }
 
+    /// Says what the policy has said of the call.
+    pub(super) fn cite(&mut self, citation: Option<&Citation>) {
+        *self.subject = Citation::sign(citation, std::mem::take(&mut self.subject));
+    }
+
+    /// The tool and the principal.
+    pub(super) fn parties(&self) -> (&str, &str) {
+        (
+            self.subject.tool.as_deref().unwrap_or_default(),
+            self.subject.principal.as_deref().unwrap_or_default(),
+        )
+    }
+
     /// Lets a stored call learn that `caller` has its answer.
     pub(super) fn answers_to(&mut self, caller: &Caller) {
         self.audience = Some(Audience::of(caller));
@@ -136,7 +149,13 @@ impl Responder {
         if let Some((call, audience)) = ended.zip(audience) {
             result.receipt = receipt(&envelope, *call, audience, session);
         }
-        let record = record.filter(|_| is_audited).map(|record| {
+        let record = record.filter(|_| is_audited).map(|mut record| {
+            // The record of a stored call cites what that was decided under.
+            if record.call.is_none() {
+                record.policy = subject.policy.take();
+                record.rule = subject.rule.take();
+                record.watched = subject.watched.take();
+            }
             let Entry { tool, principal, call_id, conversation_id, arguments_digest, operator, .. } =
                 *subject;
             *subject =

@@ -9,7 +9,8 @@ use futures_util::future::BoxFuture;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::admit::NextStep;
-use super::answer::Responder;
+use super::answer::{Answer, Responder};
+use super::noting::Noting;
 use super::refusal::Refusal;
 use super::{Envelope, admit, identity, run};
 use crate::call::{ToolCall, ToolResult};
@@ -77,9 +78,23 @@ async fn serve(
     };
     match admit::admit(&envelope, call, &mut responder, seat.as_mut()).await {
         Err(refusal) => Box::pin(responder.refuse(refusal)).await,
-        Ok(NextStep::Answer(answer)) => Box::pin(responder.answer(*answer)).await,
+        Ok(NextStep::Answer(answer)) => Box::pin(answer_again(&envelope, *answer, responder)).await,
         Ok(NextStep::Run(admission)) => run::admitted(&envelope, admission, responder).await,
     }
+}
+
+/// A result from a record or the cache is read as much as a new one.
+async fn answer_again(envelope: &Envelope, mut answer: Answer, responder: Responder) {
+    let (tool, principal) = responder.parties();
+    let tool = envelope.catalog.tool(tool).filter(|_| answer.result.handle.is_none());
+    if let Some(noting) = tool.and_then(|tool| Noting::of(envelope, &tool)) {
+        let result = Arc::new(answer.result);
+        if let Err(error) = noting.keep(envelope, principal, &result).await {
+            return responder.refuse(error.into()).await;
+        }
+        answer.result = Arc::unwrap_or_clone(result);
+    }
+    responder.answer(answer).await;
 }
 
 impl EnvelopeAccess for Envelope {

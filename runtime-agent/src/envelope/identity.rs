@@ -9,7 +9,7 @@ use super::ledger::Arrival;
 use crate::call::{Arguments, Caller, ToolCall};
 use crate::catalog::{CallContext, Idempotency, Tool};
 use crate::digest::Digests;
-use crate::lifecycle::{ApprovalNeed, Audience, Intent, Keyring, Repeats, Terms};
+use crate::lifecycle::{Audience, Intent, Keyring, Repeats, Terms};
 use crate::limits::JsonSize;
 use crate::store::Store;
 
@@ -58,6 +58,7 @@ pub(super) fn intent(
         key_of_0_1_0: None,
         depth,
         terms,
+        citation: None,
     }
 }
 
@@ -74,7 +75,6 @@ pub(super) fn arrival(
     tool: &Tool,
     intent: Arc<Intent>,
     arguments: Arguments,
-    need: ApprovalNeed,
     former_step_ids: Option<Vec<String>>,
 ) -> Arrival {
     let former = envelope.store.has_calls_of_0_1_0.then(|| {
@@ -90,7 +90,7 @@ pub(super) fn arrival(
         };
         (keys, stored.map(|stored| digests.arguments(&stored)))
     });
-    let mut arrival = envelope.ledger.arrival(Arc::clone(&tool.subject), intent, arguments, need);
+    let mut arrival = envelope.ledger.arrival(Arc::clone(&tool.subject), intent, arguments);
     if let Some((keys, digest)) = former {
         envelope.ledger.look_for_former(&mut arrival, keys, digest);
     }

@@ -6,6 +6,7 @@
 mod admit;
 mod answer;
 mod approval;
+mod assess;
 mod authorize;
 mod backoff;
 mod cache;
@@ -15,10 +16,12 @@ mod decide;
 mod door;
 mod ending;
 mod endpoints;
+mod explain;
 mod identity;
 mod in_flight;
 mod ledger;
 mod notice;
+mod noting;
 mod refusal;
 mod relay;
 mod repeat;
@@ -54,7 +57,7 @@ pub use self::waiting::CallOutcome;
 use crate::audit::Chain;
 use crate::catalog::Catalog;
 use crate::limits::Limits;
-use crate::policy::Switchboard;
+use crate::policy::{History, Rulebook, Switchboard};
 use crate::store::{Store, StoreError, Tx};
 
 /// How long to wait before trying again to write what must be written.
@@ -77,6 +80,8 @@ pub(crate) struct Envelope {
     chain: Chain,
     catalog: Arc<Catalog>,
     switchboard: Arc<Switchboard>,
+    pub(crate) rulebook: Rulebook,
+    history: Arc<History>,
     ledger: Arc<Ledger>,
     cache: Cache,
     seats: Seats,
@@ -104,6 +109,8 @@ impl Envelope {
             settings,
             chain: Chain::new(Arc::clone(&store)),
             ledger: Ledger::new(store.digests().clone(), limits, Arc::clone(&switchboard)).into(),
+            rulebook: Rulebook::new(Arc::clone(&store)),
+            history: History::new(Arc::clone(&store), limits.history.into()).into(),
             store,
             catalog,
             switchboard,

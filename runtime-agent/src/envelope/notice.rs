@@ -78,7 +78,7 @@ async fn send(envelope: &Arc<Envelope>, waiting: WaitingCall, failures: u32) -> 
     let WaitingCall { call, request, arguments } = waiting;
     let intent = &call.intent;
     let handle = &request.handle;
-    let reason = text::visible(request.reason());
+    let reason = text::visible(&request.explanation()).into_owned();
     let body = format!(
         "{} asks for {} {}. It waits because {reason}. Decide with {} or {}.",
         text::visible(&intent.caller.principal),

@@ -8,6 +8,7 @@ use cameleer_control_proto::reply::Status;
 use super::answer::Answer;
 use crate::call::ToolResult;
 use crate::limits::{LimitMet, QuotaFull};
+use crate::policy::Denial;
 use crate::store::{StoreError, Switch};
 
 #[derive(Debug)]
@@ -21,6 +22,7 @@ pub(super) enum Refusal {
     Invalid(String),
     /// `authorize` refused the arguments. This is the rule, for the record.
     Rule(String),
+    Policy(Box<Denial>),
     KeyReused,
     RateLimited {
         calls: u32,
@@ -68,6 +70,12 @@ impl Refusal {
             Self::Invalid(text) => (Decision::Invalid, text, None),
             Self::Rule(rule) => {
                 (Decision::Denied, format!("Not authorized to call {tool} with these arguments"), Some(rule))
+            }
+            Self::Policy(denial) => {
+                let Denial { rule, advice, is_undecided, .. } = *denial;
+                let text =
+                    format!("This call of {tool} was denied by the rule {rule}, and did not run. {advice}");
+                (Decision::Denied, text, is_undecided.then(|| "the rule could not be decided".into()))
             }
             Self::KeyReused => (
                 Decision::Invalid,

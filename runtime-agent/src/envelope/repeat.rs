@@ -79,7 +79,7 @@ impl Repeat {
                 (ToolResult::unknown(text), Entry { note, ..record(Decision::Allowed) })
             }
             State::Waiting(request) => (
-                approval::waiting(&call, request, true),
+                approval::waiting(envelope, &call, request, true),
                 Entry { handle: Some(request.handle.clone()), ..record(Decision::ApprovalRequired) },
             ),
             State::Ended(Ended { recorded: Recorded::Denial { handle, vote, was_unknown }, .. }) => (
@@ -137,10 +137,10 @@ impl Envelope {
         let tool = self.catalog.tool(&call.tool).ok_or(Refusal::UnknownTool)?;
         authorize::check_caller(&self.catalog, &tool, &call).await?;
         let (mut responder, result) = Responder::new(self, &call);
-        let Checked { intent, arguments, need, former_step_ids } =
+        let Checked { intent, arguments, former_step_ids, .. } =
             admit::check_arguments(self, &tool, call, &mut responder)?;
         responder.answers_to(&intent.caller);
-        let arrival = identity::arrival(self, &tool, intent, arguments, need, former_step_ids);
+        let arrival = identity::arrival(self, &tool, intent.into(), arguments, former_step_ids);
         match look(self, &arrival.into()).await? {
             Looked::Answer(answer) => responder.answer(*answer).await,
             Looked::GoesOn => return Ok(Recalled::GoesOn),

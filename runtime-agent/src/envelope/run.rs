@@ -8,13 +8,15 @@ use tokio::time::Instant;
 use super::admit::{Admission, Leave};
 use super::answer::{Answer, Responder};
 use super::ledger::Claim;
+use super::noting::Noting;
+use super::refusal::Refusal;
 use super::work::Work;
 use super::{Envelope, RETRY, approval, compensate, ending};
 use crate::call::{Arguments, ToolResult};
 use crate::catalog::{CallContext, Cut, Run, Tool};
 use crate::lifecycle::{Call, CallId, Ending, Intent, State, Time};
-use crate::policy::Pass;
-use crate::store::StoreError;
+use crate::policy::{Note, Pass};
+use crate::store::{StoreError, Tx};
 
 pub(super) async fn admitted(envelope: &Arc<Envelope>, admission: Admission, mut responder: Responder) {
     match admission.into_leave() {
@@ -68,6 +70,7 @@ async fn read(
     mut pass: Pass,
 ) -> Answer {
     let intent = &context.run().intent;
+    let noting = Noting::before(envelope, tool, &arguments);
     let started = Instant::now();
     let mut work = start(envelope, tool, arguments, &context);
     let mut ending = match work.end_within(intent.terms.timeout, &context).await {
@@ -81,6 +84,12 @@ async fn read(
     };
     drop(work);
     ending.duration = Some(started.elapsed());
+    if let Some(noting) = noting
+        && let Err(error) =
+            Box::pin(noting.after(&context).keep(envelope, &intent.caller.principal, &ending.result)).await
+    {
+        return Refusal::Store(error).answer(tool.name());
+    }
     envelope.cache.keep(tool, intent, &ending);
     let record = ending.entry(Entry::default());
     Answer::new(ToolResult { room: context.room(), ..Arc::unwrap_or_clone(ending.result) }, record)
@@ -100,6 +109,7 @@ async fn claimed(
     let (call, arguments) = claim.into_parts();
     let arguments = Arc::unwrap_or_clone(arguments);
     let tool = tool.as_deref();
+    let noting = tool.and_then(|tool| Noting::before(envelope, tool, &arguments));
     let started = Instant::now();
     let context = context(envelope, of_stored(&call, envelope.store.now()), &mut responder);
     let mut work = match tool {
@@ -132,8 +142,13 @@ async fn claimed(
         None => _ = ending.note.get_or_insert_with(|| "it ended after its timeout".into()),
     }
 
+    let mut notes = Vec::new();
+    if let Some(noting) = noting {
+        notes = noting.after(&context).notes(envelope, &ending.result).await;
+        notes = envelope.history.keep_new(&call.intent.caller.principal, notes).await;
+    }
     let ending = Arc::new(ending);
-    let answer = match finish(envelope, &call, &ending, &mut caller).await {
+    let answer = match finish(envelope, &call, &ending, notes, &mut caller).await {
         None => unrecorded(&call, "this process lost its claim"),
         Some(ended) => approval::parked(envelope, &ended).unwrap_or_else(|| {
             tool.iter().for_each(|tool| envelope.cache.keep(tool, &call.intent, &ending));
@@ -144,22 +159,25 @@ async fn claimed(
     caller.answer(answer).await;
 }
 
-/// Commits `ending`, however long that takes. Nothing, if the attempt is no longer this process's.
+/// Commits `ending` and `notes`, however long that takes. Nothing, if the attempt is no longer this process's.
 async fn finish(
     envelope: &Envelope,
     call: &Call,
     ending: &Arc<Ending>,
+    notes: Vec<Note>,
     caller: &mut Asker<'_>,
 ) -> Option<Call> {
     loop {
         let ledger = Arc::clone(&envelope.ledger);
+        let history = Arc::clone(&envelope.history);
         let running = call.clone();
         let ended = Arc::clone(ending);
-        match envelope
-            .store
-            .sync_large(ending.result.text.len(), move |tx| ledger.finish(tx, &running, &ended))
-            .await
-        {
+        let notes = notes.clone();
+        let finish = move |tx: &mut Tx<'_>| {
+            history.write(tx, &running.intent.caller.principal, &notes)?;
+            ledger.finish(tx, &running, &ended)
+        };
+        match envelope.store.sync_large(ending.result.text.len(), finish).await {
             Ok(finished) => return finished,
             Err(StoreError::Closed) => return None,
             Err(error) => {

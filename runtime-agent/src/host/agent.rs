@@ -54,6 +54,9 @@ impl Agent {
         if let Some(path) = &config.audit.file {
             mirror.open().await.map_err(|source| StartError::AuditFile { path: path.clone(), source })?;
         }
+        if let Some(policy) = &config.policy {
+            envelope.rulebook.propose(policy).await.map_err(failed)?;
+        }
         upkeep::recover(envelope).await.map_err(failed)?;
         envelope.sweep().await.map_err(failed)?;
 
@@ -108,6 +111,8 @@ impl Agent {
 
         let needs_port = !mounts.is_empty() || config.server.console;
         let listener = if needs_port { Some(Listener::bind(&config.server).map_err(no_port)?) } else { None };
+        // As late as can be, so that a start that fails leaves the policy of the others alone.
+        super::policy::settle(registry.parts(), config.policy.as_ref()).await?;
         let control =
             assembly::control(&registry, listener.as_ref().map(Listener::url).transpose().map_err(no_port)?);
         let unkept = |source| StartError::Store { location: config.store.to_string(), source };
@@ -163,15 +168,11 @@ impl Agent {
 
 /// What can be checked only once every tool is there.
 async fn check_published(registry: &AiRegistry) -> Result<(), Faults> {
-    let Integration { catalog, switchboard, envelope, .. } = &**registry.parts();
+    let Integration { catalog, envelope, .. } = &**registry.parts();
     let tools = catalog.tools();
     let mut faults = Faults::default();
-    let mut coming = Vec::new();
-    for switch in &switchboard.configured {
-        coming.extend(catalog.may_come(&switch.tools.tool).await.then_some(switch.tools.tool.as_str()));
-    }
     let names: Vec<_> = tools.iter().map(|tool| tool.name()).collect();
-    faults.keep(registry.config().check_disabled_tools(&names, |name| coming.contains(&name)));
+    faults.keep(registry.config().check_disabled_tools(&names, catalog.expected().await));
     for endpoint in tools.iter().flat_map(|tool| tool.endpoints()).filter(|_| !envelope.endpoints.is_set()) {
         faults.push(
             endpoint

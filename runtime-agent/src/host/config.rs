@@ -1,6 +1,7 @@
 //! The `camel.ai.*` and `camel.server.*` properties that the agent itself reads.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use cameleer_control_proto::home::Home;
@@ -13,6 +14,7 @@ use crate::fault::{Fault, Faults, Origin};
 use crate::limits::Limits;
 use crate::options::{Options, Setting};
 use crate::pattern;
+use crate::policy::Policy;
 use crate::store::{Clock, StoreAddress};
 
 /// How an integration is set up.
@@ -28,6 +30,8 @@ pub struct Config {
     pub unpinned: bool,
     /// The HTTP listener.
     pub server: ServerConfig,
+    /// The policy file that it is started with.
+    pub policy: Option<Arc<Policy>>,
     pub(crate) name: String,
     pub(crate) store: StoreAddress,
     pub(crate) lease: Duration,
@@ -96,6 +100,8 @@ impl Config {
                 platform::group_id(it.value.trim()).ok_or_else(|| it.expected("a group of this machine")),
             )
         });
+        let policy =
+            options.path("camel.ai.policy").and_then(|path| options.faults().keep(Policy::read(&path)));
         home.shared_dir = options.path("camel.control.dir").unwrap_or(home.shared_dir);
         Self {
             home,
@@ -103,6 +109,7 @@ impl Config {
             provenance: None,
             unpinned: false,
             server: ServerConfig::read(options),
+            policy: policy.map(Arc::new),
             name: name.to_owned(),
             store,
             lease,
@@ -154,6 +161,16 @@ impl Config {
             }
         }
         faults.or(())
+    }
+
+    /// Checks the names in its policy against `tools`, and those that `may_come` later. It returns what is worth a warning.
+    pub fn check_policy(
+        &self,
+        tools: &[Tool],
+        may_come: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Fault>, Faults> {
+        let known: Vec<_> = tools.iter().map(Tool::known).collect();
+        self.policy.as_ref().map_or(Ok(Vec::new()), |policy| policy.check_names(&known, &may_come))
     }
 
     /// The largest result of a call, in bytes.

@@ -4,6 +4,7 @@ mod agent;
 mod assembly;
 mod config;
 mod http;
+mod policy;
 mod registry;
 mod serving;
 mod start_error;

@@ -15,13 +15,13 @@ use tokio::sync::watch;
 
 use super::assembly;
 use super::config::Config;
-use crate::call::{ToolCall, ToolResult};
+use crate::call::{Caller, ToolCall, ToolResult};
 use crate::catalog::{Catalog, EntryKind, Imported, Tool};
 use crate::control::{ImportedServers, Integration, coding_agents};
 use crate::envelope::{CallOutcome, Conversation, Endpoints, Envelope, Recalled};
 use crate::fault::Faults;
 use crate::operator::Operator;
-use crate::policy::{Rate, ToolAuthorizationPolicy, rate_limit};
+use crate::policy::{Policy, Rate, ToolAuthorizationPolicy, rate_limit};
 use crate::store::{Role, Store, StoreError};
 
 /// The tools of one integration. Clones share it.
@@ -253,6 +253,23 @@ impl AiRegistry {
     /// starts can no longer approve a call or lift a switch.
     pub async fn note_stdio_client(&self, name: &str) -> Result<(), Error> {
         coding_agents::note_stdio_client(self.store(), name).await
+    }
+
+    // The policy.
+
+    /// Checks `policy` against the tools, and puts it in force as a start with its file would.
+    pub async fn start_with_policy(&self, policy: &Arc<Policy>) -> Result<(), Faults> {
+        super::policy::settle(self.parts(), Some(policy)).await
+    }
+
+    /// Says that the user behind `caller` has written `prompt`. In that conversation, `cameFrom` holds for nothing in it.
+    pub async fn trust_prompt(&self, caller: &Caller, prompt: &str) -> Result<(), StoreError> {
+        self.envelope().trust_prompt(caller, prompt).await
+    }
+
+    /// Whether an approval, an authorization or a rule of the policy may hold back a call of `tool`.
+    pub fn may_hold_back(&self, tool: &Tool) -> bool {
+        tool.may_need_approval() || tool.has_authorization() || self.envelope().is_under_policy(tool)
     }
 
     // Undoing.

@@ -65,7 +65,7 @@ pub(crate) async fn round(registry: &AiRegistry) -> Result<(), StoreError> {
     if store.address().is_memory() {
         chain.trim(registry.config().audit.max_records, mirror.has_through().await).await?;
     }
-    Ok(())
+    envelope.rulebook.in_force().await.map(drop)
 }
 
 pub(crate) async fn recover(envelope: &Envelope) -> Result<(), StoreError> {

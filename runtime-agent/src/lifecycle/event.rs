@@ -7,6 +7,7 @@ use cameleer_control_proto::audit::{Entry, Outcome};
 
 use super::intent::Intent;
 use super::keys::Audience;
+use super::quorum::Quorum;
 use super::state::{Call, CallId, Cause, Time, Verdict, Vote};
 use crate::call::ToolResult;
 
@@ -18,12 +19,21 @@ pub(crate) enum Event<'a> {
         need: ApprovalNeed,
         token: u64,
     },
-    /// It runs once `needed` people have said so.
+    /// It runs once `quorum` has said so. `intent` cites the policy that is in force now.
     Approved {
         handle: &'a str,
         vote: Vote,
-        needed: u32,
+        intent: Arc<Intent>,
+        quorum: &'a Quorum,
         token: u64,
+    },
+    /// It is approved, but would now pass a budget of which the approver was not told. So it is asked for again.
+    Reopened {
+        handle: &'a str,
+        vote: Vote,
+        intent: Arc<Intent>,
+        cause: Cause,
+        detail: Option<String>,
     },
     Denied {
         handle: &'a str,
@@ -69,7 +79,8 @@ pub(crate) enum ApprovalNeed {
     None,
     /// A host vouches that this approver has agreed.
     Vouched(String),
-    Ask(Cause),
+    /// With a [detail](super::ApprovalRequest::detail).
+    Ask(Cause, Option<String>),
 }
 
 /// When and where an event happens.
@@ -136,6 +147,8 @@ pub(crate) enum FollowUp {
     /// They find the call from now on, even when there is a newer one with its arguments.
     ShowTo(Audience),
     ChangeUndoStep(UndoChange),
+    /// The attempt plainly had no effect, so it returns what it took from budgets and grants.
+    GiveBack,
     /// The call in this row has been undone.
     MarkUndone(i64),
 }
@@ -168,6 +181,10 @@ impl Ending {
     pub(crate) fn unknown(tool: &str, why: &str) -> Self {
         let result = ToolResult::unknown(format!("The outcome of this call of {tool} is unknown: {why}."));
         Self::new(EndingKind::Unknown { cause: why.into() }, Outcome::Unknown, result).noting(why)
+    }
+
+    pub(crate) fn has_no_effect(&self) -> bool {
+        matches!(self.kind, EndingKind::Failed { .. } | EndingKind::Suspended { .. })
     }
 
     pub(crate) fn noting(self, note: impl Into<String>) -> Self {

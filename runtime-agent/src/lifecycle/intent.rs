@@ -1,5 +1,6 @@
 //! What a call is, apart from where it stands.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,30 @@ pub(crate) struct Intent {
     /// How many calls it is inside.
     pub(crate) depth: usize,
     pub(crate) terms: Terms,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) citation: Option<Box<Citation>>,
+}
+
+/// What the policy and the grants said of a call, when it was last made or approved.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Citation {
+    /// These three are as in its records.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) policy: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) rule: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) watched: Option<String>,
+    /// What the rules that ask tell the model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) message: Option<String>,
+    /// How many verified operators they want at least.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) approvers: Option<u32>,
+    /// Those of them that are budgets.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) passed_budgets: Vec<String>,
 }
 
 /// The tool's options at the time of the call, as far as its life depends on them.
@@ -57,6 +82,28 @@ pub(crate) enum Repeats {
     UntilAnswered,
     /// Only if it has waited for a person: the tool says that running twice does no harm.
     Allowed,
+}
+
+impl Intent {
+    pub(crate) fn citing(intent: &Arc<Self>, citation: Option<Box<Citation>>) -> Arc<Self> {
+        if intent.citation == citation {
+            Arc::clone(intent)
+        } else {
+            Self { citation, ..Self::clone(intent) }.into()
+        }
+    }
+
+    /// Whether it would pass a budget of which nobody was told when it was `earlier`.
+    pub(crate) fn passes_more_budgets_than(&self, earlier: &Self) -> bool {
+        let [now, then] =
+            [self, earlier].map(|it| it.citation.as_ref().map_or(&[][..], |it| &it.passed_budgets));
+        now.iter().any(|budget| !then.contains(budget))
+    }
+
+    /// How many verified operators must agree, by its tool's options and by the policy.
+    pub(crate) fn approvers(&self) -> Option<u32> {
+        self.terms.approvers.max(self.citation.as_ref().and_then(|citation| citation.approvers))
+    }
 }
 
 impl Terms {

@@ -7,6 +7,7 @@
 mod event;
 mod intent;
 mod keys;
+mod quorum;
 mod record;
 pub(crate) mod repeat;
 mod state;
@@ -17,8 +18,9 @@ mod tests;
 pub(crate) use self::event::{
     ApprovalNeed, Ending, EndingKind, Event, FollowUp, Moment, Transition, UndoChange,
 };
-pub(crate) use self::intent::{Intent, Repeats, Terms};
+pub(crate) use self::intent::{Citation, Intent, Repeats, Terms};
 pub(crate) use self::keys::{Audience, CallKey, Keyring};
+pub(crate) use self::quorum::{Quorum, Seats};
 pub(crate) use self::repeat::{Series, Write};
 pub(crate) use self::state::{
     ApprovalRequest, Call, CallId, Cause, Consent, Ended, HeardBy, Kept, Lease, Recorded, State, Time, Undo,

@@ -4,6 +4,7 @@ use cameleer_control_proto::audit::{Decision, Entry};
 use cameleer_control_proto::text;
 
 use super::event::Ending;
+use super::intent::Citation;
 use super::state::{Call, Consent, State, Vote};
 use crate::call::Caller;
 
@@ -30,7 +31,7 @@ impl Call {
             attempt: Some(self.attempt).filter(|attempt| *attempt > 0),
             arguments_digest: Some(self.intent.arguments_digest.clone()),
             decision,
-            ..self.intent.caller.entry(&self.intent.tool)
+            ..Citation::sign(self.intent.citation.as_deref(), self.intent.caller.entry(&self.intent.tool))
         }
     }
 
@@ -47,7 +48,11 @@ impl Call {
     pub(crate) fn attempt_entry(&self) -> Entry {
         let entry = self.entry(self.run_decision());
         match self.consent() {
-            Some(consent) => Entry { handle: consent.handle.clone(), ..consent.vote.sign(entry) },
+            Some(consent) => Entry {
+                handle: consent.handle.clone(),
+                note: consent.vote.reason.clone(),
+                ..consent.vote.sign(entry)
+            },
             None => entry,
         }
     }
@@ -55,6 +60,14 @@ impl Call {
     /// The approval of the attempt that runs.
     pub(crate) fn consent(&self) -> Option<&Consent> {
         if let State::Running { consent, .. } = &self.state { consent.as_ref() } else { None }
+    }
+}
+
+impl Citation {
+    /// `entry` with the policy and the rule on it.
+    pub(crate) fn sign(citation: Option<&Self>, entry: Entry) -> Entry {
+        let Some(Self { policy, rule, watched, .. }) = citation else { return entry };
+        Entry { policy: policy.clone(), rule: rule.clone(), watched: watched.clone(), ..entry }
     }
 }
 
@@ -73,7 +86,12 @@ impl Ending {
             outcome: (!self.result.needs_input).then_some(self.outcome),
             result_digest: self.result_digest.clone(),
             duration_ms: self.duration.map(|duration| duration.as_millis() as u64),
-            note: self.note.clone(),
+            note: base
+                .note
+                .iter()
+                .chain(&self.note)
+                .cloned()
+                .reduce(|reason, note| format!("{reason}; {note}")),
             ..base
         }
     }

@@ -86,6 +86,9 @@ pub(crate) struct Lease {
 pub(crate) struct ApprovalRequest {
     pub(crate) handle: String,
     pub(crate) cause: Cause,
+    /// What else the person should know. It may quote the call's data, so it stays out of the chain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) detail: Option<String>,
     /// The process that asked.
     pub(crate) replica: String,
     pub(crate) since: Time,
@@ -267,6 +270,13 @@ impl ApprovalRequest {
     }
 
     /// Why it waits, for the person who decides.
+    pub(crate) fn explanation(&self) -> String {
+        self.detail
+            .as_ref()
+            .map_or_else(|| self.reason().into(), |detail| format!("{}: {detail}", self.reason()))
+    }
+
+    /// That, without its detail.
     pub(crate) fn reason(&self) -> &str {
         match &self.cause {
             Cause::Guard(reason) | Cause::UnknownOutcome(reason) => reason,

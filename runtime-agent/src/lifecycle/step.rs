@@ -8,6 +8,7 @@ use cameleer_control_proto::audit::{Decision, Entry, Outcome};
 use super::event::{ApprovalNeed, Ending, EndingKind, Event, FollowUp, Moment, Transition, UndoChange};
 use super::intent::{Intent, Repeats, Terms};
 use super::keys::Audience;
+use super::quorum::Quorum;
 use super::state::{
     ApprovalRequest, Call, CallId, Cause, Consent, Ended, HeardBy, Kept, Lease, Recorded, State, Time,
     Verdict, Vote,
@@ -26,14 +27,22 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
             next.begin(intent, None, need, token)
         }
         (State::Paused { consent, .. }, Event::Made { intent, need, token }) => {
-            let consent = consent.clone().filter(|_| intent.definition == call.intent.definition);
-            next.begin(intent, consent, need, token)
+            let is_as_approved =
+                intent.definition == call.intent.definition && !intent.passes_more_budgets_than(&call.intent);
+            next.begin(intent, consent.clone().filter(|_| is_as_approved), need, token)
         }
 
-        (State::Waiting(request), Event::Approved { handle, vote, needed, token })
+        (State::Waiting(request), Event::Approved { handle, vote, intent, quorum, token })
             if request.handle == handle =>
         {
-            next.count(request, vote, needed, token)?
+            next.call.intent = intent;
+            next.count(request, vote, quorum, token)?
+        }
+        (State::Waiting(request), Event::Reopened { handle, vote, intent, cause, detail })
+            if request.handle == handle =>
+        {
+            next.call.intent = intent;
+            next.reopen(request, vote, cause, detail)
         }
         (State::Waiting(request), Event::Denied { handle, vote }) if request.handle == handle => {
             next.deny(request, vote)
@@ -110,7 +119,7 @@ impl Next<'_> {
                 let vote = Vote { approver, operator, reason: None, at: self.now.time };
                 self.run(Some(Consent { handle: None, vote, earlier_effect: Effect::None }), token)
             }
-            ApprovalNeed::Ask(cause) => self.ask(cause),
+            ApprovalNeed::Ask(cause, detail) => self.ask(cause, detail),
         }
     }
 
@@ -121,11 +130,12 @@ impl Next<'_> {
         State::Running { lease, consent }
     }
 
-    fn ask(&mut self, cause: Cause) -> State {
+    fn ask(&mut self, cause: Cause, detail: Option<String>) -> State {
         let is_unknown = matches!(cause, Cause::UnknownOutcome(_));
         let request = ApprovalRequest {
             handle: self.now.handle.into(),
             cause,
+            detail,
             replica: self.now.replica.into(),
             since: self.now.time,
             // If an unknown outcome expired, a retry would be a second run that nobody has decided on.
@@ -139,11 +149,13 @@ impl Next<'_> {
         State::Waiting(request.into())
     }
 
-    fn count(&mut self, request: &ApprovalRequest, vote: Vote, needed: u32, token: u64) -> Option<State> {
+    fn count(&mut self, request: &ApprovalRequest, vote: Vote, quorum: &Quorum, token: u64) -> Option<State> {
         let mut votes = request.votes.clone();
         let is_new = !votes.iter().any(|earlier| earlier.person() == vote.person());
         votes.extend(is_new.then(|| vote.clone()));
-        if votes.len() < needed as usize {
+        let lacking = quorum.lacking(&votes);
+        if !lacking.is_empty() {
+            let needed = votes.len() + lacking.size() as usize;
             let entry = vote.sign(self.entry(request, Decision::ApprovalCounted));
             self.records.push(Entry { note: Some(format!("{} of {needed}", votes.len())), ..entry });
             return is_new.then(|| State::Waiting(ApprovalRequest { votes, ..request.clone() }.into()));
@@ -151,6 +163,23 @@ impl Next<'_> {
         self.close(request, Verdict::Approved { vote: vote.clone(), then: None });
         let earlier_effect = if request.is_unknown_outcome() { Effect::Unknown } else { Effect::None };
         Some(self.run(Some(Consent { handle: Some(request.handle.clone()), vote, earlier_effect }), token))
+    }
+
+    /// Under a new handle, so that no approval that was meant for the old reasons decides it.
+    fn reopen(
+        &mut self,
+        request: &ApprovalRequest,
+        vote: Vote,
+        cause: Cause,
+        detail: Option<String>,
+    ) -> State {
+        let then = format!("it would now pass a budget, and waits again as {}", self.now.handle);
+        self.records.push(Entry {
+            note: Some(then.clone()),
+            ..vote.sign(self.entry(request, Decision::ApprovalCounted))
+        });
+        self.close(request, Verdict::Approved { vote, then: Some(then) });
+        self.ask(cause, detail)
     }
 
     fn deny(&mut self, request: &ApprovalRequest, vote: Vote) -> State {
@@ -200,10 +229,13 @@ impl Next<'_> {
         if self.terms().audit || consent.is_some() || ending.outcome == Outcome::Unknown {
             self.records.push(ending.entry(self.call.attempt_entry()));
         }
+        if ending.has_no_effect() {
+            self.follow_ups.push(FollowUp::GiveBack);
+        }
         let state = match &ending.kind {
             EndingKind::Unknown { cause } if self.terms().parks_unknown() => {
                 let whose = if self.call.undo.is_some() { "its undo step's" } else { "its" };
-                self.ask(Cause::UnknownOutcome(format!("{whose} outcome is unknown: {cause}")))
+                self.ask(Cause::UnknownOutcome(format!("{whose} outcome is unknown: {cause}")), None)
             }
             _ => match &self.call.undo {
                 Some(undo) if ending.outcome == Outcome::Completed => {
@@ -229,9 +261,8 @@ impl Next<'_> {
         let ran_before = consent.is_some_and(|consent| consent.earlier_effect != Effect::None);
         let recorded = Recorded::Result(Arc::clone(&ending.result));
 
-        let has_no_effect = matches!(ending.kind, EndingKind::Failed { .. } | EndingKind::Suspended { .. });
         let result = || ending.unredacted.as_ref().unwrap_or(&ending.result.text).clone();
-        self.change_undo_step(if has_no_effect && !ran_before {
+        self.change_undo_step(if ending.has_no_effect() && !ran_before {
             UndoChange::Drop
         } else {
             UndoChange::Release((ending.outcome == Outcome::Completed && self.has_undo_step()).then(result))

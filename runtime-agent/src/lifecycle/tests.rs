@@ -39,6 +39,7 @@ fn intent(session: &str) -> Arc<Intent> {
         key_of_0_1_0: None,
         depth: 0,
         terms,
+        citation: None,
     })
 }
 
@@ -68,7 +69,7 @@ fn series(writes: &[(i64, &str)]) -> Series {
 
 fn approval(handle: &str) -> Event<'_> {
     let vote = Vote { approver: "ann".into(), operator: None, reason: None, at: Time::UNIX_EPOCH };
-    Event::Approved { handle, vote, needed: 1, token: 2 }
+    Event::Approved { handle, vote, intent: intent("first"), quorum: Box::leak(Box::default()), token: 2 }
 }
 
 #[test]

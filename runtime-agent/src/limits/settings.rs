@@ -23,6 +23,8 @@ pub(crate) struct Limits {
     pub(crate) call_depth: usize,
     pub(crate) cache_size: usize,
     pub(crate) undo_window: Duration,
+    /// How many pieces of labelled results are remembered for one principal.
+    pub(crate) history: u32,
 }
 
 impl Limits {
@@ -48,6 +50,7 @@ impl Limits {
             },
             call_depth: options.number("camel.ai.max-call-depth").unwrap_or(16),
             cache_size: options.size("camel.ai.cache-size").unwrap_or(64 << 20),
+            history: options.number("camel.ai.max-history").unwrap_or(1_000_000),
             undo_window: options.period("camel.ai.undo-window").unwrap_or(Duration::from_hours(7 * 24)),
         }
     }

@@ -28,16 +28,19 @@ pub(crate) fn take(
         }
         return Ok(Rate::Wait((free_at.min(until) - tx.now).to_std().unwrap_or_default()));
     }
-    if tx.totals.rate_uses >= most {
-        let property = "camel.ai.max-stored-calls";
-        return Ok(Rate::Full(LimitMet {
-            limit: most,
-            of: "counted calls",
-            property,
-            why: QuotaFull::ForAll,
-        }));
-    }
-    tx.add_rate_use(key, until).map(|()| Rate::Taken)
+    limit_met(tx, most)
+        .map_or_else(|| tx.add_rate_use(key, until).map(|()| Rate::Taken), |full| Ok(Rate::Full(full)))
+}
+
+/// If `most` uses and amounts are being counted already.
+pub(crate) fn limit_met(tx: &Tx<'_>, most: u64) -> Option<LimitMet> {
+    let full = LimitMet {
+        limit: most,
+        of: "counted calls",
+        property: "camel.ai.max-stored-calls",
+        why: QuotaFull::ForAll,
+    };
+    (tx.totals.rate_uses >= most).then_some(full)
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! What a transaction is, on any database.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -23,6 +24,7 @@ pub(crate) struct Shared {
     pub(super) process: Process,
     pub(super) clock: Clock,
     pub(super) switches: Arc<StoredSwitches>,
+    pub(super) policy_revision: AtomicU64,
     pub(super) locks: Option<Locks>,
     /// Why the last attempt to write failed, until one succeeds.
     pub(super) failure: ArcSwapOption<StoreError>,
@@ -84,6 +86,7 @@ impl Shared {
             process,
             clock: Clock::default(),
             switches: Arc::default(),
+            policy_revision: AtomicU64::new(0),
             locks: None,
             failure: ArcSwapOption::empty(),
             lost: OnceLock::new(),
@@ -203,6 +206,7 @@ impl Database {
             if totals.switch_revision != self.switches.0 {
                 shared.switches.set(Arc::clone(&switches));
             }
+            shared.policy_revision.store(totals.policy_revision, Ordering::Release);
             *lock(&shared.read_at) = started;
         }
         if news != News::None {

@@ -24,7 +24,7 @@ pub(crate) use self::clock::Clock;
 pub(crate) use self::database::{Process, Shared};
 pub use self::error::StoreError;
 use self::locks::Locks;
-pub(crate) use self::rows::{BLOCK, Cursor, Holding, Owner, RequestRow, Tx};
+pub(crate) use self::rows::{BLOCK, Cursor, Holding, Owner, RequestRow, Sighting, Tx};
 pub(crate) use self::switches::{Selector, StoredSwitches, Switch};
 pub(crate) use self::writer::Need;
 use self::writer::Writer;
@@ -202,6 +202,11 @@ impl Store {
 
     pub(crate) fn switches(&self) -> &Arc<StoredSwitches> {
         &self.shared.switches
+    }
+
+    /// That of the policy and the grants, as of this process's last transaction.
+    pub(crate) fn policy_revision(&self) -> u64 {
+        self.shared.policy_revision.load(std::sync::atomic::Ordering::Acquire)
     }
 
     pub(crate) fn now(&self) -> Time {

@@ -44,12 +44,17 @@ pub fn read(path: &Path, limits: Limits) -> Result<Vec<Node>, Fault> {
     let text = std::fs::File::open(path).and_then(read_text);
     let text =
         text.map_err(|error| Origin::File(Arc::clone(&file), 0).fault(format!("cannot read it: {error}")))?;
+    parse(&text, &file, limits)
+}
+
+/// The documents in `text`, which is that of `file`.
+pub(crate) fn parse(text: &str, file: &Arc<Path>, limits: Limits) -> Result<Vec<Node>, Fault> {
     let (mut documents, mut anchors, mut added) = (Vec::new(), HashMap::<usize, Measured>::new(), 0);
     // The lists and maps that are open, each with its anchor and its children so far.
     let mut open: Vec<(Origin, usize, Vec<Measured>)> = Vec::new();
-    for parsed in Parser::new_from_str(&text) {
+    for parsed in Parser::new_from_str(text) {
         let (event, span) = parsed.map_err(|error| {
-            let at = |line| Origin::File(Arc::clone(&file), line);
+            let at = |line| Origin::File(Arc::clone(file), line);
             let line = error.marker().line();
             // The parser often stumbles only on the next line.
             let mut nearby = text.lines().zip(1..=line).skip(line.saturating_sub(2));
@@ -58,7 +63,7 @@ pub fn read(path: &Path, limits: Limits) -> Result<Vec<Node>, Fault> {
                 None => at(line).fault(format!("this is not valid YAML: {}", error.info())),
             }
         })?;
-        let origin = Origin::File(Arc::clone(&file), span.start.line());
+        let origin = Origin::File(Arc::clone(file), span.start.line());
         let too_deep = || {
             origin.fault(format!(
                 "the nesting is deeper than {} levels (camel.ai.max-yaml-depth)",

@@ -3,6 +3,7 @@
 mod backend;
 mod client;
 pub(crate) mod model;
+pub(crate) mod office;
 pub(crate) mod postgres;
 pub(crate) mod upstream;
 

@@ -102,8 +102,9 @@ impl Run {
         }
         agent.listen_on(for_calls.clone());
         let mut serving = agent.serve().await.map_err(not_started)?;
-        let name = serving.registry().name();
-        let tools = serving.registry().tools().len();
+        let registry = serving.registry().clone();
+        let name = registry.name();
+        let tools = registry.tools().len();
         let at = serving.url().map(|url| format!(" at {url}")).unwrap_or_default();
         tracing::info!("{name} (pid {}) serves {tools} tool(s){at}", std::process::id());
         if is_detached {
@@ -115,7 +116,7 @@ impl Run {
         tokio::select! {
             Some(_) = OptionFuture::from(stdio) => {}
             () = serving.stop_requested() => {}
-            () = reload::watch(self, seen, &read_once, &mut routes), if self.dev => {}
+            () = reload::watch(self, seen, &read_once, &mut routes, &registry), if self.dev => {}
         }
         serving.stop_after(routes.stop()).await;
         gateway.stop().await;

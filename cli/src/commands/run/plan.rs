@@ -19,6 +19,9 @@ pub(crate) struct Sources {
     /// Import the servers in a desktop client's or an editor's MCP configuration
     #[arg(long, value_name = "MCP.JSON")]
     pub(crate) import: Option<PathBuf>,
+    /// The rules for all tools. It replaces the stored policy if it has changed since the last start
+    #[arg(long, value_name = "FILE")]
+    pub(super) policy: Option<PathBuf>,
     /// Set a property, over every file and variable
     #[arg(long = "prop", value_name = "KEY=VALUE", value_parser = pair)]
     pairs: Vec<Setting>,
@@ -72,7 +75,15 @@ fn ends_with(path: &Path, endings: &[&str]) -> bool {
 
 impl Sources {
     pub(crate) fn of(files: Vec<PathBuf>) -> Self {
-        Self { files, import: None, pairs: Vec::new(), properties: Vec::new(), profile: None, wrapped: None }
+        Self {
+            files,
+            import: None,
+            policy: None,
+            pairs: Vec::new(),
+            properties: Vec::new(),
+            profile: None,
+            wrapped: None,
+        }
     }
 
     /// The folder and the variables are the server's then, and no properties are read from either.
@@ -138,7 +149,11 @@ impl Sources {
         if self.wrapped.is_none() {
             properties.add_environment();
         }
-        self.pairs.iter().cloned().chain(flags).for_each(|setting| properties.set(setting));
+        let policy = self.policy.as_ref().map(|file| Setting {
+            origin: Origin::Named("--policy".into()),
+            ..Setting::new("camel.ai.policy", file.to_string_lossy())
+        });
+        self.pairs.iter().cloned().chain(policy).chain(flags).for_each(|setting| properties.set(setting));
         properties
     }
 }
@@ -205,6 +220,7 @@ impl Plan {
             gateway.endpoints().for_each(|uri| _ = faults.keep(routes.check_endpoint(uri)));
             faults.keep(mcp.check(routes.tools()));
             faults.keep(check_tools(routes.tools(), |_| false, |_| false));
+            faults.keep(config.check_policy(routes.tools(), |name| gateway.may_publish(name)));
             faults.keep(config.check_disabled_tools(
                 &routes.tools().iter().map(|tool| tool.name()).collect::<Vec<_>>(),
                 |name| gateway.may_publish(name),

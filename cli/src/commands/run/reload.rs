@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use cameleer_routes::Routes;
+use cameleer_runtime_agent::AiRegistry;
 
 use super::plan::ReadOnce;
 use super::{Run, Sources};
@@ -11,7 +12,7 @@ use crate::exit::{self, Result};
 
 const POLL: Duration = Duration::from_millis(200);
 
-/// The contents of the route, property and imported files, and of the files that those name.
+/// The contents of the route, property, policy and imported files, and of the files that those name.
 #[derive(PartialEq)]
 pub(super) struct Seen(Vec<Option<Vec<u8>>>);
 
@@ -24,6 +25,7 @@ impl Seen {
                 .cloned()
                 .chain(own.iter().flat_map(|file| named_in(file)))
                 .chain(sources.import.clone())
+                .chain(sources.policy.clone())
                 .map(|file| std::fs::read(file).ok())
                 .collect(),
         )
@@ -41,7 +43,13 @@ fn named_in(file: &Path) -> Vec<PathBuf> {
 }
 
 /// Never returns.
-pub(super) async fn watch(run: &Run, mut loaded: Seen, at_start: &ReadOnce, routes: &mut Routes) {
+pub(super) async fn watch(
+    run: &Run,
+    mut loaded: Seen,
+    at_start: &ReadOnce,
+    routes: &mut Routes,
+    registry: &AiRegistry,
+) {
     let mut before = None;
     loop {
         tokio::time::sleep(POLL).await;
@@ -52,16 +60,19 @@ pub(super) async fn watch(run: &Run, mut loaded: Seen, at_start: &ReadOnce, rout
             continue;
         }
         loaded = now;
-        if let Err(error) = reload(run, at_start, routes).await {
+        if let Err(error) = reload(run, at_start, routes, registry).await {
             error.message.lines().for_each(|fault| tracing::error!("{fault}"));
             tracing::warn!("the old routes keep running");
         }
     }
 }
 
-async fn reload(run: &Run, at_start: &ReadOnce, routes: &mut Routes) -> Result<()> {
+async fn reload(run: &Run, at_start: &ReadOnce, routes: &mut Routes, registry: &AiRegistry) -> Result<()> {
     let plan = run.plan()?;
     routes.reload(plan.routes).await.map_err(exit::invalid)?;
+    if let Some(policy) = &plan.config.policy {
+        registry.start_with_policy(policy).await.map_err(exit::invalid)?;
+    }
     for name in at_start.changed_in(&plan.read_once) {
         tracing::warn!("the change of `{name}` is not applied: it needs a restart");
     }

@@ -21,6 +21,7 @@ struct Item {
 pub(super) struct Test {
     pub(super) name: String,
     pub(super) routes: Vec<String>,
+    pub(super) policy: Option<String>,
     #[serde(default)]
     pub(super) properties: BTreeMap<String, Option<String>>,
     pub(super) steps: Vec<Located<Step>>,
@@ -58,6 +59,7 @@ pub(super) struct CallTool {
     pub(super) conversation: Option<String>,
     pub(super) principal: Option<String>,
     pub(super) approved_by: Option<String>,
+    pub(super) prompt: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -28,11 +28,18 @@ pub(super) async fn play(path: &Path, test: &Test) -> Result<(), Vec<String>> {
         ("camel.ai.audit.file", ""),
         ("camel.ai.manifest", ""),
         ("camel.server.mcp-enabled", "false"),
+        // Nothing listens. With a generated token, no `token:` would be a verified operator.
+        ("camel.server.dev-console-tokens", "test=unused"),
     ];
     let settings = test
         .properties
         .iter()
         .map(property)
+        .chain(
+            test.policy
+                .iter()
+                .map(|path| Setting { origin: file.clone(), ..Setting::new("camel.ai.policy", path) }),
+        )
         .chain(apart.map(|(key, value)| Setting::new(key, value)))
         .collect();
     let sources = Sources::of(test.routes.iter().map(|route| path.with_file_name("").join(route)).collect());
@@ -43,6 +50,10 @@ pub(super) async fn play(path: &Path, test: &Test) -> Result<(), Vec<String>> {
     let registry = agent.registry();
     let routes = plan.routes.start(registry).await.map_err(lines)?;
     let gateway = Gateway::start(plan.gateway, registry).await.map_err(lines)?;
+    if let Some(policy) = &registry.config().policy {
+        registry.start_with_policy(policy).await.map_err(lines)?;
+    }
+
     let mut played = Ok(());
     for (Located(line, step), number) in test.steps.iter().zip(1..) {
         let done = act(step, registry, &routes).await;
@@ -72,23 +83,35 @@ async fn act(step: &Step, registry: &AiRegistry, routes: &Routes) -> Result<Exch
         return failed.map_or_else(|| Ok(Exchange::new(steps.len())), Err);
     }
     let result = match (&step.call_tool, &step.approve, &step.deny) {
-        (Some(call), ..) => registry.call(tool_call(call)).await,
-        // In a test, a name stands for a verified operator, so that `approvers` can be met.
-        (_, Some(decide), _) => registry
-            .approve_as(
-                decision(decide, registry).await?,
-                &decide.by.clone().map_or_else(Operator::this_process, Operator::Unix),
-            )
-            .await
-            .map_err(|error| error.message)?,
+        (Some(given), ..) => {
+            let call = tool_call(given);
+            if let Some(prompt) = &given.prompt {
+                registry.trust_prompt(&call.caller, prompt).await.map_err(|error| error.to_string())?;
+            }
+            registry.call(call).await
+        }
+        (_, Some(decide), _) => {
+            let decision = decision(decide, registry).await?;
+            registry.approve_as(decision, &operator(decide)).await.map_err(|error| error.message)?
+        }
         (.., decide) => {
-            let decide = decision(decide.as_ref().expect("a step has an action"), registry).await?;
-            registry.deny_as(decide, &Operator::this_process()).await.map_err(|error| error.message)?
+            let decide = decide.as_ref().expect("a step has an action");
+            let decision = decision(decide, registry).await?;
+            registry.deny_as(decision, &operator(decide)).await.map_err(|error| error.message)?
         }
     };
     let mut exchange = Exchange::default();
     exchange.take_result(result);
     Ok(exchange)
+}
+
+/// In a test, a name stands for a verified operator, so that `approvers` and groups can be met.
+fn operator(decide: &Decide) -> Operator {
+    let Some(by) = &decide.by else { return Operator::this_process() };
+    match by.strip_prefix("token:") {
+        Some(name) => Operator::Token(name.into()),
+        None => Operator::Unix(by.trim_start_matches("unix:").into()),
+    }
 }
 
 fn tool_call(given: &CallTool) -> ToolCall {

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use cameleer_control_proto::command::Decide;
 use cameleer_control_proto::reply::Shown;
 use cameleer_control_proto::{Command, ErrorCode, platform};
@@ -13,7 +15,7 @@ use crate::target::Target;
 /// runs it again: first check whether it had its effect. If the tool has `approvers` and another is needed, this exits with 4.
 #[derive(clap::Args)]
 #[command(
-    after_long_help = "Examples:\n  cameleer tool show k3f9\n  cameleer tool approve k3f9 --by on-call"
+    after_long_help = "Examples:\n  cameleer tool show k3f9\n  cameleer tool approve k3f9 --by on-call\n  cameleer tool approve k3f9 --for 1h"
 )]
 pub(crate) struct Approve {
     /// The call's handle, or enough of its start to be unique
@@ -24,14 +26,23 @@ pub(crate) struct Approve {
     /// The name to record as the approver [default: SUDO_USER, or your user name]
     #[arg(long, value_name = "NAME")]
     by: Option<String>,
+    /// Why, for the audit chain
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// Also let this caller's calls of this tool run for so long, unless they wait for another reason than this one did
+    #[arg(long = "for", value_name = "DURATION", value_parser = crate::commands::duration)]
+    lasts: Option<Duration>,
 }
 
 impl Approve {
     pub(super) async fn run(self, output: Output) -> Result {
         let integration = self.target.holding(&self.handle).await?;
         let parker = parker(&integration, &self.handle).await;
-        let approve =
-            Command::Approve(Decide { handle: self.handle, by: super::approver(self.by), reason: None });
+        let decide = Decide { handle: self.handle, by: super::approver(self.by), reason: self.reason };
+        let approve = match self.lasts {
+            Some(lasts) => Command::ApproveFor { decide, for_ms: lasts.as_millis() as u64 },
+            None => Command::Approve(decide),
+        };
         let mut answer = parker.as_ref().unwrap_or(&integration).send(&approve).await;
         // In a rolling deploy, only some of the processes have the definition that the call was parked under.
         let has_several = integration.processes.len() > 1;

@@ -32,12 +32,16 @@ pub(crate) struct Call {
     /// The conversation that the call belongs to
     #[arg(long, value_name = "ID")]
     conversation: Option<String>,
+    /// What the user has written in that conversation, which the policy's `cameFrom` trusts
+    #[arg(long, value_name = "TEXT")]
+    prompt: Option<String>,
 }
 
 impl Call {
     pub(super) async fn run(self, output: Output) -> Result {
-        let Self { tool, target, args, principal, call_id, conversation } = self;
-        let call = command::Call { tool, arguments: arguments(&args)?, principal, call_id, conversation };
+        let Self { tool, target, args, principal, call_id, conversation, prompt } = self;
+        let call =
+            command::Call { tool, arguments: arguments(&args)?, principal, call_id, conversation, prompt };
         super::report_call(&target.one().await?.send(&Command::Call(call)).await?, output)
     }
 }

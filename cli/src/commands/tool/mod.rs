@@ -1,4 +1,5 @@
 mod accept;
+mod allow;
 mod approvals;
 mod approve;
 mod call;
@@ -7,23 +8,21 @@ mod compensate;
 mod deny;
 mod disable;
 mod enable;
+mod grants;
 mod list;
+mod revoke;
 mod search;
 mod servers;
 mod show;
 mod switch;
 
-use cameleer_control_proto::reply::{CallReply, Status};
-use cameleer_control_proto::{self as proto, Error, platform, text};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
 pub(super) use self::call::arguments;
 pub(super) use self::servers::render as render_servers;
-use crate::client::Integration;
-use crate::exit::{Exit, Result};
+use super::gathered::Gathered;
+use crate::exit::Result;
 use crate::output::{self, Output};
-use crate::target::{Target, ask_all};
+use cameleer_control_proto::reply::{CallReply, Status};
+use cameleer_control_proto::{platform, text};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -41,6 +40,9 @@ pub(crate) enum Command {
     Approvals(approvals::Approvals),
     Approve(approve::Approve),
     Deny(deny::Deny),
+    Allow(allow::Allow),
+    Grants(grants::Grants),
+    Revoke(revoke::Revoke),
     Show(show::Show),
     Call(call::Call),
     Calls(calls::Calls),
@@ -59,6 +61,9 @@ impl Command {
             Self::Approvals(command) => command.run(output).await,
             Self::Approve(command) => command.run(output).await,
             Self::Deny(command) => command.run(output).await,
+            Self::Allow(command) => command.run(output).await,
+            Self::Grants(command) => command.run(output).await,
+            Self::Revoke(command) => command.run(output).await,
             Self::Show(command) => command.run(output).await,
             Self::Call(command) => command.run(output).await,
             Self::Calls(command) => command.run(output).await,
@@ -67,62 +72,6 @@ impl Command {
             Self::Accept(command) => command.run(output).await,
             Self::Servers(command) => command.run(output).await,
         }
-    }
-}
-
-/// What several integrations answered, as one document.
-#[derive(Serialize)]
-struct Gathered<T> {
-    #[serde(flatten)]
-    all: T,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    errors: Vec<Failure>,
-    #[serde(skip)]
-    is_several: bool,
-}
-
-#[derive(Serialize)]
-struct Failure {
-    integration: String,
-    error: Error,
-}
-
-impl<T: DeserializeOwned + Serialize + Default> Gathered<T> {
-    /// Asks every integration that matches. One that fails does not hide the others.
-    async fn ask(target: &Target, command: &proto::Command, merge: impl Fn(&mut T, T)) -> Result<Self> {
-        Self::of(&target.all().await?, command, merge).await
-    }
-
-    async fn of(
-        integrations: &[Integration],
-        command: &proto::Command,
-        merge: impl Fn(&mut T, T),
-    ) -> Result<Self> {
-        Self::merged(integrations, ask_all(integrations, command).await, merge)
-    }
-
-    fn merged(
-        integrations: &[Integration],
-        answers: Vec<Result<T>>,
-        merge: impl Fn(&mut T, T),
-    ) -> Result<Self> {
-        let mut gathered = Self { all: T::default(), errors: Vec::new(), is_several: integrations.len() > 1 };
-        for (integration, answer) in integrations.iter().zip(answers) {
-            match answer {
-                Ok(answer) => merge(&mut gathered.all, answer),
-                Err(error) if gathered.is_several => {
-                    gathered.errors.push(Failure { integration: integration.name().into(), error })
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(gathered)
-    }
-
-    fn report(&self, output: Output, for_people: impl FnOnce(&T) -> String) -> Result {
-        output.report(self, |it| for_people(&it.all))?;
-        self.errors.iter().filter(|_| !output.json).for_each(|failure| output::complain(&failure.error));
-        Ok(self.errors.iter().map(|failure| Exit::from(&failure.error)).max().unwrap_or(Exit::Done))
     }
 }
 
@@ -138,6 +87,7 @@ fn report_call(reply: &CallReply, output: Output) -> Result {
             let names = reply.dropped_arguments.join(", ");
             output::warn(&format!("the tool does not have these arguments, so they were ignored: {names}"));
         }
+        reply.grant.iter().for_each(|grant| output::note(&grants::describe(grant)));
         if let Some(handle) = &reply.handle {
             output::note(&format!(
                 "`cameleer tool show {handle}` prints the call; `approve` and `deny` decide it"

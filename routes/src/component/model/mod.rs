@@ -41,6 +41,7 @@ pub(super) const COMPONENT: Component = Component {
 struct Agent {
     tool_loop: ToolLoop,
     on_approval: Option<Box<dyn Processor>>,
+    trusts_prompt: bool,
     on_chunk: Option<Arc<dyn Processor>>,
     control_headers: Option<&'static Family>,
     /// Where the calls go that the loop does not run.
@@ -66,6 +67,7 @@ impl Agent {
         Some(Self {
             tool_loop: ToolLoop::new(model),
             on_approval: None,
+            trusts_prompt: false,
             on_chunk,
             control_headers: Family::of(&address.scheme),
             requested_header,
@@ -132,6 +134,7 @@ pub(crate) fn agent_step(fields: &mut Fields, compiler: &mut Compiler) -> Built 
         return None;
     };
     agent.on_approval = options.filled("onApproval").and_then(|uri| compiler.endpoint(&uri));
+    agent.trusts_prompt = options.flag("trustPrompt").unwrap_or(false);
     agent.tool_loop.tags = tags(options.filled("tools"), compiler);
     read_limits(&mut agent.tool_loop, options);
     Some(Box::new(agent))
@@ -183,6 +186,13 @@ impl Processor for Agent {
         });
         caller.properties = exchange.properties.clone();
         caller.variables = exchange.variables.clone();
+        // Inside a tool, the prompt is another model's.
+        if self.trusts_prompt && exchange.call().is_none() {
+            for message in messages.iter().filter(|message| message.role == Role::User) {
+                // If the store does not take it, the calls are refused, or ask more than they need.
+                let _ = registry.trust_prompt(&caller, &message.text()).await;
+            }
+        }
         let chunks = self.on_chunk.as_deref().map(|processor| Chunks(processor, exchange));
         let requester = Requester {
             registry: &registry,

@@ -27,6 +27,7 @@ impl CallContext {
         let Running { envelope, run, .. } = &*self.0;
         let Caller { call_id, properties, variables, .. } = call.caller;
         call.caller = Caller { call_id, properties, variables, ..run.intent.caller.clone() };
+        self.0.has_called_inside.store(true, Ordering::Relaxed);
         call.depth = run.intent.depth + 1;
         call.room = Some(self.0.room.get_or_init(Room::new).clone());
         // Two calls of a tool that may be repeated are not the same call, and neither are their steps.
@@ -62,6 +63,10 @@ impl CallContext {
             Effect::Happened if !result.is_error() => self.0.wrote.store(true, Ordering::Relaxed),
             _ => {}
         }
+    }
+
+    pub(crate) fn has_called_inside(&self) -> bool {
+        self.0.has_called_inside.load(Ordering::Relaxed)
     }
 
     pub(crate) fn waits_for(&self) -> Option<&ToolResult> {

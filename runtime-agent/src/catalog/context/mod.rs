@@ -30,6 +30,7 @@ struct Running {
     /// It has written in a way that no key keeps from happening again if the handler starts over.
     would_repeat: AtomicBool,
     unanswered: AtomicBool,
+    has_called_inside: AtomicBool,
     /// The answer of a call inside this one that waits for a person.
     waits_for: OnceLock<ToolResult>,
     /// A call inside this one that had not ended when it was answered.
@@ -89,6 +90,7 @@ impl CallContext {
             wrote: AtomicBool::new(false),
             would_repeat: AtomicBool::new(false),
             unanswered: AtomicBool::new(false),
+            has_called_inside: AtomicBool::new(false),
             waits_for: OnceLock::new(),
             open_inner: OnceLock::new(),
             repeated_inside: OnceLock::new(),

@@ -38,8 +38,9 @@ pub(crate) struct NamedRule {
 
 pub(crate) enum ApprovalRule {
     Never,
-    /// Every call waits, for this reason.
-    Always(&'static str),
+    /// Every call waits because the tool is destructive, unless the policy or a grant waives that.
+    ByHint,
+    Always,
     When(NamedRule),
 }
 
@@ -77,13 +78,13 @@ impl Guards {
         let usual_timeout = if is_imported { HOUR } else { Duration::from_secs(20) };
         let approvers = options.number("approvers").map(std::num::NonZeroU32::get);
         let by_hint = || match hints.destructive {
-            Some(true) => ApprovalRule::Always("the tool is destructive"),
-            _ if approvers.is_some() => ApprovalRule::Always("the tool always needs approval"),
+            Some(true) => ApprovalRule::ByHint,
+            _ if approvers.is_some() => ApprovalRule::Always,
             _ => ApprovalRule::Never,
         };
         let approval = options.read("approval", |it| match it.value.trim().to_ascii_lowercase().as_str() {
             "auto" => Ok(by_hint()),
-            "always" | "true" => Ok(ApprovalRule::Always("the tool always needs approval")),
+            "always" | "true" => Ok(ApprovalRule::Always),
             "never" | "false" if approvers.is_some() => {
                 Err(it.fault("with `approvers`, nobody would ever be asked"))
             }
@@ -141,7 +142,7 @@ impl Guards {
         };
         let approval = match &self.approval {
             ApprovalRule::Never => None,
-            ApprovalRule::Always(_) => Some("always".to_owned()),
+            ApprovalRule::ByHint | ApprovalRule::Always => Some("always".to_owned()),
             ApprovalRule::When(rule) => Some(rule.source.clone()),
         };
         let idempotency = match self.idempotency {

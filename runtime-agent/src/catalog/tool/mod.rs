@@ -15,6 +15,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use arc_swap::ArcSwapOption;
 use async_trait::async_trait;
 use cameleer_control_proto::reply::Asks;
 use cameleer_control_proto::text;
@@ -33,7 +34,7 @@ use super::search::Document;
 use crate::call::Arguments;
 use crate::fault::{Faults, Origin};
 use crate::options::{Options, Setting};
-use crate::policy::{Breaker, RuleCompiler, Subject};
+use crate::policy::{Breaker, Coverage, Known, RuleCompiler, Subject};
 
 static SERIALS: AtomicU64 = AtomicU64::new(0);
 
@@ -46,6 +47,8 @@ pub struct Tool {
     pub(crate) origin: Origin,
     pub(crate) subject: Arc<Subject>,
     pub(crate) document: OnceLock<Document>,
+    /// What concerns it of the policy that it was last called under.
+    pub(crate) coverage: ArcSwapOption<Coverage>,
     /// No other tool of this process has had it, under whatever name.
     pub(crate) serial: u64,
     /// Its source added it after the first list, and no operator has accepted it yet.
@@ -108,6 +111,7 @@ impl Tool {
             origin: origin.clone(),
             subject,
             document: OnceLock::new(),
+            coverage: ArcSwapOption::empty(),
             serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             is_unaccepted: AtomicBool::new(false),
         })
@@ -155,14 +159,25 @@ impl Tool {
         self.asks() != Asks::Never
     }
 
-    /// Which of its calls wait for a person.
+    /// Which of its calls wait for a person, by its own options.
     pub fn asks(&self) -> Asks {
         match self.guards.approval {
             _ if !self.is_accepted() => Asks::Always,
-            ApprovalRule::Always(_) => Asks::Always,
+            ApprovalRule::ByHint | ApprovalRule::Always => Asks::Always,
             ApprovalRule::When(_) => Asks::Sometimes,
             ApprovalRule::Never => Asks::Never,
         }
+    }
+
+    /// Whether its calls wait only for what an `allow` rule or a grant can waive.
+    pub(crate) fn asks_by_hint(&self) -> bool {
+        matches!(self.guards.approval, ApprovalRule::ByHint)
+            && self.guards.approvers.is_none()
+            && self.is_accepted()
+    }
+
+    pub(crate) fn known(&self) -> Known<'_> {
+        Known { subject: &self.subject, arguments: self.definition.argument_names().collect() }
     }
 
     /// False if its source added it after the first list, until an operator accepts it.

@@ -4,15 +4,21 @@ use std::sync::Arc;
 
 use super::arrival::Arrival;
 use super::find::Earlier;
-use super::{Claim, Ledger, Result, next};
-use crate::lifecycle::{ApprovalNeed, Audience, Call, CallKey, Cause, Event, Repeats, State};
+use super::{Claim, Ledger, Result, next, take_spends};
+use crate::lifecycle::{
+    ApprovalNeed, Audience, Call, CallKey, Cause, Citation, Event, Intent, Repeats, State,
+};
 use crate::limits::{LimitMet, Quota, QuotaFull};
+use crate::policy::{Assessment, Course, Denial, Ruling, rate_limit};
 use crate::store::{Holding, Switch, Tx};
 
 /// What became of a call that came to the store.
 #[derive(Debug)]
 pub(crate) enum Admitted {
     Off(Switch),
+    /// The policy or the grants have changed since it was assessed.
+    Outdated,
+    Denied(Box<Denial>, Option<Box<Citation>>),
     /// Its key belongs to a call with other arguments.
     Conflict,
     /// It is this call.
@@ -24,24 +30,48 @@ pub(crate) enum Admitted {
 }
 
 impl Ledger {
-    /// The check of the switches and the claim are one transaction, so no claim commits after a switch has.
-    pub(crate) fn admit(&self, tx: &mut Tx<'_>, arrival: &Arrival, token: u64) -> Result<Admitted> {
-        let intent = &arrival.intent;
-        if let Some(switch) = self.switchboard.holding_in(tx, &arrival.tool, &intent.caller.principal) {
+    /// The switches, the policy's revision, the budgets, the grants and the claim are one transaction, so no claim commits
+    /// against any of them.
+    pub(crate) fn admit(
+        &self,
+        tx: &mut Tx<'_>,
+        arrival: &Arrival,
+        assessment: &Assessment,
+        token: u64,
+    ) -> Result<Admitted> {
+        if let Some(switch) = self.switchboard.holding_in(tx, &arrival.tool, &arrival.intent.caller.principal)
+        {
             return Ok(Admitted::Off(switch));
         }
-        let (paused, need, replaced) = match self.find(tx, arrival)? {
+        if assessment.revision != tx.totals.policy_revision {
+            return Ok(Admitted::Outdated);
+        }
+        // A repeat takes nothing, and its caller must learn that the call has run, whatever the policy would say now.
+        let (paused, stale, replaced) = match self.find(tx, arrival)? {
             Earlier::Conflict => return Ok(Admitted::Conflict),
             Earlier::Same(call) => return Ok(Admitted::Repeat(call)),
-            Earlier::Nothing => (None, arrival.need.clone(), Vec::new()),
-            Earlier::Paused(call) => (Some(*call), arrival.need.clone(), Vec::new()),
-            Earlier::Stale(ending, calls) => (None, ApprovalNeed::Ask(Cause::StaleRecord(ending)), calls),
+            Earlier::Nothing => (None, None, Vec::new()),
+            Earlier::Paused(call) => (Some(*call), None, Vec::new()),
+            Earlier::Stale(ending, calls) => (None, Some(ending), calls),
         };
+        let Ruling { course, citation, spends } = assessment.ruling(tx)?;
+        let need = match (course, stale) {
+            (Course::Deny(denial), _) => return Ok(Admitted::Denied(denial, citation)),
+            (Course::Ask(it), Some(ending)) => {
+                ApprovalNeed::Ask(Cause::StaleRecord(ending), Some(it.in_addition()))
+            }
+            (Course::Run, Some(ending)) => ApprovalNeed::Ask(Cause::StaleRecord(ending), None),
+            (course, None) => assessment.need(&course),
+        };
+
+        let intent = &Intent::citing(&arrival.intent, citation);
         let row = tx.next_row();
         let before = paused.unwrap_or_else(|| Call::new(tx.call_id(row), Arc::clone(intent)));
         let made = Event::Made { intent: Arc::clone(intent), need, token };
         let transition = next(tx, &before, made).expect("a call that is new or paused can be made");
-        if let Some(limit) = self.limit_met(tx, &before, &transition.call)? {
+        let no_room_to_count =
+            rate_limit::limit_met(tx, self.limits.stored_calls).filter(|_| !spends.is_empty());
+        if let Some(limit) = self.limit_met(tx, &before, &transition.call)?.or(no_room_to_count) {
             return Ok(Admitted::Full(limit));
         }
 
@@ -51,6 +81,7 @@ impl Ledger {
         }
         if is_running {
             self.note_begun(tx, &transition.call)?;
+            take_spends(tx, &transition.call, &spends)?;
         }
         let call = self.save(tx, &before, transition, Some(&arrival.arguments_json))?;
         replaced.iter().try_for_each(|stale| self.take_over(tx, &call, stale))?;

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use super::Ledger;
 use crate::call::Arguments;
-use crate::lifecycle::{ApprovalNeed, Audience, CallKey, Intent, Keyring};
+use crate::lifecycle::{Audience, CallKey, Intent, Keyring};
 use crate::policy::Subject;
 
 pub(crate) struct Arrival {
     pub(crate) tool: Arc<Subject>,
     pub(crate) intent: Arc<Intent>,
-    pub(crate) need: ApprovalNeed,
-    pub(super) arguments: Arc<Arguments>,
+    pub(crate) arguments: Arc<Arguments>,
     pub(super) arguments_json: String,
     /// In the order in which they are tried.
     pub(super) probes: Vec<Probe>,
@@ -31,20 +30,13 @@ pub(super) struct Probe {
 }
 
 impl Ledger {
-    pub(crate) fn arrival(
-        &self,
-        tool: Arc<Subject>,
-        intent: Arc<Intent>,
-        arguments: Arguments,
-        need: ApprovalNeed,
-    ) -> Arrival {
+    pub(crate) fn arrival(&self, tool: Arc<Subject>, intent: Arc<Intent>, arguments: Arguments) -> Arrival {
         let probes = match &intent.key {
             Some(key) => vec![Probe { key: key.clone(), is_shown: true, is_former: false }],
             None => self.probes_by_arguments(&intent, &intent.arguments_digest, false),
         };
         Arrival {
             tool,
-            need,
             arguments_json: serde_json::to_string(&arguments).expect("arguments have string keys"),
             arguments: arguments.into(),
             first_key: probes.iter().find(|probe| !probe.is_shown).unwrap_or(&probes[0]).key.clone(),

@@ -2,11 +2,15 @@
 //! approve a handle, one of them gets to run it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::{Claim, Ledger, Result};
+use cameleer_control_proto::{Error, ErrorCode};
+
+use super::{Claim, Ledger, Result, take_spends};
 use crate::call::Arguments;
-use crate::lifecycle::{ApprovalRequest, Call, Event, Verdict, Vote};
-use crate::policy::Subject;
+use crate::lifecycle::{ApprovalRequest, Call, Cause, Citation, Event, Intent, Quorum, Verdict, Vote};
+use crate::policy::grant::{self, Offer};
+use crate::policy::{Assessment, Course, Denial, Grant, Objection, Ruling, Subject};
 use crate::store::{RequestRow, StoreError, Switch, Tx};
 
 /// A call that waits, with what would run.
@@ -37,9 +41,22 @@ pub(crate) enum Voted {
     NotWaiting(NotWaiting),
     /// The call stays as it is.
     Off(Switch),
-    /// Others must agree too. These have.
-    Counted(Vec<Vote>),
-    Claimed(Box<Claim>),
+    /// The policy or the grants have changed since it was assessed.
+    Outdated,
+    /// The policy in force denies it. In this and the next two cases, it stays as it is.
+    Denied(Box<Denial>, Option<Box<Citation>>),
+    /// The operator is not among those who must agree, for this reason.
+    DoesNotCount(String),
+    /// The grant that was to go with it cannot be given.
+    NoGrant(Error),
+    /// It waits again, under another handle.
+    Reopened(Box<Call>),
+    /// Others must agree too.
+    Counted {
+        votes: Vec<Vote>,
+        lacking: Quorum,
+    },
+    Claimed(Box<Claim>, Option<Box<Grant>>),
 }
 
 /// A vote for a call.
@@ -47,9 +64,53 @@ pub(crate) struct Ballot {
     pub(crate) waiting: WaitingCall,
     /// Nothing, if the call's tool is not published here.
     pub(crate) tool: Option<Arc<Subject>>,
+    pub(crate) assessment: Assessment,
     pub(crate) vote: Vote,
-    /// How many people must agree.
-    pub(crate) needed: u32,
+    /// How many verified operators the tool's own options want.
+    pub(crate) approvers: Option<u32>,
+    /// Why this voter would not be one.
+    pub(crate) unverified: Option<&'static str>,
+    /// For how long such calls are to run unasked.
+    pub(crate) grant_for: Option<Duration>,
+}
+
+impl Ballot {
+    fn why_it_does_not_count(&self, quorum: &Quorum) -> Option<String> {
+        match self.unverified.filter(|_| !quorum.is_empty()) {
+            Some(why) => Some(why.into()),
+            None if quorum.admits(&self.vote) => None,
+            None => Some(format!("is not in the group {}", quorum.groups().collect::<Vec<_>>().join(" or "))),
+        }
+    }
+
+    /// The grant that goes with it: for this tool and this caller, against exactly what the call waits for.
+    fn offer(
+        &self,
+        tx: &Tx<'_>,
+        request: &ApprovalRequest,
+        objection: Option<&Objection>,
+    ) -> Result<std::result::Result<Option<Offer>, Error>> {
+        let Some(lasts) = self.grant_for else { return Ok(Ok(None)) };
+        let is_guards = matches!(request.cause, Cause::Guard(_)) && self.approvers.is_none();
+        let Some(against) = objection.and_then(|it| it.grounds.clone()).filter(|_| is_guards) else {
+            let message = format!(
+                "no grant can waive why this call waits, so nothing was approved: {}",
+                request.reason()
+            );
+            return Ok(Err(Error::new(ErrorCode::BadRequest, message).hint("approve it without --for")));
+        };
+        let intent = &self.waiting.call.intent;
+        let offer = Offer {
+            tool: intent.tool.clone(),
+            principal: Some(intent.caller.principal.clone()),
+            when: None,
+            max: None,
+            against,
+            operator: self.vote.operator.clone().unwrap_or_default(),
+            lasts,
+        };
+        Ok(grant::check_room(tx)?.map(|()| Some(offer)))
+    }
 }
 
 type Found<T> = Result<std::result::Result<T, NotWaiting>>;
@@ -106,15 +167,51 @@ impl Ledger {
         {
             return Ok(Voted::Off(switch));
         }
+        if ballot.assessment.revision != tx.totals.policy_revision {
+            return Ok(Voted::Outdated);
+        }
+
+        let Ruling { course, citation, spends } = ballot.assessment.ruling_without_grants(tx)?;
+        let objection = match course {
+            Course::Deny(denial) => return Ok(Voted::Denied(denial, citation)),
+            Course::Ask(objection) => Some(objection),
+            Course::Run => None,
+        };
+        let quorum = objection.as_ref().map(|it| it.quorum.clone()).unwrap_or_default().and(ballot.approvers);
+        if let Some(why) = ballot.why_it_does_not_count(&quorum) {
+            return Ok(Voted::DoesNotCount(why));
+        }
+        let offer = match ballot.offer(tx, &request, objection.as_deref())? {
+            Ok(offer) => offer,
+            Err(error) => return Ok(Voted::NoGrant(error)),
+        };
+
         let vote = Vote { at: tx.now, ..ballot.vote.clone() };
-        let approved = Event::Approved { handle, vote, needed: ballot.needed, token };
-        let Some(call) = self.apply(tx, &call, approved)? else { return Ok(Voted::Counted(request.votes)) };
+        let intent = Intent::citing(&call.intent, citation);
+        if let Some(objection) = objection.filter(|_| intent.passes_more_budgets_than(&call.intent)) {
+            let (cause, detail) = match request.cause {
+                Cause::Guard(_) => (Cause::Guard(objection.reason), objection.detail),
+                other => (other, Some(objection.in_addition())),
+            };
+            let reopened = self.apply(tx, &call, Event::Reopened { handle, vote, intent, cause, detail })?;
+            return Ok(Voted::Reopened(reopened.expect("a call that waits can be reopened").into()));
+        }
+        let approved = Event::Approved { handle, vote, intent, quorum: &quorum, token };
+        let call = self.apply(tx, &call, approved)?.unwrap_or(call);
         if let Some(request) = call.request() {
-            return Ok(Voted::Counted(request.votes.clone()));
+            return Ok(Voted::Counted {
+                lacking: quorum.lacking(&request.votes),
+                votes: request.votes.clone(),
+            });
         }
         tx.next_row();
         self.note_begun(tx, &call)?;
-        Ok(Voted::Claimed(Claim { call, arguments: Arc::clone(&ballot.waiting.arguments) }.into()))
+        take_spends(tx, &call, &spends)?;
+        let grant = offer.map(|offer| grant::give(tx, offer)).transpose()?;
+        Ok(Voted::Claimed(
+            Claim { call, arguments: Arc::clone(&ballot.waiting.arguments) }.into(),
+            grant.map(Box::new),
+        ))
     }
 
     /// Rejects a waiting call, or settles an unknown outcome. It returns the call as it waited.

@@ -32,7 +32,7 @@ use crate::lifecycle::{
     Audience, Call, Event, FollowUp, Keyring, Moment, State, Transition, Verdict, Write, step,
 };
 use crate::limits::Limits;
-use crate::policy::Switchboard;
+use crate::policy::{Spend, Switchboard};
 use crate::store::{StoreError, Tx};
 
 /// 80 bits: beyond guessing, and short enough to type.
@@ -97,8 +97,8 @@ impl Ledger {
             _ => tx.update_call(before, &call, arguments)?,
         }
         match (before.request(), call.request()) {
-            (Some(_), Some(counted)) => tx.set_votes(counted)?,
-            (None, Some(new)) => tx.open_request(&call, new)?,
+            (Some(old), Some(counted)) if old.handle == counted.handle => tx.set_votes(counted)?,
+            (_, Some(new)) => tx.open_request(&call, new)?,
             (_, None) => {}
         }
         records.iter().try_for_each(|record| tx.append(record))?;
@@ -121,6 +121,7 @@ impl Ledger {
             }
             FollowUp::ShowTo(audience) => self.show_to(tx, call, &audience),
             FollowUp::ChangeUndoStep(change) => self.change_undo_step(tx, call, change),
+            FollowUp::GiveBack => tx.give_back(call.id.row),
             FollowUp::MarkUndone(row) => match tx.call_in(row)? {
                 Some(original) => self.apply(tx, &original, Event::Undone).map(drop),
                 None => Ok(()),
@@ -169,6 +170,14 @@ impl Ledger {
         tx.set_series(&key, series, tx.now + intent.terms.window + intent.terms.approval_timeout);
         Ok(())
     }
+}
+
+/// Takes what the attempt that `call` has just begun costs. What earlier attempts still hold may have been used.
+fn take_spends(tx: &mut Tx<'_>, call: &Call, spends: &[Spend]) -> Result<()> {
+    if call.attempt > 1 {
+        tx.settle_spends(call.id.row)?;
+    }
+    spends.iter().try_for_each(|it| tx.spend(&it.key, &it.amount, it.until, Some(call.id.row)))
 }
 
 /// What `event` would make of `call` in this transaction.

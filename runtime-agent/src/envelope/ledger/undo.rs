@@ -37,6 +37,7 @@ impl Ledger {
         let Some(step) = tx.call(id)? else { return Ok(UndoClaim::Gone) };
         let mut intent = Intent::clone(&step.intent);
         intent.caller.operator = Some(operator.to_owned());
+        intent.citation = None;
         intent.terms = Terms { repeats: Repeats::UntilAnswered, writes: true, audit: true, ..intent.terms };
         let made = Event::Made { intent: intent.into(), need: ApprovalNeed::None, token };
         if let Some(call) = self.apply(tx, &step, made)? {

@@ -24,6 +24,11 @@ use crate::fault::Fault;
 use crate::limits::JsonLimits;
 use crate::options::Setting;
 
+/// `text` as whoever gets it would read it: without escapes, colour codes and invisible characters.
+pub(super) fn as_read(text: &str) -> std::borrow::Cow<'_, str> {
+    decode::Decoded::of(text).map_or(text.into(), |decoded| decoded.text.into())
+}
+
 /// The kinds that a tool redacts, in the order in which they are applied. Clones share them.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Redaction(Arc<[Kind]>);

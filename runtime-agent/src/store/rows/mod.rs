@@ -10,11 +10,14 @@ mod conversations;
 mod keys;
 mod owners;
 mod pins;
+mod policies;
 mod requests;
+mod sightings;
 mod spends;
 mod tallies;
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cameleer_control_proto::audit::Head;
@@ -28,6 +31,8 @@ use self::keys::Indexing;
 pub(crate) use self::keys::NewKeys;
 pub(crate) use self::owners::Owner;
 pub(crate) use self::requests::{Cursor, RequestRow};
+pub(crate) use self::sightings::Sighting;
+use self::spends::Balance;
 pub(crate) use self::tallies::Holding;
 use self::tallies::Tallies;
 use super::Result;
@@ -55,6 +60,7 @@ pub(crate) struct Tx<'a> {
     /// The records that it has appended, and has yet to insert.
     unwritten_records: RefCell<Vec<(u64, String)>>,
     tallies: Tallies,
+    balances: BTreeMap<String, Balance>,
 }
 
 /// The chain's head, and counts that would be slow to make afresh. Every transaction reads this row first.
@@ -76,6 +82,8 @@ pub(crate) struct Totals {
     pub(super) indexing: Option<Indexing>,
     /// Goes up whenever the switches change.
     pub(super) switch_revision: u64,
+    /// And whenever the policy or the grants do.
+    pub(crate) policy_revision: u64,
     pub(crate) calls: u64,
     pub(crate) call_bytes: u64,
     pub(super) calls_of_0_1_0: u64,
@@ -104,6 +112,7 @@ impl<'a> Tx<'a> {
             keys_added: 0,
             unwritten_records: RefCell::default(),
             tallies: Tallies::default(),
+            balances: BTreeMap::new(),
         };
         let totals = tx.documents("SELECT data FROM totals", &[])?.pop();
         tx.totals = totals.ok_or_else(|| StoreError::Damaged("its totals are missing".into()))?;
@@ -117,6 +126,7 @@ impl<'a> Tx<'a> {
             self.index_some_keys()?;
         }
         self.write_tallies()?;
+        self.write_balances()?;
         self.write_records()?;
         if self.totals != self.totals_before {
             self.sql.execute("UPDATE totals SET data = ?1", params![&to_string(&self.totals)?])?;
@@ -190,6 +200,7 @@ impl<'a> Tx<'a> {
         let sql = "SELECT 1 WHERE EXISTS (SELECT 1 FROM calls WHERE due <= ?1)
             OR EXISTS (SELECT 1 FROM requests WHERE verdict IS NOT NULL AND expires <= ?1)
             OR EXISTS (SELECT 1 FROM series WHERE expires <= ?1) OR EXISTS (SELECT 1 FROM spends WHERE expires <= ?1)
+            OR EXISTS (SELECT 1 FROM grants WHERE expires <= ?1) OR EXISTS (SELECT 1 FROM sightings WHERE expires <= ?1)
             OR EXISTS (SELECT 1 FROM conversations WHERE expires <= ?1) OR EXISTS (SELECT 1 FROM audit WHERE seq <= ?2)";
         Ok(self.count(sql, params![self.now, self.totals.pruned])? > 0)
     }
@@ -199,7 +210,9 @@ impl<'a> Tx<'a> {
         self.remove_expired_requests(most)?;
         self.remove_expired_series(most)?;
         self.remove_expired_conversations(most)?;
-        self.remove_expired_rate_uses(most)?;
+        self.remove_expired_grants()?;
+        self.remove_expired_spends(most)?;
+        self.remove_expired_sightings(most / 8)?;
         self.remove_pruned_records(4 * most)
     }
 }

@@ -1,10 +1,23 @@
-//! What counts against a limit, until it expires.
+//! What counts against a limit, until it expires. Amounts are also added up under their key, so that a sum costs the same
+//! however many there are.
 
+use bigdecimal::{BigDecimal, Zero};
 use chrono::{DateTime, Utc};
 
 use super::Tx;
 use crate::lifecycle::Time;
-use crate::store::Result;
+use crate::store::connection::{Param, Row};
+use crate::store::{Result, StoreError};
+
+/// The amounts under one key, as this transaction has them.
+#[derive(Default)]
+pub(super) struct Balance {
+    /// Of all its rows.
+    total: BigDecimal,
+    /// Of those that have expired, and have yet to be removed.
+    expired: Option<BigDecimal>,
+    has_changed: bool,
+}
 
 impl Tx<'_> {
     /// When the `nth` newest use of `key` stops counting, if there are that many.
@@ -28,11 +41,89 @@ impl Tx<'_> {
         self.sql.execute("INSERT INTO spends (id, key, expires) VALUES (?1, ?2, ?3)", params![id, key, until])
     }
 
-    pub(crate) fn remove_expired_rate_uses(&mut self, most: u64) -> Result<()> {
-        let sql =
-            "DELETE FROM spends WHERE id IN (SELECT id FROM spends WHERE expires <= ?1 LIMIT ?2) RETURNING 1";
-        self.totals.rate_uses =
-            self.totals.rate_uses.saturating_sub(self.count(sql, params![self.now, most])?);
+    /// The sum of the amounts under `key` that count now.
+    pub(crate) fn spent(&mut self, key: &str) -> Result<BigDecimal> {
+        if self.balance(key)?.expired.is_none() {
+            let sql = "SELECT amount FROM spends WHERE key = ?1 AND expires <= ?2";
+            let expired = self.rows(sql, params![key, self.now], |row| amount(row, 0))?.into_iter().sum();
+            self.balance(key)?.expired = Some(expired);
+        }
+        let Balance { total, expired, .. } = self.balance(key)?;
+        Ok(expired.iter().fold(total.clone(), |total, expired| total - expired))
+    }
+
+    /// Counts `amount` under `key` until then. The call in the row `call` may give it back.
+    pub(crate) fn spend(
+        &mut self,
+        key: &str,
+        amount: &BigDecimal,
+        until: Time,
+        call: Option<i64>,
+    ) -> Result<()> {
+        if amount.is_zero() {
+            return Ok(());
+        }
+        let balance = self.balance(key)?;
+        balance.total += amount;
+        balance.has_changed = true;
+        self.totals.rate_uses += 1;
+        let id = self.next_row();
+        let sql = "INSERT INTO spends (id, key, expires, amount, call) VALUES (?1, ?2, ?3, ?4, ?5)";
+        self.sql.execute(sql, params![id, key, until, &amount.to_string(), call])
+    }
+
+    /// Removes what the call in the row `call` may give back.
+    pub(crate) fn give_back(&mut self, call: i64) -> Result<()> {
+        self.remove_spends("DELETE FROM spends WHERE call = ?1 RETURNING key, amount", params![call])
+    }
+
+    /// What the call in the row `call` has spent so far can no longer be given back.
+    pub(crate) fn settle_spends(&self, call: i64) -> Result<()> {
+        self.sql.execute("UPDATE spends SET call = NULL WHERE call = ?1", params![call])
+    }
+
+    pub(crate) fn remove_expired_spends(&mut self, most: u64) -> Result<()> {
+        let sql = "DELETE FROM spends WHERE id IN (SELECT id FROM spends WHERE expires <= ?1 LIMIT ?2) RETURNING key, amount";
+        self.remove_spends(sql, params![self.now, most])
+    }
+
+    fn remove_spends(&mut self, sql: &'static str, params: &[Param<'_>]) -> Result<()> {
+        let removed = self.rows(sql, params, |row| Ok((row.text(0)?.to_owned(), amount(row, 1)?)))?;
+        self.totals.rate_uses = self.totals.rate_uses.saturating_sub(removed.len() as u64);
+        for (key, amount) in removed.into_iter().filter(|(_, amount)| !amount.is_zero()) {
+            let balance = self.balance(&key)?;
+            *balance = Balance { total: &balance.total - amount, expired: None, has_changed: true };
+        }
         Ok(())
+    }
+
+    fn balance(&mut self, key: &str) -> Result<&mut Balance> {
+        if !self.balances.contains_key(key) {
+            let stored =
+                self.rows("SELECT total FROM balances WHERE key = ?1", params![key], |row| amount(row, 0))?;
+            self.balances
+                .insert(key.into(), Balance { total: stored.into_iter().sum(), ..Balance::default() });
+        }
+        Ok(self.balances.get_mut(key).expect("it has been read"))
+    }
+
+    pub(super) fn write_balances(&self) -> Result<()> {
+        for (key, Balance { total, .. }) in self.balances.iter().filter(|(_, balance)| balance.has_changed) {
+            if total.is_zero() {
+                self.sql.execute("DELETE FROM balances WHERE key = ?1", params![key])?;
+            } else {
+                let sql = "INSERT INTO balances VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET total = ?2";
+                self.sql.execute(sql, params![key, &total.normalized().to_string()])?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A use of a rate limit has none.
+fn amount(row: &dyn Row, index: usize) -> Result<BigDecimal> {
+    match row.text(index)? {
+        "" => Ok(BigDecimal::zero()),
+        text => text.parse().map_err(|_| StoreError::Damaged("an amount is no number".into())),
     }
 }

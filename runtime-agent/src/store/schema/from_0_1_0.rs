@@ -284,6 +284,7 @@ fn intent(digests: &Digests, old: &OldIntent) -> Result<Intent> {
         key: is_keyed.then(|| old.key.clone()),
         key_of_0_1_0: Some(serde_json::from_value(key.into())?),
         depth: old.depth,
+        citation: None,
         terms: serde_json::from_value(terms.into())?,
     })
 }
@@ -294,6 +295,7 @@ fn request(approval: OldApproval) -> ApprovalRequest {
     ApprovalRequest {
         handle,
         cause: if outcome_unknown { Cause::UnknownOutcome(reason) } else { Cause::Guard(reason) },
+        detail: None,
         replica,
         since: requested_at,
         expires: (!outcome_unknown).then_some(expires_at),

@@ -11,9 +11,7 @@ use super::world::World;
 use crate::call::{Arguments, Caller};
 use crate::envelope::ledger::admit::Admitted;
 use crate::envelope::ledger::arrival::Arrival;
-use crate::lifecycle::{
-    ApprovalNeed, Audience, Call, Cause, Intent, Kept, Keyring, Recorded, Repeats, State, Terms,
-};
+use crate::lifecycle::{Audience, Call, Intent, Kept, Keyring, Recorded, Repeats, State, Terms};
 use crate::policy::Subject;
 use crate::receipt::SessionChange;
 use crate::store::Need;
@@ -147,7 +145,10 @@ impl World {
         self.callers[number].replica = replica;
         let errand = self.errand_of(number);
         let arrival = self.arrival(number, errand, replica);
-        let admitted = self.claim_with(replica, |ledger, tx, token| ledger.admit(tx, &arrival, token));
+        let Intent { tool, caller, arguments_digest, .. } = &*arrival.intent;
+        let assessment = self.assess(replica, tool, caller, arguments_digest);
+        let admitted =
+            self.claim_with(replica, |ledger, tx, token| ledger.admit(tx, &arrival, &assessment, token));
         self.trace(format_args!(
             "agent {number} asks for errand {errand} of replica {replica}: {:?}",
             admitted.real()
@@ -166,6 +167,7 @@ impl World {
                 self.count("repeats answered");
                 self.answer(number, replica, &call);
             }
+            Some(Admitted::Outdated) => self.read_policy(replica),
             Some(Admitted::Off(_)) => self.count("calls off"),
             Some(Admitted::Waiting(_)) | None => {}
             Some(other) => panic!("{other:?}"),
@@ -214,13 +216,9 @@ impl World {
             key_of_0_1_0: None,
             depth: 0,
             terms,
+            citation: None,
         };
-        let need = if agent.tool % 2 == 1 {
-            ApprovalNeed::Ask(Cause::Guard("always".into()))
-        } else {
-            ApprovalNeed::None
-        };
-        self.replicas[replica].ledger.arrival(subject(tool), intent.into(), Arguments::new(), need)
+        self.replicas[replica].ledger.arrival(subject(tool), intent.into(), Arguments::new())
     }
 
     /// Sends an agent what `call` has recorded, if it has ended.

@@ -4,6 +4,7 @@
 //! checked against what the backend has really done. `CAMELEER_TEST_SEED` replays one seed and prints its steps, and
 //! `CAMELEER_TEST_FAULTS` runs until so many faults have been injected.
 
+mod budgets;
 mod callers;
 mod disk;
 mod operators;
@@ -77,6 +78,10 @@ fn the_promises_hold_under_any_faults() {
         "unknown outcomes decided",
         "stale records decided",
         "calls off",
+        "calls under a grant",
+        "budgets passed by a person",
+        "approvals reopened",
+        "outdated assessments",
     ] {
         assert!(all.contains_key(what), "{what}");
     }

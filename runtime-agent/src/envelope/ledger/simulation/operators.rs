@@ -7,7 +7,7 @@ use super::world::World;
 use crate::envelope::ledger::decide::{Ballot, Voted, WaitingCall};
 use crate::envelope::ledger::listing::waiting_page;
 use crate::envelope::ledger::undo::{UndoClaim, undo_steps};
-use crate::lifecycle::{Time, Vote};
+use crate::lifecycle::{Intent, Time, Vote};
 use crate::policy::{Lift, switchboard};
 use crate::store::{Need, Selector, Switch};
 
@@ -17,10 +17,12 @@ fn vote() -> Vote {
 
 impl World {
     pub(super) fn operate(&mut self, replica: usize) {
-        match self.random.random_range(0..20) {
+        match self.random.random_range(0..23) {
             0 => self.disable(replica),
             1..4 => self.enable(replica),
             4..6 => self.undo(replica),
+            6 => self.change_policy(replica),
+            7..9 => self.change_grants(replica),
             _ => self.decide(replica),
         }
     }
@@ -50,13 +52,27 @@ impl World {
 
     fn approve(&mut self, replica: usize, waiting: WaitingCall) {
         let tool = Some(subject(&waiting.call.intent.tool));
-        let ballot = Ballot { waiting, tool, vote: vote(), needed: 1 };
+        let Intent { tool: name, caller, arguments_digest, .. } = &*waiting.call.intent;
+        let mut assessment = self.assess(replica, name, caller, arguments_digest);
+        assessment.findings.retain(|_| waiting.call.undo.is_none());
+        let ballot = Ballot {
+            waiting,
+            tool,
+            assessment,
+            vote: vote(),
+            approvers: None,
+            unverified: None,
+            grant_for: None,
+        };
         let voted = self.claim_with(replica, |ledger, tx, token| ledger.approve(tx, &ballot, token));
-        if let Some(Voted::Claimed(_)) = voted.real() {
+        if let Some(Voted::Claimed(..)) = voted.real() {
             self.note_decision(&ballot.waiting, true);
         }
-        if let Some(Voted::Claimed(claim)) = voted.known() {
-            self.start_attempt(replica, &claim, None);
+        match voted.known() {
+            Some(Voted::Claimed(claim, _)) => self.start_attempt(replica, &claim, None),
+            Some(Voted::Reopened(_)) => self.count("approvals reopened"),
+            Some(Voted::Outdated) => self.read_policy(replica),
+            _ => {}
         }
     }
 

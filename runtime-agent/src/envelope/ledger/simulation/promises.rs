@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cameleer_control_proto::audit::{Entry, Verifier};
 
+use super::budgets::Spending;
 use super::callers::WINDOW;
 use super::world::World;
 use crate::envelope::ledger::decide::WaitingCall;
@@ -15,6 +16,9 @@ pub(super) struct Truth {
     /// The tools whose `disable` has returned.
     pub(super) off: BTreeSet<&'static str>,
     pub(super) seen_waiting: Vec<WaitingCall>,
+    pub(super) spending: Spending,
+    /// The calls that a person has approved, though their reason said that they would pass the budget.
+    pub(super) told_of_budget: BTreeSet<String>,
     /// The errand that each effect at the backend was for.
     effects: Vec<usize>,
     errand_of_call: BTreeMap<String, usize>,
@@ -62,6 +66,7 @@ impl Truth {
 
     pub(super) fn time_is(&mut self, now: Time) {
         self.now = now;
+        self.spending.time_is(now);
         for errand in &mut self.errands {
             errand.has_lapsed |= errand.ended_at.is_some_and(|at| at + WINDOW <= now);
         }
@@ -109,6 +114,9 @@ impl World {
 
     pub(super) fn note_decision(&mut self, waiting: &WaitingCall, is_approved: bool) {
         let id = &waiting.call.id;
+        if is_approved && waiting.request.explanation().contains("would pass the budget") {
+            self.truth.told_of_budget.insert(id.to_string());
+        }
         match waiting.request.cause {
             Cause::Guard(_) => return,
             Cause::UnknownOutcome(_) => self.count("unknown outcomes decided"),
@@ -193,7 +201,8 @@ impl World {
     /// It returns the hash of the chain, which must verify.
     pub(super) fn check_that_nothing_is_left(&mut self) -> String {
         let rows = "SELECT (SELECT count(*) FROM calls) + (SELECT count(*) FROM call_keys) + (SELECT count(*) FROM key_index)
-            + (SELECT count(*) FROM holdings) + (SELECT count(*) FROM requests) + (SELECT count(*) FROM series)";
+            + (SELECT count(*) FROM holdings) + (SELECT count(*) FROM requests) + (SELECT count(*) FROM series)
+            + (SELECT count(*) FROM spends) + (SELECT count(*) FROM balances) + (SELECT count(*) FROM grants)";
         assert_eq!(self.disk.number(rows), 0, "never ends: rows are left");
         let (totals, lines) =
             self.inspect(|tx| Ok((tx.totals.clone(), tx.audit_lines(0, u64::MAX, u64::MAX)?)));

@@ -18,7 +18,7 @@ use crate::lifecycle::{Call, Ending, EndingKind, State};
 use crate::limits::Limits;
 use crate::lock;
 use crate::options::Options;
-use crate::policy::Switchboard;
+use crate::policy::{InForce, Switchboard};
 use crate::store::{Database, Need, Process, Shared, StoreError, Tx};
 
 /// Long enough that the real time which a history takes never counts.
@@ -28,6 +28,7 @@ pub(super) struct Replica {
     pub(super) instance: String,
     pub(super) database: Database,
     pub(super) ledger: Arc<Ledger>,
+    pub(super) in_force: InForce,
     pub(super) is_paused: bool,
     pub(super) tasks: Vec<Task>,
 }
@@ -54,7 +55,7 @@ impl Replica {
         let limits = Limits::read(&mut Options::default());
         let switchboard = Switchboard::new(Vec::new(), Arc::default());
         let ledger = Ledger::new(digests.clone(), limits, switchboard.into()).into();
-        Self { instance, database, ledger, is_paused: false, tasks: Vec::new() }
+        Self { instance, database, ledger, in_force: InForce::default(), is_paused: false, tasks: Vec::new() }
     }
 }
 
@@ -68,6 +69,9 @@ impl World {
         let left = match self.replicas[replica].tasks.swap_remove(index) {
             Task::Run(call, caller) => {
                 let ending = self.run_handler(&call);
+                if ending.has_no_effect() {
+                    self.truth.spending.had_no_effect(&call);
+                }
                 Some(Task::Finish(call, ending, caller))
             }
             Task::Finish(call, ending, caller) => self.finish(replica, call, ending, caller),
@@ -129,6 +133,7 @@ impl World {
 
     pub(super) fn start_attempt(&mut self, replica: usize, claim: &Claim, caller: Option<usize>) {
         self.check_that_it_is_on(claim.call());
+        self.check_spending(claim.call());
         self.replicas[replica].tasks.push(Task::Run(claim.call().clone(), caller));
     }
 

@@ -1,0 +1,160 @@
+//! What each principal has read and run, as far as the policy asks about it.
+//!
+//! A result is noted before its caller has it, so a call that was made of it finds it, on any replica. The store has one
+//! row of keyed digests for each result. A process keeps those of recent principals in memory, and reads what has been added
+//! before each look.
+
+mod memory;
+mod notes;
+mod pieces;
+mod recollection;
+
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+
+use quick_cache::Weighter;
+use quick_cache::unsync::Cache;
+use serde_json::Value;
+
+use self::memory::Memory;
+pub(crate) use self::notes::{Foreword, Note};
+use self::pieces::{Digester, Piece};
+pub(crate) use self::recollection::Recollection;
+use crate::call::Caller;
+use crate::lock;
+use crate::store::{Store, StoreError};
+
+pub(crate) struct History {
+    store: Arc<Store>,
+    digester: Digester,
+    /// For one principal.
+    most_pieces: u64,
+    /// It may evict anything: a miss only costs a longer read.
+    recent: Mutex<Cache<String, (Remembered, usize), ByBytes>>,
+}
+
+/// One principal's history, up to when it was read.
+#[derive(Clone, Default)]
+pub(crate) struct Remembered(Arc<RwLock<Memory>>);
+
+/// How a piece has reached a caller, or a fact by itself.
+enum Mark<'a> {
+    Labelled(&'a str),
+    Trusted,
+    /// In this conversation.
+    Prompt(&'a str),
+    Seen(&'a str),
+    Overflowed(&'a str),
+    RunsOverflowed,
+}
+
+struct ByBytes;
+
+impl Weighter<String, (Remembered, usize)> for ByBytes {
+    fn weight(&self, _: &String, (_, bytes): &(Remembered, usize)) -> u64 {
+        *bytes as u64
+    }
+}
+
+impl History {
+    pub(crate) fn new(store: Arc<Store>, most_pieces: u64) -> Self {
+        // There must be room for one principal's whole history.
+        let recent = Cache::with_weighter((96 << 20).max(96 * most_pieces), ByBytes);
+        Self { digester: Digester::new(store.digests()), store, most_pieces, recent: recent.into() }
+    }
+
+    /// All that has been noted for `principal` by now.
+    pub(crate) async fn recall(&self, principal: &str) -> Result<Remembered, StoreError> {
+        let subject = self.subject(principal);
+        let known = self.known(principal).filter(|known| !known.read().is_worn(self.store.now()));
+        let remembered = known.unwrap_or_default();
+        let after = remembered.read().last_row;
+        let added = self.store.read(move |tx| tx.sightings(&subject, after)).await?;
+        if after == 0 || !added.is_empty() {
+            let mut memory = remembered.0.write().unwrap_or_else(PoisonError::into_inner);
+            added.into_iter().for_each(|(row, sighting)| memory.add(row, sighting));
+            lock(&self.recent).insert(principal.into(), (remembered.clone(), memory.bytes()));
+        }
+        Ok(remembered)
+    }
+
+    pub(crate) fn look<'a>(&'a self, remembered: &'a Remembered, caller: &'a Caller) -> Recollection<'a> {
+        Recollection { history: self, memory: remembered.read(), caller, now: self.store.now() }
+    }
+
+    /// `notes`, without what is remembered anyway. If the store cannot be read, that is all of them.
+    pub(crate) async fn keep_new(&self, principal: &str, mut notes: Vec<Note>) -> Vec<Note> {
+        let sift = |notes: &mut Vec<Note>, remembered: Option<Remembered>| {
+            if let Some(remembered) = remembered {
+                notes.iter_mut().for_each(|note| note.keep_new(&remembered.read(), self.store.now()));
+            }
+            notes.retain(|note| !note.is_empty());
+        };
+        sift(&mut notes, self.known(principal));
+        if !notes.is_empty() {
+            sift(&mut notes, self.recall(principal).await.ok());
+        }
+        notes
+    }
+
+    /// Stores what is new in `notes`.
+    pub(crate) async fn keep(self: &Arc<Self>, principal: &str, notes: Vec<Note>) -> Result<(), StoreError> {
+        let notes = self.keep_new(principal, notes).await;
+        let must_last = notes.iter().any(Note::must_last);
+        if notes.is_empty() {
+            return Ok(());
+        }
+        let history = Arc::clone(self);
+        let principal = principal.to_owned();
+        let write = move |tx: &mut crate::store::Tx<'_>| history.write(tx, &principal, &notes);
+        if must_last { self.store.sync(write).await } else { self.store.commit(write).await }
+    }
+
+    fn known(&self, principal: &str) -> Option<Remembered> {
+        lock(&self.recent).get(principal).map(|(remembered, _)| remembered.clone())
+    }
+
+    fn subject(&self, principal: &str) -> String {
+        self.store.digests().key(&["history", principal])
+    }
+
+    fn mark(&self, mark: Mark<'_>) -> Piece {
+        let (kind, of) = match mark {
+            Mark::Labelled(label) => ("labelled", label),
+            Mark::Trusted => ("trusted", ""),
+            Mark::Prompt(conversation) => ("prompt", conversation),
+            Mark::Seen(label) => ("seen", label),
+            Mark::Overflowed(label) => ("overflowed", label),
+            Mark::RunsOverflowed => ("runs overflowed", ""),
+        };
+        self.digester.of(&["mark", kind, of])
+    }
+
+    fn run(&self, tool: &str, arguments: &Value) -> Piece {
+        self.digester.of(&["run", tool, &self.store.digests().value(arguments)])
+    }
+}
+
+impl Remembered {
+    fn read(&self) -> std::sync::RwLockReadGuard<'_, Memory> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Visits the texts and numbers in `value`. For a result, that is with its keys, and without its images.
+fn each_text(value: &Value, is_result: bool, visit: &mut dyn FnMut(&str)) {
+    match value {
+        Value::String(text) => visit(text),
+        Value::Number(number) => visit(number.as_str()),
+        Value::Array(items) => items.iter().for_each(|item| each_text(item, is_result, visit)),
+        Value::Object(fields) => {
+            let is_base64 = |text: &str| text.len() > 1024 && !text.contains([' ', '.', '@', '\n']);
+            for (key, field) in fields {
+                let is_bytes =
+                    ["data", "blob"].contains(&key.as_str()) && field.as_str().is_some_and(is_base64);
+                is_result.then(|| visit(key));
+                (!(is_result && is_bytes)).then(|| each_text(field, is_result, visit));
+            }
+        }
+        Value::Null | Value::Bool(_) => {}
+    }
+}
