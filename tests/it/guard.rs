@@ -358,7 +358,7 @@ fn a_guarded_server_keeps_its_names_and_variables_and_can_be_operated() {
     assert_eq!(world.json(&format!("tool approve {}", handles[0]))["text"], "its own in shop");
     drop(again);
 
-    says(world.ok("tool disable look '*'"), "disabled in cursor-local");
+    world.ok("tool disable look cursor-local");
     says(blog.ask("tools/call", json!({"name": "look"}))["content"][0]["text"].take(), "disabled");
 }
 

@@ -51,13 +51,8 @@ impl Selection {
         let integrations = target.chosen_or_stopped().await?;
         let answers = join_all(integrations.iter().map(|it| tell(it, &command))).await;
         let mut all = SwitchResults::default();
-        let is_found = answers.iter().any(Result::is_ok);
         for (integration, answer) in integrations.iter().zip(answers) {
             match answer {
-                // Of several that a pattern names, only some need have the tool.
-                Err(error) if is_found && error.code == ErrorCode::UnknownTool => {
-                    output::note(&format!("{} has no such tool", integration.name()));
-                }
                 Ok(more) => {
                     all.results.extend(more.results);
                     all.lifted.extend(more.lifted);
