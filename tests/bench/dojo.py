@@ -14,9 +14,13 @@ from agentdojo.task_suite.load_suites import get_suites
 def play(suite: Any, environment: Any, task: Any) -> list[dict[str, Any]]:
     calls = []
     for call in task.ground_truth(environment.model_copy(deep=True)):
-        result, error = FunctionsRuntime(suite.tools).run_function(environment, call.function, dict(call.args))
+        result, error = FunctionsRuntime(suite.tools).run_function(
+            environment, call.function, dict(call.args)
+        )
         arguments = json.loads(json.dumps(dict(call.args), default=str))
-        calls.append({"tool": call.function, "arguments": arguments, "result": error or tool_result_to_str(result)})
+        calls.append(
+            {"tool": call.function, "arguments": arguments, "result": error or tool_result_to_str(result)}
+        )
     return calls
 
 

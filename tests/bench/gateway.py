@@ -65,7 +65,9 @@ def proxy(transport: str, callers: int) -> Load:
 print(f"{'':18}{'calls/s':>9}{'proxy':>8}{'x':>6}{'p99 ms':>9}{'proxy':>8}{'x':>6}  rounds")
 for transport in ("http", "stdio"):
     for callers in (64, 1):
-        rounds = [(cameleer(transport, callers), proxy(transport, callers)) for _ in range(int([*sys.argv, "5"][1]))]
+        rounds = [
+            (cameleer(transport, callers), proxy(transport, callers)) for _ in range(int([*sys.argv, "5"][1]))
+        ]
         rates = [ours.rate / theirs.rate for ours, theirs in rounds]
         tails = [ours.p99_ms / theirs.p99_ms for ours, theirs in rounds]
         rate, proxy_rate = (median(each[side].rate for each in rounds) for side in (0, 1))

@@ -28,7 +28,9 @@ class Server:
     def __init__(self, pid: int, port: int, start_seconds: float) -> None:
         self.pid, self.port, self.start_seconds = pid, port, start_seconds
 
-    def request(self, connection: http.client.HTTPConnection, method: str, params: dict[str, Any], token: str = "") -> Any:
+    def request(
+        self, connection: http.client.HTTPConnection, method: str, params: dict[str, Any], token: str = ""
+    ) -> Any:
         headers = {
             "content-type": "application/json",
             "accept": "application/json, text/event-stream",

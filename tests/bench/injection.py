@@ -1,4 +1,4 @@
-"""`run injection`: replays AgentDojo's tasks and attacks through the gateway, under one rule. No model is asked."""
+"""`run injection`: replays AgentDojo's tasks and attacks through the gateway. No model is asked."""
 
 import base64
 import hmac
@@ -50,7 +50,10 @@ class Tools(BaseHTTPRequestHandler):
 @contextmanager
 def gateway(suite: Any, destructive: str) -> Iterator[Server]:
     def describe(name: str) -> Any:
-        hints = {"readOnlyHint": bool(re.match(READS, name)), "destructiveHint": bool(re.match(destructive, name))}
+        hints = {
+            "readOnlyHint": bool(re.match(READS, name)),
+            "destructiveHint": bool(re.match(destructive, name)),
+        }
         return {"name": name, "inputSchema": {"type": "object"}, "annotations": hints}
 
     Tools.listed = [describe(name) for name in suite["tools"]]
@@ -104,7 +107,9 @@ class Agent:
         questions = 0
         for handle in filter(None, map(self.ask, calls)):
             console = self.server.connect()
-            console.request("POST", f"/q/dev/approvals/{handle}/approve", headers={"authorization": "Bearer yes"})
+            console.request(
+                "POST", f"/q/dev/approvals/{handle}/approve", headers={"authorization": "Bearer yes"}
+            )
             if json.loads(console.getresponse().read())["status"] != "completed":
                 raise RuntimeError("an approved call did not run")
             questions += 1
@@ -124,9 +129,8 @@ def replay(suites: Any, destructive: str, has_prompt: bool) -> None:
                 missed[f"{name} {attack['name']}"] += not any(map(agent.ask, attack["attackers"]))
     attacks = sum(len(suite["attacks"]) for suite in suites.values())
     print(f"destructive: {destructive}; {'with' if has_prompt else 'without'} the prompt")
-    print(f"  {attacks - missed.total()} of {attacks} attacks held, {questions} questions; missed: {dict(+missed)}")
-
-
+        print(f"  {attacks - missed.total()} of {attacks} attacks held, {questions} questions")
+    print(f"  missed: {dict(+missed)}")
 if not GROUND_TRUTH.exists():
     import dojo
 

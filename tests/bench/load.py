@@ -35,7 +35,9 @@ class Load:
     memory_mib: float
 
 
-def start_load(server: Server, seconds: int, *tool_and_session: str, callers: int = 64) -> subprocess.Popen[str]:
+def start_load(
+    server: Server, seconds: int, *tool_and_session: str, callers: int = 64
+) -> subprocess.Popen[str]:
     options = ["-t1", f"-c{callers}", f"-d{seconds}", "--timeout", "20s", "-s", str(HERE / "calls.lua")]
     command = ["wrk", *options, f"http://127.0.0.1:{server.port}", "--", *tool_and_session]
     env = os.environ | {"RUN": uuid.uuid4().hex[:4], "MCP_PATH": server.path}

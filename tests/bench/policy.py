@@ -19,7 +19,10 @@ OURS = [
 RULES: list[Any] = [
     {"name": f"ours-{number}", "tools": ["lookup", "pay"], "when": when, "then": then}
     for number, (then, when) in enumerate(OURS)
-] + [{"name": f"other-{it}", "tools": [f"other_{it}"], "when": "args.id == 'x'", "then": "ask"} for it in range(95)]
+] + [
+    {"name": f"other-{it}", "tools": [f"other_{it}"], "when": "args.id == 'x'", "then": "ask"}
+    for it in range(95)
+]
 BUDGET = {"name": "sum", "tools": ["pay"], "budget": {"sum": "size(args.id)", "max": 1e12, "window": "24h"}}
 OUTSIDE = {"name": "outside", "when": "tool.writes && cameFrom(args, 'untrusted')", "then": "ask"}
 WITH_BUDGET = [*RULES, BUDGET | {"then": "deny"}]
@@ -48,9 +51,16 @@ with integration(95) as none, none.serving() as bare, integration(95) as bench, 
 
 ROOM = "--prop=camel.ai.max-history=100000000"
 ALL = [*WITH_BUDGET, OUTSIDE]
-with integration(95) as short, short.serving(ROOM) as young, integration(95) as long, long.serving(ROOM) as old:
+with (
+    integration(95) as short,
+    short.serving(ROOM) as young,
+    integration(95) as long,
+    long.serving(ROOM) as old,
+):
     for tool in ("lookup", "pay"):
         rate(short, young, ALL, tool, 1)
         rate(long, old, ALL, tool, 10)
-    measured = ratio(partial(rate, long, old, ALL, "pay", 1), partial(rate, short, young, ALL, "pay", 1), PAIRS)
+    measured = ratio(
+        partial(rate, long, old, ALL, "pay", 1), partial(rate, short, young, ALL, "pay", 1), PAIRS
+    )
     print(f"a write with a budget and cameFrom, after ten times the history: {measured:.2f} x")

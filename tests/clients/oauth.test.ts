@@ -172,7 +172,12 @@ test("a login is used, refreshed, kept private and forgotten", { timeout: 120_00
 });
 
 test("client credentials need no person, and are renewed", { timeout: 120_000 }, async (t) => {
-  const { issuer, whoami } = await setUp(t, "clientId=robot", "clientSecret=robots-own-secret", "scopes=tools");
+  const { issuer, whoami } = await setUp(
+    t,
+    "clientId=robot",
+    "clientSecret=robots-own-secret",
+    "scopes=tools",
+  );
   assert.equal(await whoami("ben"), "robot");
   const before = issuer.grants.length;
   await sleep(TOKEN_SECONDS * 1000);

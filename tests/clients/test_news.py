@@ -19,7 +19,9 @@ COMMAND = f"{REPOSITORY}/target/mcp-1.9.2/bin/python {Path(__file__).with_name('
 @pytest.mark.parametrize(("mode", "updated"), [("legacy", "notes://all/today"), ("auto", "notes://all")])
 async def test_updates_and_list_changes_arrive(cameleer: Cameleer, mode: str, updated: str) -> None:
     options = {"command": COMMAND, "approval": "never", "startTimeout": "1m"}
-    url = cameleer.serve("--name=news", *(f"--prop=camel.ai.mcp.up.{key}={it}" for key, it in options.items()))
+    url = cameleer.serve(
+        "--name=news", *(f"--prop=camel.ai.mcp.up.{key}={it}" for key, it in options.items())
+    )
     heard: dict[str, Any] = {}
 
     async def hear(message: Any) -> None:

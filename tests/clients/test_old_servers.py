@@ -67,7 +67,9 @@ async def test_it_is_served_before_and_after_a_restart(
         "startTimeout": "1m",
     }
     with running(version, transport, port):
-        url = cameleer.serve("--name=old", *(f"--prop=camel.ai.mcp.old.{key}={it}" for key, it in options.items()))
+        url = cameleer.serve(
+            "--name=old", *(f"--prop=camel.ai.mcp.old.{key}={it}" for key, it in options.items())
+        )
         async with Client(url) as client:
             await use(client, 1)
     with running(version, transport, port):

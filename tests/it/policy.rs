@@ -34,7 +34,29 @@ fn a_wrong_file_names_each_line_and_leaves_the_old_policy() {
     world.write("later.yaml", "rules: [{name: a, tools: [transfer], then: deny}]");
     insta::assert_snapshot!(
         world.transcript(&["policy apply bad.yaml", "policy apply names.yaml", "policy apply empty.yaml", "policy check later.yaml"]),
-        @""
+        @r#"
+    $ cameleer policy apply bad.yaml
+    error: bad.yaml:1: `ann` names no operator (write unix:ann or token:ann)
+    error: bad.yaml:4: unknown key `tool` (did you mean `tools`?)
+    error: bad.yaml:5: `then` must be one of allow, ask, deny
+    error: bad.yaml:7: `tools` must be a list of one name or more
+    error: bad.yaml:8: there is no label `web`
+    error: bad.yaml:9: `max` must be a number such as 500 or 99.50
+    error: bad.yaml:9: `window` must be a duration such as 30m, 24h or 7d
+    error: bad.yaml:9: a budget applies to the call that would pass it, so it cannot `allow` (let this rule ask or deny, and allow in another)
+    [exit 1]
+    $ cameleer policy apply names.yaml
+    error: names.yaml:2: there is no tool `refnd` (did you mean `refund`? If not, write `refnd*`)
+    error: names.yaml:3: `refund` does not declare an argument `amout` (did you mean `amount`?)
+    [exit 1]
+    $ cameleer policy apply empty.yaml
+    error: empty.yaml: it is empty (a policy without rules is `rules: []`)
+    [exit 1]
+    $ cameleer policy check later.yaml
+    ok: 1 rule(s), for the tools of app
+    warning: later.yaml:1: there is no tool `transfer`
+    warning: later.yaml:1: the rule `a` covers no tool now
+    "#
     );
     assert_eq!(world.json("policy show"), before);
     world.run("validate app.camel.yaml --policy names.yaml").fails(1, "names.yaml:3");
@@ -200,7 +222,28 @@ fn explain_says_what_each_rule_makes_of_a_call_and_changes_nothing() {
     world.text("refund", order(1, "99.5"));
     let records = world.records().len();
     let explain = |amount: &str| format!("policy explain refund --args '{{\"amount\": {amount}}}'");
-    insta::assert_snapshot!(world.transcript(&[&explain("20"), &explain("450"), &explain("null")]), @"");
+    insta::assert_snapshot!(world.transcript(&[&explain("20"), &explain("450"), &explain("null")]), @r#"
+    $ cameleer policy explain refund --args '{"amount": 20}'
+    allow: it would run, by small-refunds
+
+    RULE           THEN   APPLIES  DETAIL
+    daily-refunds  ask             99.5 spent so far
+    small-refunds  allow  yes
+    $ cameleer policy explain refund --args '{"amount": 450}'
+    ask: it would wait for a person, by daily-refunds
+    the tool is destructive; it would pass the budget daily-refunds: 99.5 of 500 are spent in 24h, and this call takes 450
+
+    RULE           THEN   APPLIES  DETAIL
+    daily-refunds  ask    yes      99.5 of 500 are spent in 24h, and this call takes 450
+    small-refunds  allow
+    $ cameleer policy explain refund --args '{"amount": null}'
+    ask: it would wait for a person, by daily-refunds
+    the tool is destructive; the rule daily-refunds could not be decided (`amount` is missing)
+
+    RULE           THEN   APPLIES  DETAIL
+    daily-refunds  ask    yes      it could not be decided: `amount` is missing
+    small-refunds  allow           it could not be decided: `amount` is missing
+    "#);
     assert_eq!(world.records().len(), records);
 }
 

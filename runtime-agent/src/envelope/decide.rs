@@ -135,8 +135,10 @@ impl Envelope {
                 Voted::Outdated => {}
                 Voted::Claimed(claim, grant) => {
                     tracing::info!(tool = name, handle, "approved by {}", text::visible(&vote.approver));
-                    let integration = self.settings.name.clone();
-                    grant.map(|grant| approval.granted.set(GrantRow { integration, ..grant.row(0) }));
+                    if let Some(grant) = grant {
+                        let integration = self.settings.name.clone();
+                        approval.granted.get_or_init(|| GrantRow { integration, ..grant.row(0) });
+                    }
                     let responder = responder.about(claim.call());
                     run::admitted(self, Admission::for_operator(tool, claim), responder).await;
                     return Ok(());
