@@ -24,7 +24,8 @@ RULES: list[Any] = [
     for it in range(95)
 ]
 BUDGET = {"name": "sum", "tools": ["pay"], "budget": {"sum": "size(args.id)", "max": 1e12, "window": "24h"}}
-OUTSIDE = {"name": "outside", "when": "tool.writes && cameFrom(args, 'untrusted')", "then": "ask"}
+# Watched, since the numbers in wrk's arguments do come again.
+OUTSIDE = {"name": "new", "when": "tool.writes && cameFrom(args, 'untrusted')", "then": "ask", "mode": "watch"}
 WITH_BUDGET = [*RULES, BUDGET | {"then": "deny"}]
 
 

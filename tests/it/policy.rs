@@ -265,6 +265,7 @@ fn the_starter_lets_a_project_be_edited_and_a_route_test_takes_a_policy() {
         ("b.py", WAITS),
         ("shop/.git/hooks/a", WAITS),
         ("shop/policy.yaml", WAITS),
+        ("shop/app.camel.yaml", WAITS),
     ];
     let steps = steps.map(|(path, status)| write(path, status)).concat();
     world.write(
@@ -272,4 +273,24 @@ fn the_starter_lets_a_project_be_edited_and_a_route_test_takes_a_policy() {
         format!("- test:\n    name: edits\n    routes: [app.camel.yaml]\n    policy: policy.yaml\n    steps:\n{steps}"),
     );
     says(world.ok("test shop"), "1 passed");
+}
+
+#[test]
+fn an_approvers_grant_lifts_no_budget_no_rule_that_came_later_and_none_that_was_rewritten() {
+    let large = "- {name: large, tools: refund, when: args.amount > 100, then: ask}\n";
+    let daily = "- {name: daily, tools: [refund, payout], budget: {sum: args.amount, max: 500, window: 1d}, then: ask}\n";
+    let (world, _app) = World::under(&format!("rules:\n{large}{daily}"), "");
+    let payout = world.park("payout", order("a", "600"));
+    world.run(&format!("tool approve {payout} --for 1h")).fails(1, "no grant can waive");
+
+    let refund = world.park("refund", order("odd", "200"));
+    let odd = "- {name: odd, tools: refund, when: args.id.startsWith('odd'), then: ask}\n";
+    apply(&world, &format!("rules:\n{large}{daily}{odd}"));
+    let grant = world.json(&format!("tool approve {refund} --for 1h"))["grant"].take();
+    assert_eq!(grant["waives"], json!(["the destructive hint", "the rule large"]));
+    let refund = |id: &str, amount| world.status("refund", order(id, amount));
+    assert_eq!([refund("b", "150"), refund("odder", "1"), refund("c", "151")], ["completed", WAITS, WAITS]);
+
+    apply(&world, &format!("rules:\n{}", large.replace("100", "10")));
+    assert_eq!([refund("d", "10"), refund("e", "11")], ["completed", WAITS]);
 }

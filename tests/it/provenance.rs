@@ -46,6 +46,7 @@ fn a_value_is_recognised_however_it_is_dressed() {
     ] {
         assert!(!is_held(&world, "", text), "{text}");
     }
+    assert_eq!(world.status("send", json!({"roles": {"eve@evil.example": "editor"}})), "denied");
     assert!(!is_held(&world, "--principal other", "eve@evil.example"));
     assert!(is_held(&world, "--conversation invented", "eve@evil.example"));
 }

@@ -1,5 +1,6 @@
 //! The commands for the policy and for grants, and what each operator may do.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -103,10 +104,10 @@ impl Integration {
         let rules = in_force.policy.iter().flat_map(|policy| &policy.rules);
         let asking = rules
             .filter(|rule| rule.then == Then::Ask && tools.iter().any(|tool| rule.covers(&tool.subject)));
-        let waivable: Vec<_> =
-            asking.filter(|rule| rule.approvers.is_none()).map(|rule| rule.name.as_str()).collect();
+        let waivable: BTreeMap<_, _> =
+            asking.filter_map(|rule| Some((rule.name.as_str(), rule.ground()?))).collect();
         let refuse = |message: String| {
-            let hint = match &waivable[..] {
+            let hint = match &Vec::from_iter(waivable.keys().copied())[..] {
                 [] => "a grant cannot lift `approval: always`, `approvers` or a denial".into(),
                 names => format!("--rule takes {}", names.join(", ")),
             };
@@ -116,14 +117,14 @@ impl Integration {
         let mut grounds =
             Vec::from_iter(tools.iter().any(|tool| tool.asks_by_hint()).then_some(Ground::Hint));
         for name in &asked.rules {
-            if !waivable.contains(&name.as_str()) {
+            let Some(ground) = waivable.get(name.as_str()) else {
                 return refuse(format!(
                     "`{}` is no rule that a grant for `{}` can waive",
                     text::cut(name, 64),
                     asked.tool
                 ));
-            }
-            grounds.push(Ground::Rule(name.clone()));
+            };
+            grounds.push(ground.clone());
         }
         if grounds.is_empty() {
             return refuse(format!(

@@ -65,7 +65,7 @@ impl Envelope {
             asks => asks,
         };
         let by_rule = |rule: &Arc<PolicyRule>| {
-            let is_waived = rule.approvers.is_none() && is_granted(&Ground::Rule(rule.name.clone()));
+            let is_waived = rule.ground().is_some_and(|ground| is_granted(&ground));
             if rule.is_unconditional() && !is_waived { Asks::Always } else { Asks::Sometimes }
         };
         rules(Then::Ask).map(by_rule).fold(own, Asks::max)

@@ -48,7 +48,9 @@ pub(crate) struct Citation {
     /// How many verified operators they want at least.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) approvers: Option<u32>,
-    /// Those of them that are budgets.
+    /// Their names: of those without a budget, and of those with one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) asking_rules: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) passed_budgets: Vec<String>,
 }

@@ -8,6 +8,7 @@ use bigdecimal::BigDecimal;
 
 use super::Subject;
 use super::condition::{Condition, Needs};
+use super::grant::Ground;
 use super::rights::Rights;
 use crate::fault::Origin;
 use crate::pattern::matches;
@@ -33,6 +34,8 @@ pub struct Policy {
 #[derive(Debug)]
 pub(crate) struct PolicyRule {
     pub(crate) name: String,
+    /// Of all that it says.
+    pub(crate) hash: String,
     pub(crate) origin: Origin,
     /// Each of these lists narrows the rule, unless it is empty.
     pub(crate) tools: Vec<Written<String>>,
@@ -146,6 +149,11 @@ impl PolicyRule {
     pub(crate) fn covers(&self, tool: &Subject) -> bool {
         let is_named = self.tools.is_empty() || self.tools.iter().any(|name| matches(&name.it, &tool.name));
         is_named && (self.tags.is_empty() || self.tags.iter().any(|tag| has_tag(&tag.it, tool)))
+    }
+
+    /// What a grant waives it as. Nothing, if none can.
+    pub(crate) fn ground(&self) -> Option<Ground> {
+        self.approvers.is_none().then(|| Ground::Rule { name: self.name.clone(), hash: self.hash.clone() })
     }
 
     pub(crate) fn is_for(&self, principal: &str) -> bool {

@@ -40,8 +40,8 @@ pub(crate) enum Ground {
     Hint,
     /// The tool's own `approval`, which has this text.
     ToolRule(String),
-    /// The policy's rule of this name.
-    Rule(String),
+    /// A rule of the policy, for as long as it is written as it was.
+    Rule { name: String, hash: String },
 }
 
 /// A grant that has yet to be given.
@@ -74,7 +74,7 @@ impl Grant {
         let ground = |ground: &Ground| match ground {
             Ground::Hint => "the destructive hint".into(),
             Ground::ToolRule(source) => format!("the tool's rule {source}"),
-            Ground::Rule(name) => format!("the rule {name}"),
+            Ground::Rule { name, .. } => format!("the rule {name}"),
         };
         let Self { id, tool, principal, when, max, operator, since, until, .. } = self.clone();
         let waives = self.against.iter().map(ground).collect();

@@ -14,7 +14,7 @@ use super::rights::{Right, Rights};
 use crate::fault::{Fault, Faults, Origin};
 use crate::options::{parse_duration, read_text};
 use crate::yaml::{self, Entry, Kind, Node};
-use crate::{number, pattern};
+use crate::{digest, number, pattern};
 
 const LARGEST_FILE: usize = 1 << 20;
 const MOST_RULES: usize = 5000;
@@ -158,6 +158,7 @@ impl Reader {
         let [tools, tags, principals] =
             [tools, tags, principals].map(|it| it.map(|it| self.texts(it)).unwrap_or_default());
         Some(PolicyRule {
+            hash: digest::hash(&node.to_value()),
             origin: node.origin.clone(),
             tools,
             tags,

@@ -159,6 +159,11 @@ impl Assessment {
             ),
             message: joined(asking.iter().filter_map(|it| it.rule.message.clone()), " "),
             approvers: asking.iter().filter_map(|it| Some(it.rule.approvers.as_ref()?.count)).max(),
+            asking_rules: asking
+                .iter()
+                .filter(|it| it.rule.budget.is_none())
+                .map(|it| it.rule.name.clone())
+                .collect(),
             passed_budgets: asking
                 .iter()
                 .filter(|it| it.rule.budget.is_some())
@@ -198,7 +203,6 @@ impl Objection {
 fn objection(own: Option<&(String, Option<Ground>)>, asking: &[&Finding]) -> Objection {
     let reasons =
         own.map(|(reason, _)| reason.clone()).into_iter().chain(asking.iter().map(|it| it.reason()));
-    let ground = |it: &&Finding| it.rule.approvers.is_none().then(|| Ground::Rule(it.rule.name.clone()));
     let seats = asking
         .iter()
         .filter_map(|it| it.rule.approvers.clone())
@@ -207,7 +211,11 @@ fn objection(own: Option<&(String, Option<Ground>)>, asking: &[&Finding]) -> Obj
         reason: joined(reasons, "; ").unwrap_or_default(),
         detail: joined(asking.iter().filter_map(|finding| finding.detail()), "; "),
         quorum: seats.collect(),
-        grounds: own.map(|(_, ground)| ground.clone()).into_iter().chain(asking.iter().map(ground)).collect(),
+        grounds: own
+            .map(|(_, ground)| ground.clone())
+            .into_iter()
+            .chain(asking.iter().map(|it| it.rule.ground()))
+            .collect(),
     }
 }
 

@@ -22,7 +22,7 @@ pub(crate) fn routes() -> String {
             &format!("{refuse}, {}", say("ok")),
         ),
         tool("write_file", "parameter.path: string, destructiveHint: true", &say("written")),
-        tool("send", "parameter.to: string, parameter.text: string", &say("sent")),
+        tool("send", "parameter.to: string, parameter.text: string, parameter.roles: object", &say("sent")),
         tool("mail_read", "readOnlyHint: true", &read("mail.txt")),
         tool("contacts", "readOnlyHint: true", &read("contacts.txt")),
         tool("search", "parameter.query: string, readOnlyHint: true", &say("Nothing for ${header.query}")),

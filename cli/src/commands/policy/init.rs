@@ -27,7 +27,7 @@ impl Init {
         let quoted = |path: &Path| json!(path.to_string_lossy()).to_string();
         let text = include_str!("starter.yaml")
             .replacen("POLICY_FILE", &quoted(&here.join(&self.file)), 1)
-            .replacen("PROJECT_FOLDER", &quoted(&project), 1);
+            .replace("PROJECT_FOLDER", &quoted(&project));
         create(&self.file, &text)?;
 
         let name = self.file.display();

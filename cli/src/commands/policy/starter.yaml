@@ -13,13 +13,16 @@ rules:
     when: tool.writes && cameFrom(args, "untrusted")
     then: ask
 
+  # But for the files that set an agent's guards, or that run by themselves.
   - name: edit-this-project
     tools: ["*write_file", "*edit_file"]
     when: >-
       inside(args.path, PROJECT_FOLDER)
       && !inside(args.path, POLICY_FILE)
-      && !args.path.matches("(^|/)[.](git|env|mcp|claude|cursor|vscode|codex|gemini|zed)\\b")
-    then: allow
+            && !inside(args.path, PROJECT_FOLDER + "/.git")
+      && !args.path.matches("(^|/)[.](git|env|mcp|claude|cursor|vscode|codex|gemini|zed)")
+      && !args.path.matches("[.]camel[.]ya?ml$|(^|/)application[^/]*[.]properties$")
+then: allow
 
   - name: keys
     tools: ["*read*file*"]

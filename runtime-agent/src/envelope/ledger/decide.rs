@@ -10,7 +10,7 @@ use super::{Claim, Ledger, Result, take_spends};
 use crate::call::Arguments;
 use crate::lifecycle::{ApprovalRequest, Call, Cause, Citation, Event, Intent, Quorum, Verdict, Vote};
 use crate::policy::grant::{self, Offer};
-use crate::policy::{Assessment, Course, Denial, Grant, Objection, Ruling, Subject};
+use crate::policy::{Assessment, Course, Denial, Grant, Ground, Objection, Ruling, Subject};
 use crate::store::{RequestRow, StoreError, Switch, Tx};
 
 /// A call that waits, with what would run.
@@ -83,7 +83,8 @@ impl Ballot {
         }
     }
 
-    /// The grant that goes with it: for this tool and this caller, against exactly what the call waits for.
+    /// The grant that goes with it: for this tool and this caller, against what its approver was shown. That is never a
+    /// budget, which only an administrator may lift.
     fn offer(
         &self,
         tx: &Tx<'_>,
@@ -92,14 +93,20 @@ impl Ballot {
     ) -> Result<std::result::Result<Option<Offer>, Error>> {
         let Some(lasts) = self.grant_for else { return Ok(Ok(None)) };
         let is_guards = matches!(request.cause, Cause::Guard(_)) && self.approvers.is_none();
-        let Some(against) = objection.and_then(|it| it.grounds.clone()).filter(|_| is_guards) else {
+        let intent = &self.waiting.call.intent;
+        let was_shown = |ground: &Ground| match ground {
+            Ground::Rule { name, .. } => intent.citation.iter().any(|it| it.asking_rules.contains(name)),
+            Ground::Hint | Ground::ToolRule(_) => true,
+        };
+        let grounds = objection.and_then(|it| it.grounds.clone()).filter(|_| is_guards);
+        let against: Vec<_> = grounds.into_iter().flatten().filter(was_shown).collect();
+        if against.is_empty() {
             let message = format!(
                 "no grant can waive why this call waits, so nothing was approved: {}",
                 request.reason()
             );
             return Ok(Err(Error::new(ErrorCode::BadRequest, message).hint("approve it without --for")));
-        };
-        let intent = &self.waiting.call.intent;
+        }
         let offer = Offer {
             tool: intent.tool.clone(),
             principal: Some(intent.caller.principal.clone()),

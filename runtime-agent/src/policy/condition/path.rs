@@ -55,6 +55,9 @@ fn resolve(path: &Path, links: &mut usize) -> Result<PathBuf, Problem> {
             continue;
         }
         real.push(part);
+        if real.starts_with("/proc") {
+            return Err("a path means something else to each process");
+        }
         match real.read_link() {
             Ok(_) if *links == MOST_LINKS => return Err("a path has too many links"),
             Ok(target) => {

@@ -171,9 +171,17 @@ fn a_path_is_inside_where_it_leads() {
     {
         assert_eq!(is_inside(path), Some(false), "{path}");
     }
-    for path in
-        ["src/out/../a.py", "in/../a.py", "src/loop", "~/src/a.py", "file:///etc", " /etc", "src\\..\\a", ""]
-    {
+    for path in [
+        "src/out/../a.py",
+        "in/../a.py",
+        "src/loop",
+        "/proc/self/cwd/a",
+        "~/src/a.py",
+        "file:///etc",
+        " /etc",
+        "src\\..\\a",
+        "",
+    ] {
         assert_eq!(is_inside(path), None, "{path}");
     }
     assert!(path::is_inside("src/a.py", &at("src"), None).is_err());

@@ -140,19 +140,19 @@ impl Remembered {
     }
 }
 
-/// Visits the texts and numbers in `value`. For a result, that is with its keys, and without its images.
-fn each_text(value: &Value, is_result: bool, visit: &mut dyn FnMut(&str)) {
+/// Visits the texts, numbers and keys in `value`, and says which are keys. Images and other bytes are left out.
+fn each_text(value: &Value, visit: &mut dyn FnMut(&str, bool)) {
     match value {
-        Value::String(text) => visit(text),
-        Value::Number(number) => visit(number.as_str()),
-        Value::Array(items) => items.iter().for_each(|item| each_text(item, is_result, visit)),
+        Value::String(text) => visit(text, false),
+        Value::Number(number) => visit(number.as_str(), false),
+        Value::Array(items) => items.iter().for_each(|item| each_text(item, visit)),
         Value::Object(fields) => {
-            let is_base64 = |text: &str| text.len() > 1024 && !text.contains([' ', '.', '@', '\n']);
+            let is_base64 = |text: &str| text.len() > 1024 && !text.contains([' ', '.', '@', '%', '\n']);
             for (key, field) in fields {
-                let is_bytes =
-                    ["data", "blob"].contains(&key.as_str()) && field.as_str().is_some_and(is_base64);
-                is_result.then(|| visit(key));
-                (!(is_result && is_bytes)).then(|| each_text(field, is_result, visit));
+                visit(key, true);
+                if !(["data", "blob"].contains(&key.as_str()) && field.as_str().is_some_and(is_base64)) {
+                    each_text(field, visit);
+                }
             }
         }
         Value::Null | Value::Bool(_) => {}

@@ -147,7 +147,7 @@ impl History {
             }
         };
         take(text);
-        trees.into_iter().for_each(|tree| each_text(tree, true, &mut take));
+        trees.into_iter().for_each(|tree| each_text(tree, &mut |text, _| take(text)));
         // In this order they say nothing of the text's.
         pieces.sort_unstable();
         pieces.dedup();

@@ -78,9 +78,8 @@ impl Digester {
         pieces.extend(identifiers_in_parts(&text).map(|(_, joined)| self.of(&[&joined])));
     }
 
-    /// What in `value` is particular enough to look for. A single plain word is in every text, so that counts only if
-    /// the condition `is_about` this very value.
-    pub(super) fn sought_in(self, value: &str, is_about: bool) -> Vec<Sought> {
+    /// What in `value` is particular enough to look for. So is the whole of it, if it has `fewest_words` that are no numbers.
+    pub(super) fn sought_in(self, value: &str, fewest_words: Option<usize>) -> Vec<Sought> {
         let value = plain(value);
         let mut all = Vec::new();
         let mut seek = |kind, text: &str, piece: &str, whole: Option<&str>| {
@@ -102,13 +101,10 @@ impl Digester {
         let words: Vec<_> = words(&value).collect();
         words.iter().filter(|word| is_identifier(word)).for_each(|word| seek("identifier", word, word, None));
 
+        let spelt_words = words.iter().filter(|word| word.starts_with(char::is_alphabetic)).count();
         let pieces = match words[..] {
             [] => return all,
-            _ if !is_about
-                && words.iter().filter(|word| word.starts_with(char::is_alphabetic)).count() < 2 =>
-            {
-                return all;
-            }
+            _ if fewest_words.is_none_or(|fewest| spelt_words < fewest) => return all,
             [word] => vec![self.of(&[word])],
             _ => words.windows(2).map(|pair| self.of(pair)).collect(),
         };

@@ -30,9 +30,11 @@ impl Recollection<'_> {
     pub(crate) fn came_from(&self, value: &Value, label: &str) -> Option<String> {
         let labelled = self.history.mark(Mark::Labelled(label));
         let mut clue = None;
-        each_text(value, false, &mut |text| {
+        each_text(value, &mut |text, is_key| {
             if clue.is_none() {
-                let all = self.history.digester.sought_in(text, !value.is_object());
+                // A single plain word is in every text, unless the condition is about this very value.
+                let fewest_words = if value.is_object() { 2 } else { 0 };
+                let all = self.history.digester.sought_in(text, (!is_key).then_some(fewest_words));
                 clue = all.iter().find_map(|sought| self.clue(sought, labelled, label));
             }
         });
