@@ -50,7 +50,7 @@ impl<'a> Datum<'a> {
     /// About how many steps it takes to make it, or to go through it once.
     pub(super) fn cost(&self) -> usize {
         1 + match self {
-            Self::Number(number) => number.digits() as usize / 4,
+            Self::Number(number) => number.as_bigint_and_scale().0.bits() as usize / 16,
             Self::Text(text) => text.len() / BYTES_IN_A_STEP,
             Self::List(items) => items.iter().map(Self::cost).sum(),
             Self::Map(entries) => entries.iter().map(|(_, value)| value.cost()).sum(),

@@ -8,6 +8,8 @@ use super::{Scope, Undecided, because};
 
 /// The steps that one condition may take. That is enough to go through the largest request twice.
 const MOST_STEPS: usize = 1_000_000;
+/// What any function takes.
+const MOST_ARGUMENTS: usize = 3;
 
 pub(super) type Evaluated<'a> = Result<Datum<'a>, Undecided>;
 
@@ -63,8 +65,11 @@ impl<'a> Evaluation<'a> {
             }
             Node::Loop(kind, parts) => self.go_through(*kind, &parts[0], &parts[1])?,
             Node::Call(function, arguments) => {
-                let arguments = arguments.iter().map(|it| self.of(it)).collect::<Result<Vec<_>, _>>()?;
-                self.apply(function, &arguments)?
+                let mut values = [const { Datum::Null }; MOST_ARGUMENTS];
+                for (value, argument) in values.iter_mut().zip(arguments) {
+                    *value = self.of(argument)?;
+                }
+                self.apply(function, &values[..arguments.len()])?
             }
         };
         self.pay(value.cost()).map(|()| value)
