@@ -237,6 +237,8 @@ fn open_file(path: &Path) -> Result<rusqlite::Connection> {
     }
     let mut connection = rusqlite::Connection::open(path)?;
     set_patience(&mut connection, true)?;
+    // A lone call writes whole pages for one record, and waits while they go to the disk. It counts only for a new store.
+    connection.execute_batch("PRAGMA page_size = 2048")?;
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 134217728")?;
     Ok(connection)
 }
