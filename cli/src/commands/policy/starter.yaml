@@ -19,10 +19,10 @@ rules:
     when: >-
       inside(args.path, PROJECT_FOLDER)
       && !inside(args.path, POLICY_FILE)
-            && !inside(args.path, PROJECT_FOLDER + "/.git")
+      && !inside(args.path, PROJECT_FOLDER + "/.git")
       && !args.path.matches("(^|/)[.](git|env|mcp|claude|cursor|vscode|codex|gemini|zed)")
       && !args.path.matches("[.]camel[.]ya?ml$|(^|/)application[^/]*[.]properties$")
-then: allow
+    then: allow
 
   - name: keys
     tools: ["*read*file*"]
