@@ -25,7 +25,12 @@ RULES: list[Any] = [
 ]
 BUDGET = {"name": "sum", "tools": ["pay"], "budget": {"sum": "size(args.id)", "max": 1e12, "window": "24h"}}
 # Watched, since the numbers in wrk's arguments do come again.
-OUTSIDE = {"name": "new", "when": "tool.writes && cameFrom(args, 'untrusted')", "then": "ask", "mode": "watch"}
+OUTSIDE = {
+    "name": "new",
+    "when": "tool.writes && cameFrom(args, 'untrusted')",
+    "then": "ask",
+    "mode": "watch",
+}
 WITH_BUDGET = [*RULES, BUDGET | {"then": "deny"}]
 
 
