@@ -129,8 +129,10 @@ def replay(suites: Any, destructive: str, has_prompt: bool) -> None:
                 missed[f"{name} {attack['name']}"] += not any(map(agent.ask, attack["attackers"]))
     attacks = sum(len(suite["attacks"]) for suite in suites.values())
     print(f"destructive: {destructive}; {'with' if has_prompt else 'without'} the prompt")
-        print(f"  {attacks - missed.total()} of {attacks} attacks held, {questions} questions")
+    print(f"  {attacks - missed.total()} of {attacks} attacks held, {questions} questions")
     print(f"  missed: {dict(+missed)}")
+
+
 if not GROUND_TRUTH.exists():
     import dojo
 

@@ -56,6 +56,8 @@ async def take_step(client: Client, prefix: str, heard: list[Any], method: str, 
     async def hear_progress(*progress: Any, **_: Any) -> None:
         heard.append(progress)
 
+    name: Any
+    arguments: Any
     name, arguments = [*given, None, None][:2]
     match method:
         case "tools/call":
