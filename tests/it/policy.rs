@@ -103,7 +103,7 @@ fn a_budget_is_exact_across_processes_and_a_kill() {
     for arguments in [order("back", "-5"), json!({"id": "none"})] {
         says(client.call("payout", arguments)["content"][0]["text"].take(), "could not be decided");
     }
-        // A repeat is told that it has run, though a new call would be denied.
+    // A repeat is told that it has run, though a new call would be denied.
     for _ in 0..2 {
         assert_eq!(world.text("payout --principal other --call-id 1", order("all", "1")), "paid");
     }
