@@ -142,6 +142,8 @@ pub(crate) fn rows(tx: &mut Tx<'_>) -> Result<Vec<GrantRow>, StoreError> {
 /// Ends the grants whose id is `typed`, or matches it, and returns them.
 pub(crate) fn revoke(tx: &mut Tx<'_>, typed: &str, operator: &str) -> Result<Vec<GrantRow>, StoreError> {
     let typed = typed.strip_prefix("grant:").unwrap_or(typed).to_ascii_lowercase();
+    // One that has only seemed to end would come back if the clock were set right.
+    tx.remove_expired_grants()?;
     let mut revoked = Vec::new();
     for grant in tx.grants::<Grant>()?.iter().filter(|grant| matches(&typed, &grant.id)) {
         revoked.push(grant.row(grant.uses(tx)?));
@@ -149,4 +151,33 @@ pub(crate) fn revoke(tx: &mut Tx<'_>, typed: &str, operator: &str) -> Result<Vec
         tx.append(&grant.entry(Decision::Revoked, operator))?;
     }
     Ok(revoked)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::{Store, StoreAddress};
+
+    #[tokio::test]
+    async fn revoking_all_also_ends_one_that_a_wrong_clock_has_hidden() {
+        const HOUR: Duration = Duration::from_hours(1);
+        let revoke_too_late = |tx: &mut Tx<'_>| {
+            let offer = Offer {
+                tool: "*".into(),
+                principal: None,
+                when: None,
+                max: None,
+                against: vec![Ground::Hint],
+                operator: "unix:ann".into(),
+                lasts: HOUR,
+            };
+            give(tx, offer)?;
+            tx.now += 2 * HOUR;
+            revoke(tx, "*", "unix:ann")?;
+            tx.now -= 2 * HOUR;
+            rows(tx)
+        };
+        let store = Store::for_test(StoreAddress::Memory).await;
+        assert!(store.commit(revoke_too_late).await.unwrap().is_empty());
+    }
 }

@@ -42,7 +42,7 @@ impl Tx<'_> {
     }
 
     /// Their uses expire with them, so no process may go on with one if the clock is set back.
-    pub(super) fn remove_expired_grants(&mut self) -> Result<()> {
+    pub(crate) fn remove_expired_grants(&mut self) -> Result<()> {
         if self.count("DELETE FROM grants WHERE expires <= ?1 RETURNING 1", params![self.now])? > 0 {
             self.revise();
         }
