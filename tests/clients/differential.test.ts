@@ -13,7 +13,8 @@ import { StdioClientTransport, type StdioServerParameters } from "@modelcontextp
 const HERE = import.meta.dirname;
 const BINARY = process.env.CAMELEER ?? join(HERE, "../../target/debug/cameleer");
 /** Ours, and what differs between the eras. */
-const IGNORED = /^io\.(cameleer|modelcontextprotocol)\/|^(resultType|ttlMs|cacheScope|execution)$/;
+const IGNORED =
+  /^io\.(cameleer|modelcontextprotocol)\/|^(resultType|ttlMs|cacheScope|execution|progressToken)$/;
 
 type Mode = "auto" | "legacy";
 type Step = [method: string, name: string, given?: Record<string, string>];
