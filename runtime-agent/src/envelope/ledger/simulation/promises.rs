@@ -22,6 +22,8 @@ pub(super) struct Truth {
     /// The errand that each effect at the backend was for.
     effects: Vec<usize>,
     errand_of_call: BTreeMap<String, usize>,
+    /// Another agent may take a paused call up, while an earlier attempt at it is still on its way.
+    errand_of_attempt: BTreeMap<(String, u32), usize>,
     /// How many more times each undo step may have its effect than once.
     undo_credit: BTreeMap<String, i32>,
     /// The attempts that have had an effect, and that the chain does not have yet.
@@ -64,6 +66,11 @@ impl Truth {
         self.errand_of_call.insert(call.to_string(), errand);
     }
 
+    pub(super) fn has_begun(&mut self, call: &Call) {
+        let errand = self.errand_of_call.get(&call.id.to_string());
+        self.errand_of_attempt.extend(errand.map(|errand| ((call.id.to_string(), call.attempt), *errand)));
+    }
+
     pub(super) fn time_is(&mut self, now: Time) {
         self.now = now;
         self.spending.time_is(now);
@@ -104,7 +111,7 @@ impl World {
             return usize::MAX;
         }
         self.count("effects");
-        let number = self.truth.errand_of_call[&call.id.to_string()];
+        let number = self.truth.errand_of_attempt[&(call.id.to_string(), call.attempt)];
         let errand = &mut self.truth.errands[number];
         errand.effects += 1;
         assert!(errand.effects <= 1 + errand.reruns, "an effect twice: errand {number}, by {}", call.id);

@@ -134,6 +134,7 @@ impl World {
     pub(super) fn start_attempt(&mut self, replica: usize, claim: &Claim, caller: Option<usize>) {
         self.check_that_it_is_on(claim.call());
         self.check_spending(claim.call());
+        self.truth.has_begun(claim.call());
         self.replicas[replica].tasks.push(Task::Run(claim.call().clone(), caller));
     }
 
