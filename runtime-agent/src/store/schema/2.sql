@@ -65,32 +65,21 @@ CREATE INDEX series_by_expiry ON series (expires);
 -- What an imported tool was pinned as. Its source gives no version, so that is empty.
 CREATE TABLE pins (tool TEXT, version TEXT, hash TEXT NOT NULL, definition TEXT NOT NULL, PRIMARY KEY (tool, version)) STRICT;
 
--- What counts against a rate limit, a budget or a grant. `amount` is an exact decimal, or null for a rate limit. `call` is the
+-- What counts against a rate limit, a budget or a grant. `amount` is an exact decimal, or null for one use. `call` is the
 -- call that gives it back if it plainly had no effect.
 ALTER TABLE rate_uses RENAME TO spends;
 ALTER TABLE spends ADD COLUMN amount TEXT;
 ALTER TABLE spends ADD COLUMN call INTEGER;
 CREATE INDEX spends_by_call ON spends (call) WHERE call IS NOT NULL;
 
--- The sum of the amounts under each key of `spends`.
-CREATE TABLE balances (key TEXT PRIMARY KEY, total TEXT NOT NULL) STRICT, WITHOUT ROWID;
+-- The tables from here on are empty in this version.
 
--- Each policy file under its hash, standing approvals, and keyed digests of what a principal has read and run.
+-- Each policy file under its hash, standing approvals, and keyed digests of what a principal has read from a labelled tool.
 CREATE TABLE policies (hash TEXT PRIMARY KEY, data TEXT NOT NULL) STRICT;
-CREATE TABLE grants (id TEXT PRIMARY KEY, expires INTEGER NOT NULL, data TEXT NOT NULL) STRICT;
-CREATE INDEX grants_by_expiry ON grants (expires);
-CREATE TABLE sightings (
-    id INTEGER PRIMARY KEY,
-    subject TEXT NOT NULL,
-    tool TEXT NOT NULL,
-    since INTEGER NOT NULL,
-    expires INTEGER NOT NULL,
-    pieces TEXT NOT NULL
-) STRICT;
-CREATE INDEX sightings_by_subject ON sightings (subject, id);
+CREATE TABLE grants (id TEXT PRIMARY KEY, subject TEXT NOT NULL, expires INTEGER, data TEXT NOT NULL) STRICT;
+CREATE INDEX grants_by_subject ON grants (subject);
+CREATE TABLE sightings (subject TEXT, piece TEXT, expires INTEGER NOT NULL, PRIMARY KEY (subject, piece)) STRICT, WITHOUT ROWID;
 CREATE INDEX sightings_by_expiry ON sightings (expires);
-
--- The tables from here on are empty in this release. They are here so that what needs them needs no migration.
 
 -- Arguments and results beside the chain, under the id of their call or record.
 CREATE TABLE journal (id TEXT PRIMARY KEY, principal TEXT NOT NULL, expires INTEGER NOT NULL, data TEXT NOT NULL) STRICT;

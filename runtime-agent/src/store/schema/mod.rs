@@ -6,7 +6,7 @@ use super::Result;
 use super::connection::Connection;
 use super::error::StoreError;
 
-pub(crate) const VERSION: u32 = 2;
+pub(crate) const VERSION: u32 = 3;
 
 /// What a process of 0.1.0 says when it next reads its table `summary`, as it does first in every transaction.
 pub(crate) const UPGRADED: &str = "a newer release of Cameleer has upgraded this store, so stop this process";
@@ -26,6 +26,9 @@ pub(crate) fn upgrade(sql: &dyn Connection, version: u32) -> Result<()> {
             "DROP TABLE calls_1; DROP TABLE call_keys_1; DROP TABLE approvals; DROP TABLE undo_steps",
         )?;
         sql.refuse_reads("summary", UPGRADED)?;
+    }
+    if version < 3 {
+        sql.script(include_str!("3.sql"))?;
     }
     Ok(())
 }
