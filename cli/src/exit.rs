@@ -58,10 +58,5 @@ pub(crate) fn failed(what: impl Display, cause: impl Into<anyhow::Error>) -> Err
 
 /// Faults in what the user wrote, one a line.
 pub(crate) fn invalid(faults: impl Into<Faults>) -> Error {
-    let lines: Vec<_> = faults
-        .into()
-        .iter()
-        .map(|fault| cameleer_control_proto::text::visible(&fault.to_string()).into_owned())
-        .collect();
-    Error::new(ErrorCode::InvalidFile, lines.join("\n"))
+    Error::from(faults.into())
 }

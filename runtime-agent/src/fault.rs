@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cameleer_control_proto::text;
+use cameleer_control_proto::{Error, ErrorCode, text};
 
 /// Where a piece of configuration came from.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -114,6 +114,15 @@ impl Faults {
 impl From<Fault> for Faults {
     fn from(fault: Fault) -> Self {
         Self(vec![fault])
+    }
+}
+
+/// One fault a line.
+impl From<Faults> for Error {
+    fn from(faults: Faults) -> Self {
+        let lines: Vec<_> =
+            faults.iter().map(|fault| text::visible(&fault.to_string()).into_owned()).collect();
+        Self::new(ErrorCode::InvalidFile, lines.join("\n"))
     }
 }
 

@@ -27,8 +27,8 @@ impl Integration {
     }
 
     pub(super) async fn check_policy(&self, file: &PolicyFile) -> Result<(Arc<Policy>, PolicyReport), Error> {
-        let policy = Policy::parse(&file.text, &text::cut(&file.name, 256)).map_err(invalid)?;
-        let remarks = self.check_names(&policy).await.map_err(invalid)?;
+        let policy = Policy::parse(&file.text, &text::cut(&file.name, 256))?;
+        let remarks = self.check_names(&policy).await?;
         let report = PolicyReport {
             integration: self.name.clone(),
             hash: policy.hash.clone(),
@@ -181,9 +181,4 @@ fn check_condition(source: &str, tools: &[Arc<Tool>]) -> Result<(), Error> {
     let known: Vec<_> = tools.iter().map(|tool| tool.known()).collect();
     let checked = check_arguments(&needs.arguments, &Vec::from_iter(&known), &Origin::Code);
     checked.map_err(|faults| refuse(faults.to_string()))
-}
-
-fn invalid(faults: Faults) -> Error {
-    let lines: Vec<_> = faults.iter().map(|fault| text::visible(&fault.to_string()).into_owned()).collect();
-    Error::new(ErrorCode::InvalidFile, lines.join("\n"))
 }

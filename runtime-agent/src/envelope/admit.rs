@@ -14,7 +14,7 @@ use crate::call::{Arguments, ToolCall};
 use crate::catalog::{Prepared, Tool};
 use crate::lifecycle::{Intent, Repeats};
 use crate::limits::{JsonSize, LimitMet, QuotaFull};
-use crate::policy::{Assessment, Course, OwnGuards, Pass, Rate, Ruling, rate_limit};
+use crate::policy::{Assessment, Course, Denial, OwnGuards, Pass, Rate, Ruling, rate_limit};
 use crate::store::Switch;
 
 /// The longest principal, call id or conversation id, in bytes.
@@ -78,13 +78,13 @@ pub(super) async fn admit(
         Course::Run if !needs_claim(&intent, &assessment) => {}
         course => {
             let arrival = identity::arrival(envelope, &tool, intent, arguments, former_step_ids);
-            let is_denied = matches!(course, Course::Deny(_));
+            let denial = if let Course::Deny(denial) = course { Some(denial) } else { None };
             return Box::pin(admit_stored(
                 envelope,
                 tool,
                 arrival.into(),
                 assessment.into(),
-                is_denied,
+                denial,
                 responder,
             ))
             .await;
@@ -100,13 +100,13 @@ pub(super) async fn admit(
     Ok(NextStep::Run(Admission(Leave::Read { tool, intent, arguments, pass })))
 }
 
-/// The rest of [`admit`], for a call that is stored before it runs or waits. One that `is_denied` may be the repeat of such.
+/// The rest of [`admit`], for a call that is stored before it runs or waits. One with a `denial` may be the repeat of such.
 async fn admit_stored(
     envelope: &Arc<Envelope>,
     tool: Arc<Tool>,
     arrival: Arc<Arrival>,
     mut assessment: Arc<Assessment>,
-    is_denied: bool,
+    denial: Option<Box<Denial>>,
     responder: &mut Responder,
 ) -> Result<NextStep, Refusal> {
     let intent = &arrival.intent;
@@ -114,12 +114,15 @@ async fn admit_stored(
     responder.answers_to(&intent.caller);
     // A repeat spends no rate limit and meets no breaker. The claim finds repeats too, so this look is
     // needed only where something stands in between.
-    if (is_denied || guards.cache_ttl.is_some() || guards.rate_limit.is_some() || guards.breaker.is_some())
+    if (denial.is_some()
+        || guards.cache_ttl.is_some()
+        || guards.rate_limit.is_some()
+        || guards.breaker.is_some())
         && let Looked::Answer(answer) = repeat::look(envelope, &arrival).await?
     {
         return Ok(NextStep::Answer(answer));
     }
-    if let Some(Course::Deny(denial)) = is_denied.then(|| assessment.first_ruling().course) {
+    if let Some(denial) = denial {
         return Err(Refusal::Policy(denial));
     }
     if let Some(answer) = cached(envelope, &tool, intent)? {

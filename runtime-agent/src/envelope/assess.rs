@@ -18,10 +18,7 @@ impl Envelope {
         arguments: &Arguments,
         own: OwnGuards,
     ) -> Result<Assessment, StoreError> {
-        let in_force = match self.rulebook.at_hand() {
-            Some(in_force) => in_force,
-            None => Box::pin(self.rulebook.in_force()).await?,
-        };
+        let in_force = self.rulebook.in_force().await?;
         if in_force.policy.is_none() && in_force.grants.is_empty() {
             return Ok(Assessment::of_own(in_force.revision, own));
         }

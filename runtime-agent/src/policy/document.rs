@@ -11,6 +11,7 @@ use super::condition::{Condition, Needs};
 use super::grant::Ground;
 use super::rights::Rights;
 use crate::fault::Origin;
+use crate::lifecycle::Seats;
 use crate::pattern::matches;
 
 /// A policy file that has been read, and has no fault by itself.
@@ -44,7 +45,7 @@ pub(crate) struct PolicyRule {
     pub(crate) when: Option<Written<Condition>>,
     pub(crate) budget: Option<Budget>,
     pub(crate) then: Then,
-    pub(crate) approvers: Option<Approvers>,
+    pub(crate) approvers: Option<Seats>,
     pub(crate) message: Option<String>,
     pub(crate) is_watched: bool,
 }
@@ -72,13 +73,6 @@ pub(crate) struct Budget {
     pub(crate) per: Option<Written<Condition>>,
     pub(crate) max: BigDecimal,
     pub(crate) window: Duration,
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Approvers {
-    /// Its name and its members. Nothing, if any verified operator will do.
-    pub(crate) group: Option<(String, Vec<String>)>,
-    pub(crate) count: u32,
 }
 
 /// Names, patterns, and tags after `tag:`.

@@ -9,9 +9,10 @@ use bigdecimal::Signed;
 use sha2::{Digest, Sha256};
 
 use super::condition::{Condition, Needs};
-use super::document::{Approvers, Budget, Label, Policy, PolicyRule, Then, Written};
+use super::document::{Budget, Label, Policy, PolicyRule, Then, Written};
 use super::rights::{Right, Rights};
 use crate::fault::{Fault, Faults, Origin};
+use crate::lifecycle::Seats;
 use crate::options::{parse_duration, read_text};
 use crate::yaml::{self, Entry, Kind, Node};
 use crate::{digest, number, pattern};
@@ -194,7 +195,7 @@ impl Reader {
         Some(Budget { sum, per, max: max?, window: window? })
     }
 
-    fn approvers(&mut self, entry: &Entry) -> Option<Approvers> {
+    fn approvers(&mut self, entry: &Entry) -> Option<Seats> {
         let [group, count] = match entry.node.text() {
             Some(text) if text.parse::<i64>().is_ok() => [None, Some(entry)],
             Some(_) => [Some(entry), None],
@@ -204,13 +205,13 @@ impl Reader {
             let number = count.node.text().and_then(|text| text.parse().ok()).filter(|count| *count > 0);
             number.or_else(|| self.expected(count, "a whole number from 1"))
         })?;
-        let Some(group) = group else { return Some(Approvers { group: None, count }) };
+        let Some(group) = group else { return Some(Seats { group: None, count }) };
         let name = self.text(group)?;
         let fault = match self.groups.get(&name) {
             Some(members)
                 if members.len() >= count as usize || members.iter().any(|it| pattern::is_pattern(it)) =>
             {
-                return Some(Approvers { group: Some((name, members.clone())), count });
+                return Some(Seats { group: Some((name, members.clone())), count });
             }
             Some(_) => group.origin.fault(format!("the group `{name}` has fewer than {count} member(s)")),
             None => {

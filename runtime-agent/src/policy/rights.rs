@@ -48,10 +48,6 @@ impl InForce {
 impl Rulebook {
     /// A store that cannot be read must not keep a tool from being switched off, so the last known policy then counts.
     pub(crate) async fn check_right(&self, operator: &Operator, right: Right) -> Result<(), Error> {
-        let in_force = match self.at_hand() {
-            Some(in_force) => in_force,
-            None => self.in_force().await.unwrap_or_else(|_| self.last_known()),
-        };
-        in_force.check_right(operator, right)
+        self.in_force().await.unwrap_or_else(|_| self.last_known()).check_right(operator, right)
     }
 }

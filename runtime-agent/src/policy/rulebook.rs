@@ -60,7 +60,7 @@ impl Rulebook {
     }
 
     /// What is in force as of this process's last transaction, if that has been read.
-    pub(crate) fn at_hand(&self) -> Option<Arc<InForce>> {
+    fn at_hand(&self) -> Option<Arc<InForce>> {
         self.known.load_full().filter(|known| known.revision == self.store.policy_revision())
     }
 
@@ -75,6 +75,14 @@ impl Rulebook {
     }
 
     pub(crate) async fn in_force(&self) -> Result<Arc<InForce>, StoreError> {
+        match self.at_hand() {
+            Some(known) => Ok(known),
+            // Boxed, because every call would pay for moving it.
+            None => Box::pin(self.read_afresh()).await,
+        }
+    }
+
+    async fn read_afresh(&self) -> Result<Arc<InForce>, StoreError> {
         let _turn = self.reading.lock().await;
         if let Some(known) = self.at_hand() {
             return Ok(known);

@@ -5,7 +5,7 @@ use bigdecimal::{BigDecimal, One};
 use super::assess::{Assessment, Finding};
 use super::document::Then;
 use super::grant::{Grant, Ground};
-use crate::lifecycle::{ApprovalNeed, Cause, Citation, Quorum, Seats, Time};
+use crate::lifecycle::{ApprovalNeed, Cause, Citation, Quorum, Time};
 use crate::store::{StoreError, Tx};
 
 #[derive(Debug)]
@@ -203,10 +203,7 @@ impl Objection {
 fn objection(own: Option<&(String, Option<Ground>)>, asking: &[&Finding]) -> Objection {
     let reasons =
         own.map(|(reason, _)| reason.clone()).into_iter().chain(asking.iter().map(|it| it.reason()));
-    let seats = asking
-        .iter()
-        .filter_map(|it| it.rule.approvers.clone())
-        .map(|it| Seats { group: it.group, count: it.count });
+    let seats = asking.iter().filter_map(|it| it.rule.approvers.clone());
     Objection {
         reason: joined(reasons, "; ").unwrap_or_default(),
         detail: joined(asking.iter().filter_map(|finding| finding.detail()), "; "),
