@@ -296,3 +296,9 @@ fn an_approvers_grant_lifts_no_budget_no_rule_that_came_later_and_none_that_was_
     apply(&world, &format!("rules:\n{}", large.replace("100", "10")));
     assert_eq!([refund("d", "10"), refund("e", "11")], ["completed", WAITS]);
 }
+
+#[test]
+fn a_budgets_window_is_named_rightly() {
+    let (world, _app) = World::under(&DAILY.replace("24h", "21d"), "");
+    says(world.call("payout", order(1, "2"))["text"].take(), "0 of 1 are spent in 21days,");
+}

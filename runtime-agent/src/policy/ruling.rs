@@ -1,5 +1,7 @@
 //! Whether a call runs, waits or is denied: `deny` beats `ask`, which beats `allow`.
 
+use std::time::Duration;
+
 use bigdecimal::{BigDecimal, One};
 
 use super::assess::{Assessment, Finding};
@@ -104,7 +106,7 @@ impl Assessment {
             if &spent + amount > budget.max {
                 let [spent, max, amount] =
                     [&spent, &budget.max, amount].map(|it| it.normalized().to_plain_string());
-                let window = humantime::format_duration(budget.window).to_string().replace("1day", "24h");
+                let window = in_words(budget.window);
                 let mut passed = finding.clone();
                 passed.clues.push(match budget.sum {
                     Some(_) => {
@@ -251,4 +253,13 @@ impl Finding {
 
 fn joined(parts: impl Iterator<Item = String>, between: &str) -> Option<String> {
     parts.reduce(|all, next| format!("{all}{between}{next}"))
+}
+
+/// A day is written as people write it in a policy.
+fn in_words(window: Duration) -> String {
+    if window == Duration::from_hours(24) {
+        "24h".into()
+    } else {
+        humantime::format_duration(window).to_string()
+    }
 }
