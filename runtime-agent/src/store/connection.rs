@@ -1,5 +1,8 @@
 //! What the store needs of a database. The statements are the same for each, in SQLite's spelling.
 
+use std::fs::File;
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
 
 use super::Result;
@@ -40,7 +43,7 @@ pub(crate) trait Connection: Send {
     fn tidy(&mut self) {}
 
     /// The file that commits are written to, if they can wait there unsynced.
-    fn log(&self) -> Option<std::path::PathBuf> {
+    fn log(&self) -> Option<&Arc<File>> {
         None
     }
 }

@@ -1,7 +1,8 @@
 //! The store on SQLite. Processes take turns by its write lock.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cameleer_control_proto::platform;
@@ -24,6 +25,8 @@ pub(crate) struct Sqlite {
     checkpoints: Option<Checkpoints>,
     /// The file and its log as they were opened. SQLite would go on writing to them after they are deleted.
     files: Vec<(PathBuf, Metadata)>,
+    /// It stays open, so that a sync of it reports every write that has failed since the last. SQLite takes no lock on it.
+    log: Option<Arc<File>>,
     /// When the log is next emptied, and how many rows had been changed at the last time.
     emptying: (Instant, u64),
 }
@@ -41,6 +44,7 @@ impl Sqlite {
             .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")?;
         let mut sqlite = Self {
             files: Vec::new(),
+            log: None,
             connection,
             syncs: true,
             is_patient: true,
@@ -52,6 +56,7 @@ impl Sqlite {
         for file in path.into_iter().flat_map(|path| [path.to_owned(), path.with_extension("db-wal")]) {
             sqlite.files.extend(file.metadata().ok().map(|opened| (file, opened)));
         }
+        sqlite.log = sqlite.files.get(1).map(|(log, _)| File::open(log)).transpose()?.map(Arc::new);
         Ok(sqlite)
     }
 
@@ -180,8 +185,8 @@ impl Connection for Sqlite {
         }
     }
 
-    fn log(&self) -> Option<PathBuf> {
-        self.files.get(1).map(|(log, _)| log.clone())
+    fn log(&self) -> Option<&Arc<File>> {
+        self.log.as_ref()
     }
 
     fn roll_back(&mut self) {
@@ -217,12 +222,12 @@ impl From<rusqlite::Error> for StoreError {
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
                 Self::Lost(format!("the store is damaged ({error})"))
             }
-            _ => Self::Unavailable(std::sync::Arc::new(error)),
+            _ => Self::Unavailable(Arc::new(error)),
         }
     }
 }
 
-fn take_turn(path: &Path) -> std::io::Result<std::fs::File> {
+fn take_turn(path: &Path) -> std::io::Result<File> {
     let turn = platform::private_file().append(true).create(true).open(path.with_extension("lock"))?;
     turn.lock().map(|()| turn)
 }

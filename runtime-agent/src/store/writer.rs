@@ -20,7 +20,7 @@ use crate::lock;
 const POLL: Duration = Duration::from_millis(100);
 /// How long a committed record may stay unsynced. The promise is a second.
 const SYNC_WITHIN: Duration = Duration::from_millis(500);
-/// From this age on, records that keep coming are flushed while more are committed, which leaves their sync little to do.
+/// From this age on, records that keep coming are synced beside the commits, which then need not wait for that.
 const FLUSH_AFTER: Duration = Duration::from_millis(300);
 /// A commit this soon after the last is a sign of load.
 const SOON: Duration = Duration::from_millis(2);
@@ -83,8 +83,12 @@ impl Writer {
             match address.connect(may_create) {
                 Ok(connection) => {
                     let database = Database::new(connection, shared, is_main);
-                    *lock(&queue.worker) =
-                        Some(Worker { database, unsynced_since: None, last_commit: Instant::now() });
+                    *lock(&queue.worker) = Some(Worker {
+                        database,
+                        unsynced_since: None,
+                        last_commit: Instant::now(),
+                        committed: Totals::default(),
+                    });
                     let _ = tell.send(Ok(()));
                     queue.serve(inbox, if is_main { POLL } else { Duration::MAX });
                 }
@@ -198,7 +202,7 @@ impl WriteQueue {
                 Err(mpsc::RecvTimeoutError::Disconnected) => break,
                 received => received.ok(),
             };
-            let has_flushed = self.flush();
+            let flushed = self.flush();
             let (mut worker, mut jobs) = (lock(&self.worker), Vec::new());
             let Some(worker) = &mut *worker else { break };
 
@@ -217,21 +221,24 @@ impl WriteQueue {
                 }
             }
             jobs.append(&mut lock(&self.gathered));
-            worker.run_batch(jobs, has_flushed);
+            worker.run_batch(jobs, flushed);
             worker.database.connection.tidy();
         }
     }
 
-    /// Writes the log to the disk without holding the connection, if its sync is near, and says whether it has. Whatever
-    /// is wrong with the disk is found by that sync.
-    fn flush(&self) -> bool {
+    /// Syncs the log without holding the connection, if that is due under load. A failure leaves it to the next commit.
+    fn flush(&self) -> Option<Flushed> {
         let is_due = |worker: &&Worker| {
             worker.last_commit.elapsed() < SOON
                 && worker.unsynced_since.is_some_and(|since| since.elapsed() >= FLUSH_AFTER)
         };
-        let log =
-            lock(&self.worker).as_ref().filter(is_due).and_then(|worker| worker.database.connection.log());
-        log.is_some_and(|log| std::fs::File::open(log).and_then(|log| log.sync_data()).is_ok())
+        let (log, through) = {
+            let worker = lock(&self.worker);
+            let worker = worker.as_ref().filter(is_due)?;
+            (Arc::clone(worker.database.connection.log()?), worker.committed.clone())
+        };
+        let began = Instant::now();
+        log.sync_data().ok().map(|()| Flushed { through, began })
     }
 
     /// Yields for as long as that brings more operations. A task that yields may be the first to run after the runtime has
@@ -298,6 +305,14 @@ struct Worker {
     database: Database,
     unsynced_since: Option<Instant>,
     last_commit: Instant,
+    committed: Totals,
+}
+
+/// A sync of the log beside the commits.
+struct Flushed {
+    /// What had been committed before it.
+    through: Totals,
+    began: Instant,
 }
 
 impl Worker {
@@ -313,6 +328,7 @@ impl Worker {
     }
 
     fn note(&mut self, committed: &Totals, need: Need) {
+        self.committed.clone_from(committed);
         let is_synced = committed.synced >= committed.head.seq;
         self.unsynced_since = (!is_synced).then(|| self.unsynced_since.unwrap_or_else(Instant::now));
         if need != Need::Read {
@@ -320,9 +336,18 @@ impl Worker {
         }
     }
 
-    fn run_batch(&mut self, mut jobs: Vec<Box<dyn Job>>, has_flushed: bool) {
+    fn run_batch(&mut self, mut jobs: Vec<Box<dyn Job>>, flushed: Option<Flushed>) {
+        if let Some(Flushed { through, began }) = flushed {
+            self.unsynced_since = Some(began);
+            self.database.shared.locks.iter().for_each(|locks| locks.mark(&through));
+            let note_sync = move |tx: &mut Tx<'_>| {
+                tx.totals.synced = tx.totals.synced.max(through.head.seq);
+                Ok(())
+            };
+            jobs.push(job(Need::Commit, note_sync).0);
+        }
         let probe = self.must_probe();
-        let least = if has_flushed || self.must_sync() { Need::Sync } else { Need::Read };
+        let least = if self.must_sync() { Need::Sync } else { Need::Read };
         let need = jobs.iter().map(|job| job.need()).fold(least, Need::max);
         let committed = self.commit(need, probe, &mut jobs);
         // One damaged row fails only the operation that read it, and reading goes on while writing fails.
