@@ -1,10 +1,10 @@
 //! The audit chain and its index.
 
-use cameleer_control_proto::audit::Entry;
+use cameleer_control_proto::audit::{Entry, Head};
 
 use super::Tx;
 use crate::store::Result;
-use crate::store::connection::Param;
+use crate::store::connection::{Param, Row};
 
 /// Block `n` holds the records after `n * BLOCK`. This is a part of the stored format.
 pub(crate) const BLOCK: u64 = 2048;
@@ -13,6 +13,16 @@ impl Tx<'_> {
     pub(crate) fn append(&mut self, entry: &Entry) -> Result<()> {
         let line = entry.seal(&mut self.totals.head, self.now, &self.process.instance);
         self.unwritten_records.get_mut().push((self.totals.head.seq, line));
+        Ok(())
+    }
+
+    /// Moves the head on to the last record, if that was committed without the totals.
+    pub(super) fn follow_records(&mut self) -> Result<()> {
+        let sql = "SELECT seq, substr(line, -66, 64) FROM audit WHERE seq > ?1 ORDER BY seq DESC LIMIT 1";
+        let read = |row: &dyn Row| Ok(Head { seq: row.int(0)?.unsigned_abs(), hash: row.text(1)?.into() });
+        if let Some(last) = self.rows(sql, params![self.totals.head.seq], read)?.pop() {
+            self.totals.head = last;
+        }
         Ok(())
     }
 

@@ -67,6 +67,7 @@ pub(crate) struct Tx<'a> {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Totals {
+    /// It is stored only with a change to the rest, since the last record says the same.
     pub(crate) head: Head,
     /// The last record that is known to be on the disk.
     pub(crate) synced: u64,
@@ -116,6 +117,9 @@ impl<'a> Tx<'a> {
         };
         let totals = tx.documents("SELECT data FROM totals", &[])?.pop();
         tx.totals = totals.ok_or_else(|| StoreError::Damaged("its totals are missing".into()))?;
+        if sql.log().is_some() {
+            tx.follow_records()?;
+        }
         tx.totals_before = tx.totals.clone();
         Ok(tx)
     }
@@ -128,6 +132,10 @@ impl<'a> Tx<'a> {
         self.write_tallies()?;
         self.write_balances()?;
         self.write_records()?;
+        if self.sql.log().is_some() {
+            // A lone record would otherwise write a second page to that log.
+            self.totals_before.head.clone_from(&self.totals.head);
+        }
         if self.totals != self.totals_before {
             self.sql.execute("UPDATE totals SET data = ?1", params![&to_string(&self.totals)?])?;
         }
