@@ -4,6 +4,7 @@
 //! full block gets one row with short hashes of the values in it. A search reads only the blocks that may match.
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use cameleer_control_proto::audit::Record;
 use cameleer_control_proto::reply::AuditPage;
@@ -18,6 +19,11 @@ use crate::store::{BLOCK, StoreError, Tx};
 
 /// These and their hashes are a part of the stored format.
 const FIELDS: [&str; 4] = [r#","tool":"#, r#","principal":"#, r#","argumentsDigest":"#, r#","decision":"#];
+
+/// A block is indexed in parts of this many records, with a pause between them unless more blocks wait. A call that needs the
+/// same core would otherwise stand still for milliseconds.
+const PART: u64 = BLOCK / 8;
+const BETWEEN_PARTS: Duration = Duration::from_millis(1);
 
 /// What a record must say.
 pub(crate) struct Wanted {
@@ -176,36 +182,43 @@ impl Chain {
 
     /// Indexes the next block, and says whether there was a full one.
     pub(crate) async fn index_block(&self) -> Result<bool> {
-        let read = |tx: &mut Tx<'_>| {
-            let block = tx.totals.indexed_blocks;
-            if (block + 1) * BLOCK > tx.totals.synced {
-                return Ok(None);
+        let progress = |tx: &mut Tx<'_>| Ok((tx.totals.indexed_blocks, tx.totals.synced / BLOCK));
+        let (block, full_blocks) = self.store.read_aside(progress).await?;
+        if block >= full_blocks {
+            return Ok(false);
+        }
+        let mut hashes = Vec::new();
+        for after in (block * BLOCK..(block + 1) * BLOCK).step_by(PART as usize) {
+            let read = move |tx: &mut Tx<'_>| Ok(hashes_in(&tx.audit_lines(after, after + PART, PART)?));
+            hashes.extend(self.store.read_aside(read).await?);
+            if block + 1 == full_blocks {
+                tokio::time::sleep(BETWEEN_PARTS).await;
             }
-            let lines = tx.audit_lines(block * BLOCK, (block + 1) * BLOCK, BLOCK)?;
-            let mut hashes = Vec::new();
-            for (at, field) in FIELDS.iter().enumerate() {
-                let mut values: Vec<_> = lines.iter().filter_map(|(_, line)| value(line, at)).collect();
-                values.dedup();
-                if at == 0 {
-                    values.sort_unstable();
-                    values.dedup();
-                    hashes.extend(values.iter().flat_map(|tool| start_hashes(tool.trim_matches('"'))));
-                }
-                hashes.extend(values.into_iter().map(|value| hash(field, value)));
-            }
-            hashes.sort_unstable();
-            hashes.dedup();
-            Ok(Some((
-                block,
-                const_hex::encode(hashes.iter().flat_map(|hash| hash.to_be_bytes()).collect::<Vec<_>>()),
-            )))
-        };
-        let Some((block, hashes)) = self.store.read_aside(read).await? else { return Ok(false) };
+        }
+        hashes.sort_unstable();
+        hashes.dedup();
+        let hashes = const_hex::encode(hashes.iter().flat_map(|hash| hash.to_be_bytes()).collect::<Vec<_>>());
         let write = move |tx: &mut Tx<'_>| {
             if tx.totals.indexed_blocks == block { tx.add_indexed_block(&hashes) } else { Ok(()) }
         };
         self.store.commit(write).await.map(|()| true)
     }
+}
+
+/// Those of every value in `lines`, some of them more than once.
+fn hashes_in(lines: &[(u64, String)]) -> Vec<u32> {
+    let mut hashes = Vec::new();
+    for (at, field) in FIELDS.iter().enumerate() {
+        let mut values: Vec<_> = lines.iter().filter_map(|(_, line)| value(line, at)).collect();
+        values.dedup();
+        if at == 0 {
+            values.sort_unstable();
+            values.dedup();
+            hashes.extend(values.iter().flat_map(|tool| start_hashes(tool.trim_matches('"'))));
+        }
+        hashes.extend(values.into_iter().map(|value| hash(field, value)));
+    }
+    hashes
 }
 
 #[cfg(test)]
