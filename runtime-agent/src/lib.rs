@@ -42,7 +42,10 @@ pub use catalog::{
 pub use client::{Client, Notice, Question, Unanswered};
 pub use control::{Control, ImportedServers, Tokens};
 pub use effect::{Effect, Evidence};
-pub use envelope::{CallOutcome, Conversation, Delivery, Endpoints, Recalled};
+pub use envelope::{
+    Bulletin, CallOutcome, Conversation, Delivery, Endpoints, Flood, Messenger, PendingCall, Recalled,
+    Undelivered,
+};
 pub use fault::{Fault, Faults, Origin};
 pub use host::{
     Agent, AiRegistry, AuditLog, Config, Mount, OverLimit, Provenance, RequestBody, Seat, ServerConfig,

@@ -49,6 +49,7 @@ pub use self::endpoints::{Delivery, Endpoints};
 use self::in_flight::InFlight;
 use self::ledger::Ledger;
 pub(crate) use self::ledger::NotWaiting;
+pub use self::notice::{Bulletin, Flood, Messenger, PendingCall, Undelivered};
 pub use self::repeat::Recalled;
 use self::seats::Seats;
 pub(crate) use self::stats::Labels;
@@ -87,6 +88,8 @@ pub(crate) struct Envelope {
     seats: Seats,
     in_flight: InFlight,
     notice_due: Notify,
+    /// The names of those that this process tells.
+    messengers: Mutex<Vec<&'static str>>,
     /// The turns at conversations that this process has or waits for.
     turns: Arc<Mutex<HashSet<String>>>,
     pub(crate) endpoints: EndpointSlot,
@@ -118,6 +121,7 @@ impl Envelope {
             seats: Seats::new(&limits),
             in_flight: InFlight::default(),
             notice_due: Notify::new(),
+            messengers: Mutex::default(),
             turns: Arc::default(),
             endpoints: EndpointSlot::default(),
             stats: Stats::default(),

@@ -146,25 +146,23 @@ impl Envelope {
     }
 }
 
-/// Says by whom, when and how a request was ended.
 fn over(handle: &str, tool: &str, verdict: &Verdict) -> Error {
+    let (code, was) = match verdict {
+        Verdict::Expired { .. } => (ErrorCode::Expired, ""),
+        _ => (ErrorCode::AlreadyDecided, "was already "),
+    };
+    Error::new(code, format!("call {handle} of `{tool}` {was}{}", describe(verdict)))
+}
+
+/// Says how a request was ended, by whom and when.
+pub(super) fn describe(verdict: &Verdict) -> String {
     let time = |at: &Time| at.to_rfc3339_opts(SecondsFormat::Secs, true);
-    let (verb, vote, detail) = match verdict {
-        Verdict::Expired { at } => {
-            return Error::new(
-                ErrorCode::Expired,
-                format!("call {handle} of `{tool}` expired at {}, undecided", time(at)),
-            );
-        }
-        Verdict::Approved { vote, then } => {
-            ("approved", vote, Some(then.as_deref().unwrap_or("it is running")))
-        }
-        Verdict::Denied { vote, .. } => ("denied", vote, vote.reason.as_deref()),
+    let (vote, detail) = match verdict {
+        Verdict::Expired { at } => return format!("expired at {}, undecided", time(at)),
+        Verdict::Approved { vote, then } => (vote, Some(then.as_deref().unwrap_or("it is running"))),
+        Verdict::Denied { vote, .. } => (vote, vote.reason.as_deref()),
     };
     let by = format!("{} ({}) at {}", vote.approver, vote.operator.as_deref().unwrap_or("?"), time(&vote.at));
     let detail = detail.map(|it| format!(": {it}")).unwrap_or_default();
-    Error::new(
-        ErrorCode::AlreadyDecided,
-        format!("call {handle} of `{tool}` was already {verb} by {by}{detail}"),
-    )
+    format!("{} by {by}{detail}", verdict.word())
 }

@@ -1,6 +1,7 @@
 //! An integration that serves, and its stop.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use cameleer_control_proto::home::Announcement;
@@ -12,6 +13,7 @@ use tokio_util::task::TaskTracker;
 
 use super::registry::AiRegistry;
 use crate::control::{Control, Integration};
+use crate::envelope::Messenger;
 
 /// How long answers that are ready get to reach their callers at a stop.
 const LAST_ANSWERS: Duration = Duration::from_secs(2);
@@ -36,6 +38,11 @@ impl Serving {
     /// The door for operators' commands.
     pub fn control(&self) -> &Control {
         &self.control
+    }
+
+    /// Has `messenger` told of every call that waits, from now until the stop.
+    pub fn tell(&mut self, messenger: Arc<dyn Messenger>) {
+        self.chores.spawn(Arc::clone(&self.registry.parts().envelope).keep_telling(messenger));
     }
 
     /// The base address of the listener, if there is one.

@@ -297,6 +297,16 @@ impl Vote {
     }
 }
 
+impl Verdict {
+    pub(crate) fn word(&self) -> &'static str {
+        match self {
+            Self::Approved { .. } => "approved",
+            Self::Denied { .. } => "denied",
+            Self::Expired { .. } => "expired",
+        }
+    }
+}
+
 impl CallId {
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let (random, row) = text.split_once('-')?;

@@ -25,7 +25,7 @@ pub(crate) use self::decide::{Ballot, NotWaiting, Voted, WaitingCall, look_up, l
 pub(crate) use self::find::Earlier;
 pub(crate) use self::listing::waiting_page;
 pub(crate) use self::undo::{UndoClaim, undo_steps};
-pub(crate) use self::upkeep::{LOST_LEASE, NOTICE_LEASE, is_lease_amiss, is_sweep_due};
+pub(crate) use self::upkeep::{LOST_LEASE, is_lease_amiss, is_sweep_due};
 use crate::call::Arguments;
 use crate::digest::Digests;
 use crate::lifecycle::{

@@ -1,7 +1,6 @@
 //! What happens because time has passed, or a process has died. Any process does it for all.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::{Ledger, Result};
 use crate::lifecycle::{Call, Ending, Event, State, Time};
@@ -10,8 +9,6 @@ use crate::store::{Owner, Tx};
 
 /// Rows of each kind in one transaction, so that calls get their turn in between.
 const CHUNK: u64 = 500;
-/// How long a process has to deliver a notice before another may try.
-pub(crate) const NOTICE_LEASE: Duration = Duration::from_mins(1);
 
 const DIED: &str = "its process died while it ran";
 pub(crate) const LOST_LEASE: &str = "its replica lost its lease while it ran; if that was only paused, a step that it had begun may still take effect";
@@ -51,10 +48,7 @@ impl Ledger {
             let ending = Ending::unknown(&call.intent.tool, why);
             self.apply(tx, call, Event::Ended { attempt: call.attempt, ending: &ending })?;
         }
-        // It may have taken notices, and not sent them.
-        for request in tx.notices_due_by(tx.now + NOTICE_LEASE, 1000)? {
-            tx.set_notice(&request.handle, Some(tx.now), request.notice_failures)?;
-        }
+        tx.free_notices(id)?;
         tx.remove_owner(id)?;
         Ok(running.len())
     }
@@ -62,6 +56,7 @@ impl Ledger {
     /// For a process that stops. Calls that still run are left for the next process to find.
     pub(crate) fn sign_off(&self, tx: &mut Tx<'_>) -> Result<()> {
         let holder = Arc::clone(&tx.holder);
+        tx.free_notices(&holder)?;
         if self.end_sessions(tx, &holder)?.is_empty() { tx.remove_owner(&holder) } else { Ok(()) }
     }
 

@@ -87,6 +87,10 @@ impl Redaction {
         Ok(Self(kinds.into()))
     }
 
+    pub(crate) fn secrets() -> Self {
+        Self([Kind { name: SECRET.into(), search: Search::BuiltIn(secret::secrets) }].into())
+    }
+
     pub(crate) fn names(&self) -> String {
         self.0.iter().map(|kind| kind.name.as_str()).collect::<Vec<_>>().join(",")
     }

@@ -1,8 +1,8 @@
-//! The handles of requests to a person, their notices, and how they were decided.
+//! The handles of requests to a person, and how they were decided.
 
 use serde_json::{from_str, to_string};
 
-use super::Tx;
+use super::{ENDPOINT, Tx};
 use crate::lifecycle::{ApprovalRequest, Call, Time, Verdict};
 use crate::store::Result;
 use crate::store::connection::Param;
@@ -18,16 +18,14 @@ pub(crate) struct RequestRow {
     pub(crate) tool: String,
     pub(crate) waiting_since: Option<Time>,
     pub(crate) votes: u32,
-    pub(crate) notice_failures: u32,
+    /// A row that was given out at its last change.
+    pub(crate) changed: i64,
     pub(crate) verdict: Option<Verdict>,
 }
 
 macro_rules! select_requests {
     ($rest:literal) => {
-        concat!(
-            "SELECT handle, call, tool, waiting_since, votes, notice_failures, verdict FROM requests ",
-            $rest
-        )
+        concat!("SELECT handle, call, tool, waiting_since, votes, changed, verdict FROM requests ", $rest)
     };
 }
 
@@ -40,7 +38,7 @@ impl Tx<'_> {
                 tool: row.text(2)?.into(),
                 waiting_since: super::time(row, 3)?,
                 votes: row.int(4)? as u32,
-                notice_failures: row.int(5)? as u32,
+                changed: row.int(5)?,
                 verdict: Some(row.text(6)?)
                     .filter(|verdict| !verdict.is_empty())
                     .map(from_str)
@@ -75,11 +73,9 @@ impl Tx<'_> {
         Ok(self.numbers(sql, params![&to_string(principal)?, self.now])?.pop().unwrap_or(0).unsigned_abs())
     }
 
-    pub(crate) fn notices_due_by(&self, time: Time, most: u64) -> Result<Vec<RequestRow>> {
-        self.requests(
-            select_requests!("WHERE notice_due <= ?1 ORDER BY notice_due LIMIT ?2"),
-            params![time, most],
-        )
+    /// Those that have changed since the row `after` was given out, in that order.
+    pub(crate) fn changed_requests(&self, after: i64, most: u64) -> Result<Vec<RequestRow>> {
+        self.requests(select_requests!("WHERE changed > ?1 ORDER BY changed LIMIT ?2"), params![after, most])
     }
 
     /// A notice is due at once, if the call has an endpoint for one.
@@ -88,8 +84,12 @@ impl Tx<'_> {
         let counted_for =
             (!request.is_unknown_outcome()).then(|| to_string(&intent.caller.principal)).transpose()?;
         self.totals.waiting += 1;
+        if intent.terms.approval_endpoint.is_some() {
+            self.add_notice(ENDPOINT, &request.handle)?;
+        }
+        let changed = self.next_row();
         self.sql.execute(
-            "INSERT INTO requests VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 0, NULL)",
+            "INSERT INTO requests VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, NULL, ?8)",
             params![
                 &request.handle,
                 call.id.row,
@@ -98,41 +98,35 @@ impl Tx<'_> {
                 counted_for.as_ref(),
                 request.votes.len() as u64,
                 request.expires.map_or(i64::MAX, |expires| expires.timestamp_millis()),
-                intent.terms.approval_endpoint.as_ref().map(|_| self.now)
+                changed
             ],
         )
     }
 
-    pub(crate) fn set_votes(&self, request: &ApprovalRequest) -> Result<()> {
-        let votes = request.votes.len() as u64;
-        self.sql.execute("UPDATE requests SET votes = ?2 WHERE handle = ?1", params![&request.handle, votes])
-    }
-
-    /// Does nothing to a request that has been decided.
-    pub(crate) fn set_notice(&self, handle: &str, due: Option<Time>, failures: u32) -> Result<()> {
-        let sql =
-            "UPDATE requests SET notice_due = ?2, notice_failures = ?3 WHERE handle = ?1 AND verdict IS NULL";
-        self.sql.execute(sql, params![handle, due, i64::from(failures)])
+    pub(crate) fn set_votes(&mut self, request: &ApprovalRequest) -> Result<()> {
+        let sql = "UPDATE requests SET votes = ?2, changed = ?3 WHERE handle = ?1";
+        self.sql.execute(sql, params![&request.handle, request.votes.len() as u64, self.next_row()])
     }
 
     /// Its verdict is kept `until` then.
     pub(crate) fn close_request(&mut self, handle: &str, verdict: &Verdict, until: Time) -> Result<()> {
         self.totals.waiting = self.totals.waiting.saturating_sub(1);
-        let sql = "UPDATE requests SET waiting_since = NULL, counted_for = NULL, notice_due = NULL, verdict = ?2, expires = ?3
+        let sql = "UPDATE requests SET waiting_since = NULL, counted_for = NULL, verdict = ?2, expires = ?3, changed = ?4
             WHERE handle = ?1";
-        self.sql.execute(sql, params![handle, &to_string(verdict)?, until])
+        self.sql.execute(sql, params![handle, &to_string(verdict)?, until, self.next_row()])
     }
 
-    pub(crate) fn set_verdict(&self, handle: &str, verdict: &Verdict) -> Result<()> {
-        self.sql.execute(
-            "UPDATE requests SET verdict = ?2 WHERE handle = ?1",
-            params![handle, &to_string(verdict)?],
-        )
+    pub(crate) fn set_verdict(&mut self, handle: &str, verdict: &Verdict) -> Result<()> {
+        let sql = "UPDATE requests SET verdict = ?2, changed = ?3 WHERE handle = ?1";
+        self.sql.execute(sql, params![handle, &to_string(verdict)?, self.next_row()])
     }
 
     pub(super) fn remove_expired_requests(&self, most: u64) -> Result<()> {
         let sql = "DELETE FROM requests WHERE handle IN
-            (SELECT handle FROM requests WHERE verdict IS NOT NULL AND expires <= ?1 LIMIT ?2)";
-        self.sql.execute(sql, params![self.now, most])
+            (SELECT handle FROM requests WHERE verdict IS NOT NULL AND expires <= ?1 LIMIT ?2) RETURNING handle";
+        let handles: Vec<String> = self.rows(sql, params![self.now, most], |row| Ok(row.text(0)?.into()))?;
+        // Those of a channel that is no longer configured.
+        let sql = "DELETE FROM notices WHERE handle = ?1";
+        handles.iter().try_for_each(|handle| self.sql.execute(sql, params![handle]))
     }
 }

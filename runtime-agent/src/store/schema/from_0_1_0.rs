@@ -17,11 +17,11 @@ use crate::lifecycle::{
     ApprovalRequest, Audience, Call, CallKey, Cause, Consent, Ended, HeardBy, Intent, Kept, Keyring, Lease,
     Recorded, Repeats, State, Time, Undo, Verdict, Vote, Write,
 };
-use crate::store::Result;
 use crate::store::connection::{Connection, Row};
 use crate::store::database::Process;
 use crate::store::error::StoreError;
 use crate::store::rows::{NewKeys, Tx};
+use crate::store::{ENDPOINT, Result};
 
 /// Rows in one read. Each may hold megabytes of arguments.
 const CHUNK: i64 = 64;
@@ -217,7 +217,9 @@ fn call(tx: &mut Tx<'_>, digests: &Digests, row: i64, state: OldState, old: OldI
     tx.insert_call(&call, old.arguments.get())?;
     if let Some(request) = call.request() {
         tx.open_request(&call, request)?;
-        tx.set_notice(&request.handle, notice_due, 0)?;
+        if notice_due.is_none() {
+            tx.remove_notice(ENDPOINT, &request.handle)?;
+        }
     }
     if call.intent.terms.writes && call.undo.is_none() && call.attempt > 0 {
         let key = Keyring::of(digests, &call.intent).series(call.intent.caller.conversation.as_deref());
@@ -352,7 +354,7 @@ fn decided_requests(tx: &Tx<'_>) -> Result<()> {
             let handle = &approval.handle;
             let tool = &approval.tool;
             tx.sql.execute(
-                "INSERT INTO requests VALUES (?1, ?2, ?3, NULL, NULL, 0, ?4, NULL, 0, ?5)",
+                "INSERT INTO requests VALUES (?1, ?2, ?3, NULL, NULL, 0, ?4, ?5, 0)",
                 &[
                     handle.into(),
                     approval.call.into(),

@@ -6,7 +6,11 @@ use super::Result;
 use super::connection::Connection;
 use super::error::StoreError;
 
-pub(crate) const VERSION: u32 = 3;
+/// Each makes its version of the one before.
+const SCRIPTS: [&str; 4] =
+    [include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql"), include_str!("4.sql")];
+
+pub(crate) const VERSION: u32 = SCRIPTS.len() as u32;
 
 /// What a process of 0.1.0 says when it next reads its table `summary`, as it does first in every transaction.
 pub(crate) const UPGRADED: &str = "a newer release of Cameleer has upgraded this store, so stop this process";
@@ -16,19 +20,14 @@ pub(crate) fn upgrade(sql: &dyn Connection, version: u32) -> Result<()> {
     if version > VERSION {
         return Err(StoreError::TooNew(version));
     }
-    if version < 1 {
-        sql.script(include_str!("1.sql"))?;
-    }
+    SCRIPTS[version as usize..].iter().try_for_each(|script| sql.script(script))?;
+    // It writes today's rows, so it comes last.
     if version < 2 {
-        sql.script(include_str!("2.sql"))?;
         from_0_1_0::carry_over(sql)?;
         sql.script(
             "DROP TABLE calls_1; DROP TABLE call_keys_1; DROP TABLE approvals; DROP TABLE undo_steps",
         )?;
         sql.refuse_reads("summary", UPGRADED)?;
-    }
-    if version < 3 {
-        sql.script(include_str!("3.sql"))?;
     }
     Ok(())
 }
