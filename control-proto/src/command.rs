@@ -47,7 +47,21 @@ pub enum Command {
     /// Rejects a waiting call: `CallReply`.
     Deny(Decide),
     /// Rejects every waiting call that matches, but for those whose outcome is unknown: `Denials`.
-    DenyAll(DenyAll),
+    DenyAll(DecideAll),
+    /// Says whether a call with an unknown outcome had its effect: `CallReply`.
+    Settle {
+        /// The call.
+        decide: Decide,
+        /// Whether it had.
+        done: bool,
+    },
+    /// The same, for every such call that matches: `Settled`.
+    SettleAll {
+        /// The calls.
+        decide: DecideAll,
+        /// Whether they had.
+        done: bool,
+    },
     /// Lists the calls that run now, in any process: `Calls`.
     Calls,
     /// Describes the tool of this name, or else the call with this handle: `Shown`.
@@ -276,10 +290,10 @@ pub struct Call {
     pub prompt: Option<String>,
 }
 
-/// A denial of many waiting calls.
+/// A decision on many waiting calls.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct DenyAll {
+pub struct DecideAll {
     /// Only those of this tool, or pattern.
     pub tool: Option<String>,
     /// Only this caller's.

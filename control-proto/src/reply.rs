@@ -306,6 +306,13 @@ pub struct Denials {
     pub outcome_unknown: Vec<ApprovalRow>,
 }
 
+/// What `settle --all` did.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Settled {
+    /// The calls whose outcome is now known.
+    pub settled: Vec<ApprovalRow>,
+}
+
 /// The calls that run now.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Calls {

@@ -31,6 +31,14 @@ pub(crate) fn say_that_it_did_not_run(result: &mut ToolResult, tool: &Definition
     }
 }
 
+/// A call that a person has settled as done has no result, and a client accepts that of a tool with an output schema only as
+/// an error.
+pub(crate) fn admit_that_its_result_is_lost(result: &mut ToolResult, tool: &Definition) {
+    if result.is_lost && tool.output_schema().is_some() {
+        result.status = Status::Error;
+    }
+}
+
 /// The `_meta` that we add to a tool's result.
 fn own_meta(result: &ToolResult) -> JsonObject {
     let mut meta =

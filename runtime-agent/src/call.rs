@@ -190,6 +190,9 @@ pub struct ToolResult {
     /// What to say in place of `text` to a caller who may not learn the cause of a failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub guarded_text: Option<String>,
+    /// A person has said that the call was done, and its own result is lost.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_lost: bool,
     /// The call has ended with a question, and its client is to make it again with the answer.
     #[serde(skip)]
     pub needs_input: bool,
@@ -232,6 +235,7 @@ impl ToolResult {
             dropped_arguments: Vec::new(),
             handle: None,
             guarded_text: None,
+            is_lost: false,
             needs_input: false,
             caller_may_decide: false,
             is_unlisted: false,

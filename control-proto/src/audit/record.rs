@@ -266,6 +266,10 @@ pub enum Decision {
     Granted,
     /// An operator ended one.
     Revoked,
+    /// A person has found out whether a call with an unknown outcome had its effect.
+    Settled,
+    /// Its caller cancelled a call that waited.
+    Withdrawn,
 }
 
 /// How a call that started ended.

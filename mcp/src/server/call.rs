@@ -158,6 +158,7 @@ impl Server {
                     let visitor = identity.visitor(profile, reach.and_then(|reach| reach.guest));
                     Box::pin(self.publish_links(&tool, &mut result.content, identity, &visitor)).await;
                 }
+                wire::admit_that_its_result_is_lost(&mut result, tool.definition());
                 wire::say_that_it_did_not_run(&mut result, tool.definition());
                 answer(result)
             }

@@ -60,6 +60,7 @@ pub(crate) async fn note_stdio_client(store: &Store, name: &str) -> Result<(), E
 pub(super) async fn check(store: &Store, command: &Command, pid: u32) -> Result<(), Error> {
     let action = match command {
         Command::Approve(_) | Command::ApproveFor { .. } => "approve a call",
+        Command::Settle { .. } | Command::SettleAll { .. } => "settle an unknown outcome",
         Command::Allow(_) => "give a grant",
         Command::ApplyPolicy(_) => "change the policy",
         Command::Enable(_) => "lift a switch",

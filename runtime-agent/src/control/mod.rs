@@ -131,6 +131,10 @@ impl Control {
             Command::Explain(call) => json(envelope.explain(tool_call(call, operator)).await?),
             Command::Deny(decide) => json(CallReply::from(envelope.deny(decide, operator).await?)),
             Command::DenyAll(asked) => json(envelope.deny_all(asked, operator).await?),
+            Command::Settle { decide, done } => {
+                json(CallReply::from(envelope.settle(decide, done, operator).await?))
+            }
+            Command::SettleAll { decide, done } => json(envelope.settle_all(decide, done, operator).await?),
             Command::Calls => json(Calls { calls: envelope.running_calls().await? }),
             Command::Call(call) => {
                 let mut result = self.call(call, operator).await?;

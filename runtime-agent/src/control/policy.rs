@@ -166,6 +166,8 @@ pub(super) fn right_for(command: &Command) -> Right {
         | Command::ApproveFor { .. }
         | Command::Deny(_)
         | Command::DenyAll(_)
+        | Command::Settle { .. }
+        | Command::SettleAll { .. }
         | Command::Disable(_)
         | Command::Revoke(_) => Right::Decide,
         _ => Right::Administer,

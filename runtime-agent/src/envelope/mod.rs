@@ -6,13 +6,14 @@
 mod admit;
 mod answer;
 mod approval;
+mod approve;
 mod assess;
 mod authorize;
 mod backoff;
 mod cache;
 mod compensate;
 mod conversation;
-mod decide;
+mod deny;
 mod door;
 mod ending;
 mod endpoints;

@@ -20,7 +20,7 @@ const NEVER: Time = DateTime::from_timestamp(253_402_300_799, 0).expect("it is a
 pub enum CallOutcome {
     /// It still waits.
     Waiting,
-    /// It was approved.
+    /// It was approved, or its unknown outcome was found out. A repeat is told how it ended.
     Approved {
         /// Its tool.
         tool: String,
@@ -80,7 +80,9 @@ impl Envelope {
         Ok(match self.store.read(move |tx| look_up(tx, &handle)).await? {
             Ok(_) => CallOutcome::Waiting,
             Err(NotWaiting::Over { tool, verdict, .. }) => match *verdict {
-                Verdict::Approved { vote, .. } => CallOutcome::Approved { tool, at: vote.at },
+                Verdict::Approved { vote, .. } | Verdict::Settled { vote, .. } => {
+                    CallOutcome::Approved { tool, at: vote.at }
+                }
                 Verdict::Denied { vote, was_unknown } => {
                     CallOutcome::Denied(approval::denied(&tool, &vote, was_unknown).into())
                 }
@@ -161,6 +163,9 @@ pub(super) fn describe(verdict: &Verdict) -> String {
         Verdict::Expired { at } => return format!("expired at {}, undecided", time(at)),
         Verdict::Approved { vote, then } => (vote, Some(then.as_deref().unwrap_or("it is running"))),
         Verdict::Denied { vote, .. } => (vote, vote.reason.as_deref()),
+        Verdict::Settled { vote, is_done } => {
+            (vote, Some(if *is_done { "it was done" } else { "it was not done" }))
+        }
     };
     let by = format!("{} ({}) at {}", vote.approver, vote.operator.as_deref().unwrap_or("?"), time(&vote.at));
     let detail = detail.map(|it| format!(": {it}")).unwrap_or_default();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cameleer_control_proto::audit::{Entry, Outcome};
+use cameleer_control_proto::reply::Status;
 
 use super::intent::Intent;
 use super::keys::Audience;
@@ -38,6 +39,12 @@ pub(crate) enum Event<'a> {
     Denied {
         handle: &'a str,
         vote: Vote,
+    },
+    /// Someone has found out whether an attempt with an unknown outcome had its effect.
+    Settled {
+        handle: &'a str,
+        vote: Vote,
+        is_done: bool,
     },
     /// An attempt is over, or its lease is.
     Ended {
@@ -181,6 +188,21 @@ impl Ending {
     pub(crate) fn unknown(tool: &str, why: &str) -> Self {
         let result = ToolResult::unknown(format!("The outcome of this call of {tool} is unknown: {why}."));
         Self::new(EndingKind::Unknown { cause: why.into() }, Outcome::Unknown, result).noting(why)
+    }
+
+    /// What a person has found an unknown outcome to be.
+    pub(crate) fn settled(tool: &str, vote: &Vote, is_done: bool) -> Self {
+        let checked =
+            format!("The outcome of this call of {tool} was unknown, and {} has checked", vote.approver);
+        let reason = vote.reason.as_ref().map(|reason| format!(" Reason: {reason}")).unwrap_or_default();
+        if is_done {
+            let text = format!("{checked}: it was done. Its result is lost. Do not make it again.{reason}");
+            let result = ToolResult { is_lost: true, ..ToolResult::new(Status::Completed, text) };
+            Self::new(EndingKind::Done, Outcome::Completed, result)
+        } else {
+            let text = format!("{checked}: it was not done. Make it again if it is still wanted.{reason}");
+            Self::new(EndingKind::Failed { inner: None }, Outcome::Error, ToolResult::error(text))
+        }
     }
 
     pub(crate) fn has_no_effect(&self) -> bool {

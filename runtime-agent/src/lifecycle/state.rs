@@ -201,6 +201,11 @@ pub(crate) enum Verdict {
         vote: Vote,
         was_unknown: bool,
     },
+    /// Its outcome was unknown, and someone has found it out.
+    Settled {
+        vote: Vote,
+        is_done: bool,
+    },
     Expired {
         at: Time,
     },
@@ -302,6 +307,7 @@ impl Verdict {
         match self {
             Self::Approved { .. } => "approved",
             Self::Denied { .. } => "denied",
+            Self::Settled { .. } => "settled",
             Self::Expired { .. } => "expired",
         }
     }

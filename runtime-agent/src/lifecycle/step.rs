@@ -47,6 +47,11 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
         (State::Waiting(request), Event::Denied { handle, vote }) if request.handle == handle => {
             next.deny(request, vote)
         }
+        (State::Waiting(request), Event::Settled { handle, vote, is_done })
+            if request.handle == handle && request.is_unknown_outcome() =>
+        {
+            next.settle(request, vote, is_done)
+        }
 
         (State::Running { consent, .. }, Event::Ended { attempt, ending }) if attempt == call.attempt => {
             next.end(consent.as_ref(), ending)
@@ -215,6 +220,18 @@ impl Next<'_> {
         })
     }
 
+    /// The attempt ends as if it had said so itself.
+    fn settle(&mut self, request: &ApprovalRequest, vote: Vote, is_done: bool) -> State {
+        let mut ending = Ending::settled(&self.call.intent.tool, &vote, is_done);
+        // Those words are no result that an undo step could use.
+        ending.unredacted = Some(String::new());
+        let entry = vote.sign(self.entry(request, Decision::Settled));
+        self.records.push(ending.entry(Entry { note: vote.reason.clone(), ..entry }));
+        self.close(request, Verdict::Settled { vote: vote.clone(), is_done });
+        let consent = Consent { handle: Some(request.handle.clone()), vote, earlier_effect: Effect::None };
+        self.conclude(Some(&consent), &ending)
+    }
+
     fn expire(&mut self, request: &ApprovalRequest) -> State {
         self.records.push(self.entry(request, Decision::Expired));
         self.close(request, Verdict::Expired { at: request.expires.unwrap_or(self.now.time) });
@@ -229,22 +246,12 @@ impl Next<'_> {
         if self.terms().audit || consent.is_some() || ending.outcome == Outcome::Unknown {
             self.records.push(ending.entry(self.call.attempt_entry()));
         }
-        if ending.has_no_effect() {
-            self.follow_ups.push(FollowUp::GiveBack);
-        }
         let state = match &ending.kind {
             EndingKind::Unknown { cause } if self.terms().parks_unknown() => {
                 let whose = if self.call.undo.is_some() { "its undo step's" } else { "its" };
                 self.ask(Cause::UnknownOutcome(format!("{whose} outcome is unknown: {cause}")), None)
             }
-            _ => match &self.call.undo {
-                Some(undo) if ending.outcome == Outcome::Completed => {
-                    self.follow_ups.push(FollowUp::MarkUndone(undo.of));
-                    State::Forgotten
-                }
-                Some(_) => State::Registered { is_held: false },
-                None => self.conclude(consent, ending),
-            },
+            _ => self.conclude(consent, ending),
         };
         if let Some(handle) = consent.and_then(|consent| consent.handle.clone()) {
             self.follow_ups.push(FollowUp::ReportRun { handle, then: describe(&state, ending) });
@@ -254,6 +261,17 @@ impl Next<'_> {
 
     /// For an attempt that needs no person to settle it.
     fn conclude(&mut self, consent: Option<&Consent>, ending: &Ending) -> State {
+        if ending.has_no_effect() {
+            self.follow_ups.push(FollowUp::GiveBack);
+        }
+        match &self.call.undo {
+            Some(undo) if ending.outcome == Outcome::Completed => {
+                self.follow_ups.push(FollowUp::MarkUndone(undo.of));
+                return State::Forgotten;
+            }
+            Some(_) => return State::Registered { is_held: false },
+            None => {}
+        }
         // Whoever made a call that waited was not there when it ran, and must still learn how it ended.
         let has_waited = consent.is_some_and(|consent| consent.handle.is_some());
         let heard_by = if has_waited { HeardBy::Approver } else { HeardBy::Nobody };

@@ -1,69 +1,40 @@
-use cameleer_control_proto::command::{Decide, DenyAll};
 use cameleer_control_proto::reply::{CallReply, Denials};
-use cameleer_control_proto::{Command, Error, ErrorCode, text};
+use cameleer_control_proto::{Command, text};
 
 use super::Gathered;
+use super::choice::{Choice, Chosen};
 use crate::exit::{Exit, Result};
 use crate::output::{self, Output};
-use crate::target::Target;
 
 /// Reject a call that waits, or all of them
 ///
-/// Its caller is told the reason when it repeats the call. Denying a call whose outcome is unknown settles it: it is
-/// not run again. --all leaves those calls, since each may have had its effect.
+/// Its caller is told the reason. --all leaves the calls whose outcome is unknown, which are for `cameleer tool settle`.
+/// Denying one of those by its handle says only that it is not run again.
 #[derive(clap::Args)]
 #[command(
     after_long_help = "Examples:\n  cameleer tool deny k3f9 --reason 'refunded by hand'\n  cameleer tool deny --all orders --principal support-bot"
 )]
 pub(crate) struct Deny {
-    /// The call's handle, or enough of its start to be unique
-    #[arg(required_unless_present = "all", add = crate::complete::handles())]
-    handle: Option<String>,
     #[command(flatten)]
-    target: Target,
-    /// Reject every call that waits, in place of HANDLE
-    #[arg(long)]
-    all: bool,
-    /// With --all, only the calls of this tool or pattern
-    #[arg(long, requires = "all", add = crate::complete::tools())]
-    tool: Option<String>,
-    /// With --all, only the calls of this caller
-    #[arg(long, requires = "all")]
-    principal: Option<String>,
-    /// The name to record as the approver [default: SUDO_USER, or your user name]
-    #[arg(long, value_name = "NAME")]
-    by: Option<String>,
-    /// Why, for the caller and the audit chain
-    #[arg(long, value_name = "TEXT")]
-    reason: Option<String>,
+    choice: Choice,
 }
 
 impl Deny {
     pub(super) async fn run(self, output: Output) -> Result {
-        let Self { handle, mut target, all, tool, principal, by, reason } = self;
-        let by = super::approver(by);
-        if let Some(handle) = handle.clone().filter(|_| !all) {
-            let reply: CallReply =
-                target.holding(&handle).await?.send(&Command::Deny(Decide { handle, by, reason })).await?;
-            return output
-                .report(&reply, |reply| text::visible(&reply.text).into_owned())
-                .map(|()| Exit::Done);
-        }
-        if handle.is_some() && target.target.is_some() {
-            return Err(Error::new(ErrorCode::Usage, "--all takes no HANDLE"));
-        }
-        target.target = target.target.or(handle);
-        let is_narrowed = tool.is_some() || principal.is_some();
+        let (integrations, decide) = match self.choice.find().await? {
+            Chosen::All(integrations, decide) => (integrations, decide),
+            Chosen::One(integration, decide) => {
+                let reply: CallReply = integration.send(&Command::Deny(decide)).await?;
+                output.report(&reply, |reply| text::visible(&reply.text).into_owned())?;
+                return Ok(Exit::Done);
+            }
+        };
+        let is_narrowed = decide.tool.is_some() || decide.principal.is_some();
         let merge = |all: &mut Denials, more: Denials| {
             all.denied.extend(more.denied);
             all.outcome_unknown.extend(more.outcome_unknown);
         };
-        let gathered = Gathered::of(
-            &target.chosen().await?,
-            &Command::DenyAll(DenyAll { tool, principal, by, reason }),
-            merge,
-        )
-        .await?;
+        let gathered = Gathered::of(&integrations, &Command::DenyAll(decide), merge).await?;
         let exit = gathered.report(output, |done| format!("{} call(s) denied", done.denied.len()));
         if is_narrowed && gathered.all.denied.is_empty() {
             output::warn(
@@ -72,7 +43,7 @@ impl Deny {
         }
         if let left @ 1.. = gathered.all.outcome_unknown.len() {
             output::warn(&format!(
-                "{left} call(s) with an unknown outcome still wait: check whether each had its effect, and decide it by its handle"
+                "{left} call(s) with an unknown outcome still wait: check whether each had its effect, and say so with `cameleer tool settle`"
             ));
         }
         exit

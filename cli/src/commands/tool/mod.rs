@@ -4,6 +4,7 @@ mod approvals;
 mod approve;
 mod call;
 mod calls;
+mod choice;
 mod compensate;
 mod deny;
 mod disable;
@@ -13,6 +14,7 @@ mod list;
 mod revoke;
 mod search;
 mod servers;
+mod settle;
 mod show;
 mod switch;
 
@@ -40,6 +42,7 @@ pub(crate) enum Command {
     Approvals(approvals::Approvals),
     Approve(approve::Approve),
     Deny(deny::Deny),
+    Settle(settle::Settle),
     Allow(allow::Allow),
     Grants(grants::Grants),
     Revoke(revoke::Revoke),
@@ -61,6 +64,7 @@ impl Command {
             Self::Approvals(command) => command.run(output).await,
             Self::Approve(command) => command.run(output).await,
             Self::Deny(command) => command.run(output).await,
+            Self::Settle(command) => command.run(output).await,
             Self::Allow(command) => command.run(output).await,
             Self::Grants(command) => command.run(output).await,
             Self::Revoke(command) => command.run(output).await,

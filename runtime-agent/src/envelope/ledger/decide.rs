@@ -230,4 +230,20 @@ impl Ledger {
         }
         Ok(found)
     }
+
+    /// Like [`deny`](Self::deny). A call whose outcome is not unknown stays as it is.
+    pub(crate) fn settle(
+        &self,
+        tx: &mut Tx<'_>,
+        prefix: &str,
+        vote: &Vote,
+        is_done: bool,
+    ) -> Found<(Call, ApprovalRequest)> {
+        let found = look_up(tx, prefix)?;
+        if let Ok((call, request)) = &found {
+            let vote = Vote { at: tx.now, ..vote.clone() };
+            self.apply(tx, call, Event::Settled { handle: &request.handle, vote, is_done })?;
+        }
+        Ok(found)
+    }
 }

@@ -1,22 +1,21 @@
-//! A person's decision on a waiting call. What runs is what was stored, under the rules of today.
+//! A person's approval of a waiting call. What runs is what was stored, under the rules of today.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use cameleer_control_proto::audit::{Decision, Entry};
-use cameleer_control_proto::command::{Decide, DenyAll};
-use cameleer_control_proto::reply::{ApprovalRow, Denials, GrantRow, Status};
+use cameleer_control_proto::command::Decide;
+use cameleer_control_proto::reply::{GrantRow, Status};
 use cameleer_control_proto::{Error, ErrorCode, text};
 
 use super::admit::Admission;
 use super::answer::{Answer, Responder};
 use super::ledger::{Ballot, Voted, WaitingCall};
-use super::{Envelope, approval, assess, authorize, run};
+use super::{Envelope, assess, authorize, run};
 use crate::call::{Arguments, ToolCall, ToolResult};
 use crate::catalog::Tool;
 use crate::lifecycle::{Call, Citation, Intent, Quorum, Vote};
-use crate::operator::{Operator, narrowing, words};
-use crate::pattern;
+use crate::operator::{Operator, words};
 use crate::policy::{Assessment, OwnGuards, Right, grant};
 
 /// Why an approval is refused, and how that is recorded.
@@ -68,54 +67,6 @@ impl Envelope {
             Some(result) => Ok((result, approval.granted.get().cloned())),
             None => Err(run.await.ok().and_then(Result::err).unwrap_or_else(cut_short)),
         }
-    }
-
-    pub(crate) async fn deny(&self, decide: Decide, operator: &Operator) -> Result<ToolResult, Error> {
-        let vote = self.vote(&decide, operator).await?;
-        let ledger = Arc::clone(&self.ledger);
-        let prefix = decide.handle.clone();
-        let cast = vote.clone();
-        let denied = self.store.sync(move |tx| ledger.deny(tx, &prefix, &cast)).await?;
-        let (call, request) = denied.map_err(|other| self.not_waiting(&decide.handle, other))?;
-        let tool = &call.intent.tool;
-        self.stats.count(tool, &call.entry(Decision::Rejected));
-        tracing::info!(tool, handle = request.handle, "denied by {}", text::visible(&vote.approver));
-        Ok(approval::denied(tool, &vote, request.is_unknown_outcome()))
-    }
-
-    /// Denies the waiting calls that match. One whose outcome is unknown needs a look of its own, and is left.
-    pub(crate) async fn deny_all(&self, asked: DenyAll, operator: &Operator) -> Result<Denials, Error> {
-        let tool = narrowing("tool", asked.tool.as_deref())?;
-        let principal = narrowing("principal", asked.principal.as_deref())?;
-        let is_meant = |call: &ApprovalRow| {
-            tool.iter().all(|tool| pattern::matches(tool, &call.tool))
-                && principal.iter().all(|it| *it == call.principal)
-        };
-        let (outcome_unknown, calls): (Vec<_>, Vec<_>) =
-            self.waiting_calls().await?.into_iter().filter(is_meant).partition(|call| call.outcome_unknown);
-        if calls.is_empty() && outcome_unknown.is_empty() {
-            tool.iter().try_for_each(|tool| self.catalog.check_pattern(tool))?;
-        }
-        let deny = |call: &ApprovalRow| {
-            self.deny(
-                Decide { handle: call.handle.clone(), by: asked.by.clone(), reason: asked.reason.clone() },
-                operator,
-            )
-        };
-        let mut answers = Vec::new();
-        // Each denial reads its call's arguments, so large ones go alone.
-        for some in calls.chunks(256).flat_map(|some| some.split_inclusive(|call| call.arguments_cut)) {
-            answers.extend(futures_util::future::join_all(some.iter().map(deny)).await);
-        }
-        let mut denied = Vec::new();
-        for (call, answer) in calls.into_iter().zip(answers) {
-            match answer {
-                Ok(_) => denied.push(call),
-                Err(error) if matches!(error.code, ErrorCode::AlreadyDecided | ErrorCode::Expired) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(Denials { denied, outcome_unknown })
     }
 
     async fn run_approved(self: &Arc<Self>, approval: &Approval, responder: Responder) -> Result<(), Error> {
@@ -247,7 +198,7 @@ impl Envelope {
         })
     }
 
-    async fn vote(&self, decide: &Decide, operator: &Operator) -> Result<Vote, Error> {
+    pub(super) async fn vote(&self, decide: &Decide, operator: &Operator) -> Result<Vote, Error> {
         self.rulebook.check_right(operator, Right::Decide).await?;
         let approver = words("a name", decide.by.as_deref(), 256)?;
         Ok(Vote {
