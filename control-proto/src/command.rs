@@ -288,6 +288,9 @@ pub struct Call {
     /// What its user has written, which the policy trusts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prompt: Option<String>,
+    /// For how many milliseconds to wait for a decision on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait_ms: Option<u64>,
 }
 
 /// A decision on many waiting calls.

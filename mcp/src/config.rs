@@ -23,6 +23,9 @@ pub struct McpConfig {
     pub(crate) exposes_errors: bool,
     /// Whether a client's form decides its calls, if that is not left to where the client is.
     pub(crate) client_approvals: Option<bool>,
+    /// How long a call that waits is held open, if that is not left to what its client is known to bear.
+    pub(crate) hold: Option<Duration>,
+    pub(crate) task_after: Duration,
     pub(crate) has_discovery: bool,
     pub(crate) auth: Auth,
     pub(crate) page_size: usize,
@@ -71,10 +74,12 @@ impl McpConfig {
             auth: auth.unwrap_or(Auth::None),
             has_discovery: options.flag("camel.server.mcp-discovery").unwrap_or(false),
             client_approvals: options.flag("camel.server.mcp-client-approvals"),
+            hold: options.duration("camel.server.mcp-hold"),
+            task_after: options.period("camel.server.mcp-task-after").unwrap_or(Duration::from_secs(5)),
             page_size: options.number("camel.server.mcp-page-size").map_or(1000, NonZeroUsize::get),
             // Each takes about 75 KiB, and all of them must fit in 1 GiB beside the largest requests.
             max_sessions: options.number("camel.server.mcp-max-sessions").unwrap_or(4000),
-            max_streams: options.number::<u32>("camel.server.mcp-max-streams").unwrap_or(10_000) as usize,
+            max_streams: options.number::<u32>("camel.server.mcp-max-streams").unwrap_or(12_000) as usize,
             session_timeout: options
                 .period("camel.server.mcp-session-timeout")
                 .unwrap_or(Duration::from_mins(30)),

@@ -4,6 +4,7 @@
 //! is or as a person's consent.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use cameleer_control_proto::reply::{CallReply, Status};
 use serde::{Deserialize, Serialize};
@@ -34,8 +35,25 @@ pub struct ToolCall {
     pub(crate) client: Option<Arc<ClientLink>>,
     pub(crate) session: Option<Session>,
     pub(crate) confirms: bool,
+    pub(crate) as_task: AsTask,
     /// That of the call that it is inside.
     pub(crate) room: Option<Room>,
+}
+
+/// When a call that runs is answered with a task.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum AsTask {
+    Never,
+    After(Duration),
+    /// It has one already, and is made again for that.
+    Resumed,
+}
+
+impl AsTask {
+    /// Whether even a read must be stored before it runs.
+    pub(crate) fn is_from_the_start(self) -> bool {
+        [Self::After(Duration::ZERO), Self::Resumed].contains(&self)
+    }
 }
 
 impl ToolCall {
@@ -51,6 +69,7 @@ impl ToolCall {
             client: None,
             session: None,
             confirms: false,
+            as_task: AsTask::Never,
             room: None,
         }
     }
@@ -96,6 +115,13 @@ impl ToolCall {
     #[must_use]
     pub fn confirming(mut self) -> Self {
         self.confirms = true;
+        self
+    }
+
+    /// Lets it be answered with a [task](ToolResult::task) once it has run for `time`.
+    #[must_use]
+    pub fn as_task_after(mut self, time: Duration) -> Self {
+        self.as_task = AsTask::After(time);
         self
     }
 
@@ -199,6 +225,12 @@ pub struct ToolResult {
     /// The call waits for an approval that the user of its own client may give.
     #[serde(skip)]
     pub caller_may_decide: bool,
+    /// It is a call inside this one that waits, and that `handle` and `call` are about.
+    #[serde(skip)]
+    pub waits_inside: bool,
+    /// The call goes on, and is asked after by this id: see [`AiRegistry::task`](crate::AiRegistry::task).
+    #[serde(skip)]
+    pub task: Option<String>,
     /// The call was refused because its caller could not have listed the tool.
     #[serde(skip)]
     pub is_unlisted: bool,
@@ -238,6 +270,8 @@ impl ToolResult {
             is_lost: false,
             needs_input: false,
             caller_may_decide: false,
+            waits_inside: false,
+            task: None,
             is_unlisted: false,
             is_second_answer: false,
             repeated_inside: None,

@@ -19,6 +19,9 @@ pub trait Client: Any + Send + Sync {
 
     /// Asks it. `key` names the question the same way in every round of the call.
     async fn ask(&self, key: &str, question: &Question) -> Result<Value, Unanswered>;
+
+    /// Its request is about to be answered with a task, and the call goes on.
+    fn follow_as_task(&self) {}
 }
 
 /// What a client is told while its call runs.
@@ -109,6 +112,10 @@ impl ClientLink {
 
     pub(crate) async fn notify(&self, notice: Notice) {
         self.client.notify(notice).await;
+    }
+
+    pub(crate) fn follow_as_task(&self) {
+        self.client.follow_as_task();
     }
 
     /// A key that is asked again gets a number.

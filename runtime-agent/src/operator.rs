@@ -11,6 +11,13 @@ pub enum Operator {
     Unix(String),
     /// The holder of a dev console token.
     Token(String),
+    /// A Slack user whom the configuration or the policy names.
+    Slack {
+        /// Their member id.
+        id: String,
+        /// What their account and their token are called, or else that id.
+        name: String,
+    },
     /// The user of an MCP client, deciding a call of their own.
     Mcp(String),
     /// A route that is trusted to decide.
@@ -25,20 +32,24 @@ impl Operator {
 
     /// The name without its kind.
     pub fn name(&self) -> &str {
-        let (Self::Unix(name) | Self::Token(name) | Self::Mcp(name) | Self::Route(name)) = self;
+        let (Self::Unix(name)
+        | Self::Token(name)
+        | Self::Slack { name, .. }
+        | Self::Mcp(name)
+        | Self::Route(name)) = self;
         name
     }
 }
 
 impl fmt::Display for Operator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind = match self {
-            Self::Unix(_) => "unix",
-            Self::Token(_) => "token",
-            Self::Mcp(_) => "mcp",
-            Self::Route(_) => "route",
-        };
-        write!(f, "{kind}:{}", self.name())
+        match self {
+            Self::Unix(name) => write!(f, "unix:{name}"),
+            Self::Token(name) => write!(f, "token:{name}"),
+            Self::Slack { id, .. } => write!(f, "slack:{id}"),
+            Self::Mcp(name) => write!(f, "mcp:{name}"),
+            Self::Route(name) => write!(f, "route:{name}"),
+        }
     }
 }
 

@@ -1,9 +1,10 @@
 //! What a client can be asked, and wants to be told.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use cameleer_runtime_agent::Notice;
-use rmcp::model::{ClientCapabilities, JsonObject};
+use rmcp::model::{ClientCapabilities, JsonObject, TASKS_EXTENSION_ID};
 use serde_json::{Value, json};
 
 /// What one request says of that.
@@ -12,6 +13,9 @@ pub(crate) struct Abilities {
     pub(crate) profile: Profile,
     pub(crate) progress_token: Option<Box<Value>>,
     pub(crate) log_level: Option<LogLevel>,
+    /// How long it is held open for a decision.
+    pub(crate) patience: Duration,
+    pub(crate) has_tasks: bool,
     /// What its `_meta` says to the server behind us.
     pub(crate) meta: Option<Box<JsonObject>>,
 }
@@ -44,7 +48,7 @@ impl Profile {
     pub(crate) fn of(mut capabilities: JsonObject, has_rounds: bool) -> Self {
         capabilities.retain(|name, declared| name != "tasks" && declared.is_object());
         if let Some(Value::Object(extensions)) = capabilities.get_mut("extensions") {
-            extensions.shift_remove("io.modelcontextprotocol/tasks");
+            extensions.shift_remove(TASKS_EXTENSION_ID);
         }
         // The roots also change when another client takes this one's place.
         capabilities.get_mut("roots").into_iter().for_each(|roots| *roots = json!({"listChanged": true}));

@@ -29,7 +29,7 @@ pub(crate) const PATIENCE: Duration = Duration::from_mins(10);
 
 pub(crate) struct CallChannel {
     /// What the client has called. The calls inside that share this.
-    tool: Arc<Tool>,
+    pub(crate) tool: Arc<Tool>,
     pub(crate) guest: Option<Arc<Guest>>,
     state: Mutex<State>,
     changed: Notify,
@@ -46,6 +46,9 @@ struct State {
     /// A capability that a tool asked for in vain.
     missing: Option<&'static str>,
     left: Option<Leaving>,
+    /// Its client has a task, and learns of questions and progress by asking after that.
+    is_task: bool,
+    last_progress: Option<String>,
 }
 
 /// What the rounds of a call hand on to one another.
@@ -140,20 +143,26 @@ impl CallChannel {
         std::mem::take(&mut self.state().open)
     }
 
-    /// Waits until a handler waits at a question, and returns all such.
+    /// Waits until a handler waits at a question that must end the round, and returns all such.
     pub(crate) async fn awaited_questions(&self) -> Vec<OpenQuestion> {
-        self.wait_for(|state| {
-            state.awaited.retain(|(_, asker)| !asker.is_closed());
-            let questions: Vec<_> = state.awaited.iter().map(|(question, _)| question.clone()).collect();
-            (!questions.is_empty()).then_some(questions)
-        })
-        .await
+        self.wait_for(|state| Some(state.awaited_questions()).filter(|all| !all.is_empty() && !state.is_task))
+            .await
+    }
+
+    /// What the task of a running call says: the questions that it waits at, and how far it is.
+    pub(crate) fn task_news(&self) -> (Vec<OpenQuestion>, Option<String>) {
+        let mut state = self.state();
+        (state.awaited_questions(), state.last_progress.clone())
     }
 
     /// Goes on with a call that has run on since the last round.
     pub(crate) fn next_round(&self, abilities: Abilities, answers: &InputResponses) {
+        self.state().abilities = abilities;
+        self.answer_awaited(answers);
+    }
+
+    pub(crate) fn answer_awaited(&self, answers: &InputResponses) {
         let mut state = self.state();
-        state.abilities = abilities;
         for (question, asker) in std::mem::take(&mut state.awaited) {
             match answers.get(&question.key).filter(|answer| question.request.is_answered_by(answer)) {
                 Some(answer) => drop(asker.send(answer.clone())),
@@ -164,6 +173,11 @@ impl CallChannel {
 
     pub(crate) fn leave(&self, how: Leaving) {
         let mut state = self.state();
+        match (state.is_task, how) {
+            (true, Leaving::HungUp) => return,
+            (true, Leaving::Cancelled) => state.awaited.clear(),
+            (false, _) => {}
+        }
         state.left = state.left.max(Some(how));
         self.changed.notify_waiters();
     }
@@ -185,6 +199,7 @@ impl CallChannel {
     }
 
     pub(crate) async fn tell_progress(&self, mut params: Value) {
+        self.state().last_progress = params["message"].as_str().map(String::from);
         let Some(token) = self.abilities(|abilities| abilities.progress_token.clone()) else { return };
         params["progressToken"] = *token;
         let _ = self.send(json!({"method": "notifications/progress", "params": params})).await;
@@ -226,7 +241,9 @@ impl CallChannel {
         self.state().awaited.push((question, asker));
         self.changed.notify_waiters();
         let answered = tokio::time::timeout(PATIENCE, answer).await;
-        answered.ok().and_then(Result::ok).ok_or_else(|| "it took longer than 10 minutes".into())
+        answered
+            .map_err(|_| "it took longer than 10 minutes")?
+            .map_err(|_| "it has cancelled the call".into())
     }
 
     async fn wait_for<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> T {
@@ -244,8 +261,19 @@ impl CallChannel {
     }
 }
 
+impl State {
+    fn awaited_questions(&mut self) -> Vec<OpenQuestion> {
+        self.awaited.retain(|(_, asker)| !asker.is_closed());
+        self.awaited.iter().map(|(question, _)| question.clone()).collect()
+    }
+}
+
 #[async_trait]
 impl Client for CallChannel {
+    fn follow_as_task(&self) {
+        self.state().is_task = true;
+    }
+
     async fn notify(&self, notice: Notice) {
         let given = |mut params: Value| {
             let fields = params.as_object_mut().into_iter();
@@ -273,7 +301,12 @@ impl Client for CallChannel {
             return Err(Unanswered::Unavailable(lacks(capability)));
         }
         let open = OpenQuestion { key: key.to_owned(), request, decides: None };
+        let is_for_task = {
+            let state = self.state();
+            state.is_task && !state.memory.answers.contains_key(key)
+        };
         let answer = match question {
+            _ if is_for_task => self.await_next_round(open).await,
             _ if !profile.has_rounds => self.send(open.request.0.clone()).await.and_then(|answer| {
                 open.request
                     .is_answered_by(&answer)

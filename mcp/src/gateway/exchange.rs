@@ -5,6 +5,7 @@ use std::time::Duration;
 use cameleer_runtime_agent::{CallContext, EntryKind, Evidence, ToolError, Unanswered};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use rmcp::model::TASKS_EXTENSION_ID;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -16,7 +17,7 @@ use super::questions;
 use crate::channel::{CallChannel, Leaving, Profile};
 
 /// How long an answer may still come after a call was told to stop, before its outcome is unknown.
-const GRACE: Duration = Duration::from_secs(10);
+pub(super) const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub(super) struct Exchange<'a> {
@@ -24,6 +25,8 @@ pub(super) struct Exchange<'a> {
     pub(super) context: &'a CallContext,
     pub(super) channel: Option<&'a CallChannel>,
     pub(super) method: &'static str,
+    /// Whether the server is told that it may answer with a task.
+    pub(super) takes_task: bool,
 }
 
 /// A server's question that this call has yet to answer. If the call ends first, the question may have been another's.
@@ -67,7 +70,10 @@ impl Exchange<'_> {
                     "The call was given up before it was sent, and did not run.".into(),
                 ));
             }
-            let answer = self.request(&connection.client, params).await;
+            let mut answer = self.request(&connection.client, params).await;
+            if let Some(task) = answer.as_ref().ok().filter(|result| result["resultType"] == "task") {
+                answer = Box::pin(self.follow_task(&visitor, task.clone())).await;
+            }
             link.welcome(&visitor);
             self.context.saw(match &answer {
                 // A tool runs again from its start with the answers, so it has done nothing that it may not do twice.
@@ -151,7 +157,7 @@ impl Exchange<'_> {
         answer
     }
 
-    fn write_meta(&self, client: &Client, id: u64, params: &mut Value) {
+    pub(super) fn write_meta(&self, client: &Client, id: u64, params: &mut Value) {
         let mut meta = serde_json::Map::new();
         if let Some(channel) = self.channel {
             let is_outermost = channel.is_for(self.context.tool());
@@ -167,6 +173,10 @@ impl Exchange<'_> {
                     );
                 }
             });
+        }
+        if self.takes_task && client.has_rounds() {
+            meta.entry(Profile::META_KEY).or_insert(Value::Null)["extensions"][TASKS_EXTENSION_ID] =
+                json!({});
         }
         let fields = params.as_object_mut().expect("they are an object");
         fields.shift_remove("_meta");
@@ -214,7 +224,7 @@ impl Exchange<'_> {
     }
 
     /// Asks something that the server waits for.
-    async fn ask(&self, request: Value) -> Result<Value, String> {
+    pub(super) async fn ask(&self, request: Value) -> Result<Value, String> {
         let asked =
             questions::ask(self.context, self.forward.upstream.name(), "question", request, true).await;
         asked.map_err(|unanswered| match unanswered {
@@ -229,7 +239,7 @@ impl Exchange<'_> {
     }
 
     /// A client that only hangs up may come back for the result of a write. A call inside another is a part of that.
-    async fn client_leaves(&self) {
+    pub(super) async fn client_leaves(&self) {
         match self.channel.filter(|channel| channel.is_for(self.context.tool())) {
             Some(channel) if self.forward.is_read_only => channel.left(Leaving::HungUp).await,
             Some(channel) => channel.left(Leaving::Cancelled).await,

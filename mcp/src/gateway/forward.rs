@@ -8,6 +8,7 @@ use cameleer_runtime_agent::{
     Arguments, CallContext, Effect, EntryKind, ToolError, ToolHandler, ToolOutput, Unanswered,
 };
 use futures_util::future::join_all;
+use rmcp::model::TASKS_EXTENSION_ID;
 use serde_json::{Map, Value, json};
 
 use super::client::Failure;
@@ -44,7 +45,9 @@ impl ToolHandler for Forward {
             }
         };
         let channel = context.client::<CallChannel>();
-        let exchange = Exchange { forward: self, context: &context, channel: channel.as_deref(), method };
+        let takes_task = channel.as_ref().is_some_and(|channel| channel.abilities(|it| it.has_tasks));
+        let mut exchange =
+            Exchange { forward: self, context: &context, channel: channel.as_deref(), method, takes_task };
 
         let keeping = channel.as_ref().filter(|channel| channel.has_kept_any());
         let mut round = keeping.and_then(|channel| channel.kept(context.idempotency_key()));
@@ -61,6 +64,9 @@ impl ToolHandler for Forward {
                         Some(json!({"number": number + 1, "requestState": state, "inputRequests": requests}));
                 }
                 Ok(result) => return Ok(without_protocol(result).into()),
+                Err(Failure::Rpc(error)) if !exchange.takes_task && requires_task(&error) => {
+                    exchange.takes_task = true
+                }
                 Err(failure) => return self.failed(failure, &context),
             }
         }
@@ -135,6 +141,12 @@ impl Forward {
             failure => Err(ToolError::Failed(format!("the MCP server `{server}` gave no result: {failure}"))),
         }
     }
+}
+
+/// Whether a server has refused a call because it runs only as a task.
+fn requires_task(error: &Value) -> bool {
+    error["code"] == -32021
+        && error["data"]["requiredCapabilities"]["extensions"][TASKS_EXTENSION_ID].is_object()
 }
 
 /// What the next round needs of this one. It travels through the client, and so holds no words that were not redacted.

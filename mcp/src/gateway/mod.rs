@@ -23,6 +23,7 @@ mod resources;
 mod servers;
 mod stderr;
 mod supervise;
+mod task;
 mod unasked;
 mod upstream;
 mod watch;

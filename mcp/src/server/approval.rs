@@ -1,7 +1,6 @@
 //! Approval by the client's user. The call is parked as any other, and the first decision counts.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use cameleer_control_proto::command::Decide;
 use cameleer_control_proto::text;
@@ -12,12 +11,10 @@ use serde_json::{Value, json};
 
 use super::Server;
 use crate::auth::Identity;
-use crate::channel::CallChannel;
+use crate::channel::{CallChannel, PATIENCE};
 
 /// The form's key among a round's questions.
 pub(super) const KEY: &str = "approval";
-/// How often to look whether an operator has decided while the form is open.
-const POLL: Duration = Duration::from_millis(200);
 
 impl Server {
     /// Whether this caller's client is trusted to ask a person. One with a credential, or on another machine, is most
@@ -49,24 +46,22 @@ impl Server {
                 "required": ["approve"],
             },
         }));
-        let decided_elsewhere = async {
-            while self.registry.waiting_call(handle).await.is_ok() {
-                tokio::time::sleep(POLL).await;
-            }
-        };
         // Only sealed state carries an answer to this form, never a key that the client chose.
         channel.forget(KEY);
-        tokio::select! {
+        let answer = tokio::select! {
             biased;
-            answer = channel.ask(KEY, &form) => match answer {
-                Ok(answer) => self.decide(call, handle, &answer, channel).await,
-                Err(unanswered) => {
-                    waiting.needs_input = matches!(unanswered, Unanswered::Later);
-                    channel.let_answer_decide(handle);
-                    waiting
-                }
-            },
-            () = decided_elsewhere => self.repeat(call, channel).await,
+            answer = channel.ask(KEY, &form) => Some(answer),
+            () = self.registry.until_decided(&waiting) => None,
+        };
+        match answer {
+            Some(Ok(answer)) => self.decide(call, handle, &answer, channel).await,
+            Some(Err(unanswered)) => {
+                waiting.needs_input = matches!(unanswered, Unanswered::Later);
+                channel.let_answer_decide(handle);
+                waiting
+            }
+            // An operator was quicker. The client has borne the form, and so bears the run.
+            None => self.hold(call.clone(), waiting, PATIENCE, channel).await,
         }
     }
 

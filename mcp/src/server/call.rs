@@ -5,13 +5,16 @@ use std::sync::Arc;
 use cameleer_runtime_agent::limits::JsonSize;
 use cameleer_runtime_agent::{EntryKind, OverLimit, Receipt, Tool, ToolCall, ToolResult, discovery};
 use rmcp::ErrorData;
-use rmcp::model::{CallToolResponse, CallToolResult, InputRequiredResult, InputResponses, JsonObject};
+use rmcp::model::{
+    CallToolResponse, CallToolResult, CreateTaskResult, InputRequiredResult, InputResponses, JsonObject,
+};
 use serde_json::{Value, json};
 
 use super::round::Round;
-use super::{Server, exact, oversized};
+use super::{Server, exact, oversized, tasks};
 use crate::auth::Identity;
 use crate::channel::{Abilities, CallChannel, Guest, Leaving, Memory, Way};
+use crate::gateway::Visitor;
 use crate::wire;
 
 pub(super) const CALL_ID: &str = "io.cameleer/toolCallId";
@@ -44,6 +47,7 @@ pub(super) struct Reach<'a> {
 pub(super) enum Answer {
     Result(ToolResult),
     Question(Box<InputRequiredResult>),
+    Task(Box<CreateTaskResult>),
 }
 
 /// A round that is about to run.
@@ -130,6 +134,11 @@ impl Server {
         };
         // The envelope refuses and records it. Whatever else is wrong with the request must not give the tool away.
         let is_hidden = is_wrapped && !self.offers(&tool, identity);
+        if let Err(missing) = tasks::check_that_it_can_follow(&tool, &abilities)
+            && self.offers(&tool, identity)
+        {
+            return Err(missing);
+        }
 
         let mut round = match state.filter(|_| !is_hidden) {
             Some(sealed) => Box::pin(self.resume(&call, &sealed, answers)).await?,
@@ -146,6 +155,9 @@ impl Server {
             self.run_to_its_end(turn, reach).await?
         };
         match answered {
+            Answer::Result(ToolResult { task: Some(id), .. }) => {
+                Ok(Answer::Task(Box::pin(self.announce_task(&id, identity)).await?.into()))
+            }
             Answer::Result(result)
                 if is_wrapped
                     && (result.is_unlisted
@@ -154,16 +166,27 @@ impl Server {
                 answer(discovery::not_found())
             }
             Answer::Result(mut result) => {
-                if !result.content.is_empty() && result.relayed.is_some() {
-                    let visitor = identity.visitor(profile, reach.and_then(|reach| reach.guest));
-                    Box::pin(self.publish_links(&tool, &mut result.content, identity, &visitor)).await;
-                }
-                wire::admit_that_its_result_is_lost(&mut result, tool.definition());
-                wire::say_that_it_did_not_run(&mut result, tool.definition());
+                let visitor = identity.visitor(profile, reach.and_then(|reach| reach.guest));
+                self.prepare_result(&mut result, &tool, identity, &visitor).await;
                 answer(result)
             }
             question => Ok(question),
         }
+    }
+
+    /// Makes `result` fit for a client to read.
+    pub(super) async fn prepare_result(
+        &self,
+        result: &mut ToolResult,
+        tool: &Tool,
+        identity: &Identity,
+        visitor: &Visitor<'_>,
+    ) {
+        if !result.content.is_empty() && result.relayed.is_some() {
+            Box::pin(self.publish_links(tool, &mut result.content, identity, visitor)).await;
+        }
+        wire::admit_that_its_result_is_lost(result, tool.definition());
+        wire::say_that_it_did_not_run(result, tool.definition());
     }
 
     pub(super) fn tool_response(
@@ -184,6 +207,7 @@ impl Server {
             }
             Answer::Result(result) => wire::result(result, self.config.exposes_errors).into(),
             Answer::Question(question) => (*question).into(),
+            Answer::Task(task) => (*task).into(),
         })
     }
 
@@ -197,7 +221,7 @@ impl Server {
         channel.missing_capability(&result).map_or(Ok(Answer::Result(result)), Err)
     }
 
-    /// For a client that is asked by ending its request. The call then starts over, or is [held](super::held).
+    /// For a client that is asked by ending its request. The call then starts over, or [runs on](super::between_rounds).
     async fn run_in_rounds(
         self: &Arc<Self>,
         turn: Turn,
@@ -209,7 +233,8 @@ impl Server {
             json!([self.registry.fingerprint(&call), call.caller.call_id, call.caller.conversation])
                 .to_string()
         });
-        let (mut running, begin) = match self.held.take(round.held.as_deref(), sameness.as_deref()) {
+        let (mut running, begin) = match self.between_rounds.take(round.held.as_deref(), sameness.as_deref())
+        {
             Some(running) => {
                 running.channel.next_round(abilities, &round.memory.answers);
                 (running, None)
@@ -223,7 +248,7 @@ impl Server {
                     let _ = may_begin.await;
                     server.run(call, round.approval, is_trusted, &own).await
                 };
-                (self.held.start(work, channel, sameness), Some(begin))
+                (self.between_rounds.start(work, channel, sameness), Some(begin))
             }
         };
         let channel = Arc::clone(&running.channel);
@@ -248,7 +273,7 @@ impl Server {
             Err(questions) => {
                 waiting.0 = None;
                 let id = running.id.clone();
-                self.held.hold(running);
+                self.between_rounds.keep(running);
                 (questions, Some(id))
             }
         };
@@ -262,18 +287,40 @@ impl Server {
         is_trusted: bool,
         channel: &Arc<CallChannel>,
     ) -> ToolResult {
-        if let Some((handle, answer)) = form.as_deref() {
-            return Box::pin(self.decide(&call, handle, answer, channel)).await;
+        let task_after = self.task_after(channel);
+        if let Some(time) = task_after {
+            *call = call.as_task_after(time);
         }
-        // The form needs the call again.
-        let kept =
-            (is_trusted && channel.abilities(|it| it.profile.can_elicit("form"))).then(|| call.clone());
-        *call = call.with_client(channel.clone());
-        let result = self.registry.call(call).await;
-        match kept.filter(|_| result.caller_may_decide).zip(result.handle.clone()) {
-            Some((call, handle)) => Box::pin(self.ask_for_approval(&call, &handle, result, channel)).await,
-            None => result,
+        let has_form = is_trusted && channel.abilities(|it| it.profile.can_elicit("form"));
+        let may_stay = task_after.is_some() || channel.abilities(|it| !it.patience.is_zero());
+        if !(form.is_some() || has_form || may_stay) {
+            *call = call.with_client(channel.clone());
+            return self.registry.call(call).await;
         }
+        Box::pin(self.run_attended(*call, form, has_form, channel)).await
+    }
+
+    /// For a call that is needed again if it waits: for the client's form, and to keep the client.
+    async fn run_attended(
+        &self,
+        call: ToolCall,
+        form: Option<Box<(String, Value)>>,
+        has_form: bool,
+        channel: &Arc<CallChannel>,
+    ) -> ToolResult {
+        let mut result = match form.as_deref() {
+            Some((handle, answer)) => self.decide(&call, handle, answer, channel).await,
+            None => self.registry.call(call.clone().with_client(channel.clone())).await,
+        };
+        if let Some(handle) =
+            result.handle.clone().filter(|_| form.is_none() && has_form && result.caller_may_decide)
+        {
+            result = self.ask_for_approval(&call, &handle, result, channel).await;
+        }
+        if result.handle.is_none() || result.needs_input {
+            return result;
+        }
+        self.keep_client(call, result, channel).await
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use axum::http::request::Parts;
-use cameleer_runtime_agent::{EntryKind, Receipts, Session};
+use cameleer_runtime_agent::{EntryKind, Receipt, Receipts, Session};
 use rmcp::model::{InputResponses, JsonObject, ProtocolVersion, RequestId};
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, Peer, RoleServer};
@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Server;
 use super::call::{Answer, Asked, CALL_ID, CONVERSATION_ID, PROMPT, Reach};
+use super::hold::WAIT;
 use super::news::{Notifications, Subscriptions};
 use super::stdio::Unsent;
 use crate::auth::Identity;
@@ -141,9 +142,15 @@ impl Connection {
             .collect();
         let level =
             meta.get("io.modelcontextprotocol/logLevel").and_then(Value::as_str).and_then(LogLevel::named);
+        let progress_token = meta.get("progressToken").cloned().map(Box::new);
+        let client =
+            progress_token.as_ref().map(|_| context.client_info().map(|it| it.name).unwrap_or_default());
+        let has_tasks = context.client_capabilities().is_some_and(|declared| declared.supports_tasks());
         let abilities = Abilities {
             profile: profile.clone(),
-            progress_token: meta.get("progressToken").cloned().map(Box::new),
+            patience: self.server.patience(meta.get(WAIT), client.as_deref())?,
+            has_tasks: has_tasks && profile.has_rounds && wanted.kind == EntryKind::Tool,
+            progress_token,
             log_level: level.or(guest.and_then(|guest| guest.log_level())),
             meta: (!others.is_empty()).then(|| others.into()),
         };
@@ -174,16 +181,24 @@ impl Connection {
         let answer = context.ct.run_until_cancelled(call).await;
         let answer = answer.ok_or_else(|| ErrorData::internal_error("the request was cancelled", None))?;
         lock(&self.calls).remove(&context.id);
-        if let Some(receipt) =
-            answer.as_ref().ok().and_then(Answer::receipt).filter(|_| !context.ct.is_cancelled())
-        {
-            match (http.and_then(|http| http.get::<Receipts>()), &self.stdio) {
-                (Some(receipts), _) => receipts.add(receipt),
-                (None, Some((_, unsent))) => unsent.add(context.id.clone(), receipt),
-                (None, None) => {}
-            }
-        }
         answer
+            .as_ref()
+            .ok()
+            .and_then(Answer::receipt)
+            .into_iter()
+            .for_each(|it| self.confirm_when_sent(it, context));
+        answer
+    }
+
+    /// Has the transport confirm `receipt` once it has written the answer to this request.
+    pub(super) fn confirm_when_sent(&self, receipt: Receipt, context: &RequestContext<RoleServer>) {
+        let http = context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<Receipts>());
+        match (http, &self.stdio) {
+            _ if context.ct.is_cancelled() || !receipt.is_needed() => {}
+            (Some(receipts), _) => receipts.add(receipt),
+            (None, Some((_, unsent))) => unsent.add(context.id.clone(), receipt),
+            (None, None) => {}
+        }
     }
 
     pub(super) fn cancel(&self, id: &RequestId) {

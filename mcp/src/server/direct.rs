@@ -7,13 +7,16 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::Response;
 use cameleer_runtime_agent::{EntryKind, Receipts, Status, ToolResult};
 use rmcp::ErrorData;
-use rmcp::model::{ErrorCode, Implementation, JsonObject, RequestId, ServerJsonRpcMessage, ServerResult};
+use rmcp::model::{
+    ClientCapabilities, ErrorCode, Implementation, JsonObject, RequestId, ServerJsonRpcMessage, ServerResult,
+};
 use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::call::{Answer, Asked, CALL_ID, CONVERSATION_ID, PROMPT};
+use super::hold::WAIT;
 use super::{Server, exact};
 use crate::auth::Identity;
 use crate::channel::{Abilities, Profile};
@@ -44,6 +47,7 @@ struct Params<'a> {
 struct Meta<'a> {
     revision: &'a str,
     profile: Option<Profile>,
+    has_tasks: bool,
     names_its_client: bool,
     call_id: Option<Box<Value>>,
     conversation_id: Option<Box<Value>>,
@@ -72,8 +76,13 @@ impl<'de: 'a, 'a> Visitor<'de> for Meta<'a> {
                 "io.modelcontextprotocol/clientInfo" => {
                     self.names_its_client = fields.next_value::<Implementation>().map(|_| true)?
                 }
-                Profile::META_KEY => self.profile = Some(profile(fields.next_value()?).ok_or_else(for_rmcp)?),
-                "progressToken" | "io.modelcontextprotocol/logLevel" | PROMPT => return Err(for_rmcp()),
+                Profile::META_KEY => {
+                    let (profile, has_tasks) = declared(fields.next_value()?).ok_or_else(for_rmcp)?;
+                    (self.profile, self.has_tasks) = (Some(profile), has_tasks);
+                }
+                "progressToken" | "io.modelcontextprotocol/logLevel" | PROMPT | WAIT => {
+                    return Err(for_rmcp());
+                }
                 CALL_ID => self.call_id = fields.next_value()?,
                 CONVERSATION_ID => self.conversation_id = fields.next_value()?,
                 key if Abilities::passes_on(key) => {
@@ -86,11 +95,13 @@ impl<'de: 'a, 'a> Visitor<'de> for Meta<'a> {
     }
 }
 
-fn profile(declared: &RawValue) -> Option<Profile> {
-    if declared.get() == "{}" {
-        return Some(Profile::of(JsonObject::new(), true));
+/// With whether the client can follow tasks.
+fn declared(capabilities: &RawValue) -> Option<(Profile, bool)> {
+    if capabilities.get() == "{}" {
+        return Some((Profile::of(JsonObject::new(), true), false));
     }
-    Some(Profile::declared(&serde_json::from_str(declared.get()).ok()?, true))
+    let capabilities: ClientCapabilities = serde_json::from_str(capabilities.get()).ok()?;
+    Some((Profile::declared(&capabilities, true), capabilities.supports_tasks()))
 }
 
 /// The tool that a POST's headers name, if they are exactly those of a plain call.
@@ -140,7 +151,13 @@ impl Server {
                 |tool| !mirrors_arguments(tool.definition().input_schema()),
             );
         let ids = [meta.call_id.as_deref(), meta.conversation_id.as_deref()];
-        let abilities = Abilities { profile: meta.profile?, meta: meta.others, ..Abilities::default() };
+        let abilities = Abilities {
+            profile: meta.profile?,
+            patience: self.patience(None, None).ok()?,
+            has_tasks: meta.has_tasks,
+            meta: meta.others,
+            ..Abilities::default()
+        };
         is_plain.then(|| (id, Asked::new(name, arguments, ids, identity, abilities)))
     }
 

@@ -1,7 +1,7 @@
 //! What we say about ourselves, and the instructions of the servers behind us.
 
 use cameleer_runtime_agent::EntryKind;
-use rmcp::model::{Implementation, ServerCapabilities, ServerConfig};
+use rmcp::model::{Implementation, ServerCapabilities, ServerConfig, TASKS_EXTENSION_ID};
 use serde_json::{Value, json};
 
 use super::Server;
@@ -17,6 +17,7 @@ impl Server {
             "resources": {"listChanged": true, "subscribe": true},
             "completions": {},
             "logging": {},
+            "extensions": {TASKS_EXTENSION_ID: {}},
         });
         let mut info = ServerConfig::new(
             serde_json::from_value::<ServerCapabilities>(capabilities).expect("they are valid"),

@@ -10,7 +10,7 @@ use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use cameleer_runtime_agent::limits::{Quota, Share};
+use cameleer_runtime_agent::limits::Share;
 use cameleer_runtime_agent::{Agent, Mount, OverLimit, Receipts, RequestBody, Seat, Session, Visit};
 use futures_util::StreamExt;
 use rmcp::model::ServerJsonRpcMessage;
@@ -30,7 +30,6 @@ struct Endpoint {
     server: Arc<Server>,
     service: StreamableHttpService<Connection, LocalSessionManager>,
     sessions: Sessions,
-    streams: Quota,
 }
 
 /// A session's own stream. Some clients close that and send no `DELETE`, so its end is taken for the session's.
@@ -59,8 +58,6 @@ impl McpServer {
             server: Arc::clone(&self.0),
             service: StreamableHttpService::new(connect, Arc::clone(&sessions.manager), transport),
             sessions,
-            // Streams never end by themselves, so they must leave connections for calls.
-            streams: Quota::new(config.max_streams.min(listener.max_connections() / 2) as u64),
         });
         agent.mount(Mount::at(&config.path, move |request, visit| {
             serve(Arc::clone(&endpoint), request, visit)
@@ -137,9 +134,10 @@ impl Endpoint {
         let named = request.headers().get("mcp-method").cloned();
         let is_named = |name: &str| named.as_ref().is_some_and(|named| named == name);
         let stays_open = method == Method::GET || is_named("subscriptions/listen");
-        let Ok(stream) = stays_open.then(|| self.streams.take(&identity.principal, 1)).transpose() else {
+        let Ok(stream) = stays_open.then(|| self.server.streams.take(&identity.principal, 1)).transpose()
+        else {
             let properties = "camel.server.mcp-max-streams, and at most half of camel.server.max-connections";
-            return full(self.streams.limit(), "open streams", properties);
+            return full(self.server.streams.limit(), "open streams", properties);
         };
         let events = (session.is_some() && method == Method::POST).then(|| {
             let (sender, events) = mpsc::channel(16);

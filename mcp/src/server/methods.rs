@@ -7,12 +7,13 @@
 
 use cameleer_runtime_agent::{EntryKind, ToolResult};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CancelledNotificationParam, CompleteRequestParams,
-    CompleteResult, DiscoverResult, GetPromptRequestParams, GetPromptResponse, GetPromptResult,
-    InitializeRequestParams, InitializeResult, JsonObject, ListPromptsResult, ListResourceTemplatesResult,
-    ListResourcesResult, ListToolsResult, MetaObject, PaginatedRequestParams, ReadResourceRequestParams,
-    ReadResourceResponse, ReadResourceResult, ServerConfig, SetLevelRequestParams, SubscribeRequestParams,
-    SubscriptionFilter, Tool, UnsubscribeRequestParams,
+    CallToolRequestParams, CallToolResponse, CancelTaskParams, CancelledNotificationParam,
+    CompleteRequestParams, CompleteResult, DiscoverResult, GetPromptRequestParams, GetPromptResponse,
+    GetPromptResult, GetTaskParams, GetTaskResult, InitializeRequestParams, InitializeResult, JsonObject,
+    ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, MetaObject,
+    PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
+    ServerConfig, SetLevelRequestParams, SubscribeRequestParams, SubscriptionFilter, Tool,
+    UnsubscribeRequestParams, UpdateTaskParams,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -108,6 +109,22 @@ impl ServerHandler for Connection {
             .tool_response(self.call(wanted, &requester, &context).await?, requester.profile.has_rounds)
     }
 
+    async fn get_task(&self, request: GetTaskParams, context: Context) -> Result<GetTaskResult> {
+        let (task, receipt) =
+            self.server.get_task(&request.task_id, &self.requester(&context).await?).await?;
+        self.confirm_when_sent(receipt, &context);
+        Ok(task)
+    }
+
+    async fn update_task(&self, request: UpdateTaskParams, context: Context) -> Result<()> {
+        let identity = self.identity(context.extensions.get());
+        self.server.update_task(&request.task_id, &request.input_responses, &identity).await
+    }
+
+    async fn cancel_task(&self, request: CancelTaskParams, context: Context) -> Result<()> {
+        self.server.cancel_task(&request.task_id, &self.identity(context.extensions.get())).await
+    }
+
     async fn list_prompts(&self, page: Page, context: Context) -> Result<ListPromptsResult> {
         let requester = self.requester(&context).await?;
         let fields =
@@ -133,6 +150,7 @@ impl ServerHandler for Connection {
         };
         Ok(match self.call(wanted, &requester, &context).await? {
             Answer::Question(question) => (*question).into(),
+            Answer::Task(_) => unreachable!("only a tool's client is taken to follow tasks"),
             Answer::Result(result) => {
                 let mut carrier = GetPromptResult::new(Vec::new());
                 carrier.meta = self.carrying(result, EntryKind::Prompt, &requester)?;
@@ -172,6 +190,7 @@ impl ServerHandler for Connection {
         };
         Ok(match self.call(wanted, &requester, &context).await? {
             Answer::Question(question) => (*question).into(),
+            Answer::Task(_) => unreachable!("only a tool's client is taken to follow tasks"),
             Answer::Result(mut result) => {
                 // A route does not know under which URI it was read.
                 for contents in result.content.iter_mut().filter_map(Value::as_object_mut) {

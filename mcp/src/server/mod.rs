@@ -1,13 +1,14 @@
 //! The registry as an MCP server.
 
 mod approval;
+mod between_rounds;
 mod call;
 mod complete;
 mod connection;
 mod direct;
 mod exact;
 mod greeting;
-mod held;
+mod hold;
 mod http;
 mod list;
 mod methods;
@@ -17,13 +18,15 @@ mod resources;
 mod round;
 mod sessions;
 mod stdio;
+mod tasks;
 
 use std::sync::Arc;
 
+use cameleer_runtime_agent::limits::Quota;
 use cameleer_runtime_agent::{AiRegistry, EntryKind, Tool, discovery};
 use rmcp::model::RequestStateCodec;
 
-use self::held::HeldCalls;
+use self::between_rounds::BetweenRounds;
 pub use self::stdio::StdioClient;
 use crate::McpConfig;
 use crate::auth::Identity;
@@ -38,7 +41,9 @@ struct Server {
     config: McpConfig,
     /// Seals `requestState`, under a key that every process of the integration has.
     seals: RequestStateCodec,
-    held: HeldCalls,
+    between_rounds: BetweenRounds,
+    /// For streams and held requests. Neither ends by itself, so together they must leave connections for calls.
+    streams: Quota,
 }
 
 impl McpServer {
@@ -46,7 +51,15 @@ impl McpServer {
     pub fn new(registry: &AiRegistry, config: McpConfig) -> Self {
         let seals =
             RequestStateCodec::try_new(registry.secret("request-state")).expect("the secret is long enough");
-        Self(Arc::new(Server { registry: registry.clone(), config, seals, held: HeldCalls::default() }))
+        let streams =
+            Quota::new(config.max_streams.min(registry.config().server.max_connections() / 2) as u64);
+        Self(Arc::new(Server {
+            registry: registry.clone(),
+            config,
+            seals,
+            between_rounds: BetweenRounds::default(),
+            streams,
+        }))
     }
 }
 

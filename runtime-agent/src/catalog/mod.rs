@@ -23,7 +23,9 @@ pub(crate) use self::pins::{ManifestPins, check_manifest};
 use self::search::Index;
 pub use self::search::discovery;
 pub(crate) use self::tool::{ApprovalRule, Idempotency, NamedRule, Prepared, with_defaults};
-pub use self::tool::{Definition, EntryKind, Hints, Listing, Provider, Tool, ToolBuilder, is_reserved_name};
+pub use self::tool::{
+    Definition, EntryKind, Hints, Listing, Provider, TaskUse, Tool, ToolBuilder, is_reserved_name,
+};
 use crate::fault::Faults;
 use crate::lock;
 use crate::pattern;

@@ -33,8 +33,8 @@ pub use self::tokens::Tokens;
 use crate::audit::{Chain, Mirror};
 use crate::call::{ToolCall, ToolResult};
 use crate::catalog::Catalog;
-use crate::envelope::Envelope;
-use crate::limits::{JsonLimits, JsonSize};
+use crate::envelope::{Envelope, Hold};
+use crate::limits::{JsonLimits, JsonSize, Quota};
 use crate::operator::Operator;
 use crate::policy::Switchboard;
 use crate::receipt::Receipt;
@@ -46,6 +46,8 @@ pub struct Control {
     integration: Arc<Integration>,
     settings: Arc<ControlSettings>,
     hello: Arc<Hello>,
+    /// The commands that wait for a decision. They must leave connections for the one that decides.
+    held: Quota,
     /// Cancelled to ask the process to stop.
     pub(crate) stop: CancellationToken,
 }
@@ -86,7 +88,14 @@ impl Control {
             started_at: store.now(),
             store: store.location(),
         };
-        Self { integration, settings: settings.into(), hello: hello.into(), stop: CancellationToken::new() }
+        let held = Quota::new(socket::MOST_CONNECTIONS as u64 / 2);
+        Self {
+            integration,
+            settings: settings.into(),
+            hello: hello.into(),
+            held,
+            stop: CancellationToken::new(),
+        }
     }
 
     /// What this process says about itself.
@@ -245,11 +254,15 @@ impl Control {
             return Err(self.integration.catalog.no_such_tool(name));
         }
         let prompt = call.prompt.take();
-        let call = tool_call(call, operator);
+        let patience = call.wait_ms.map(Duration::from_millis);
+        let call = tool_call(call, operator).confirming();
+        let envelope = &self.integration.envelope;
         if let Some(prompt) = prompt {
-            self.integration.envelope.trust_prompt(&call.caller, &prompt).await?;
+            envelope.trust_prompt(&call.caller, &prompt).await?;
         }
-        Ok(self.integration.envelope.call(call.confirming().into()).await)
+        let Some(patience) = patience else { return Ok(envelope.call(call.into()).await) };
+        let answer = envelope.call(call.clone().into()).await;
+        Ok(envelope.hold(call, answer, Hold { patience, places: Some(self.held.clone()) }).await)
     }
 
     async fn compensate(&self, conversation: &str, operator: &Operator) -> Result<Compensation, Error> {

@@ -22,7 +22,7 @@ use interprocess::local_socket::tokio::prelude::*;
 
 /// More than all operators and their scripts use together, and within the descriptors that are kept back. Further
 /// clients wait in the kernel's queue.
-const MOST_CONNECTIONS: usize = 128;
+pub(super) const MOST_CONNECTIONS: usize = 128;
 /// How long a client may take to send its command, or to take its reply.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
 

@@ -75,7 +75,7 @@ pub(super) async fn admit(
     let intent = Arc::new(intent);
     match course {
         Course::Deny(denial) if !intent.terms.writes => return Err(Refusal::Policy(denial)),
-        Course::Run if !needs_claim(&intent, &assessment) => {}
+        Course::Run if !needs_claim(&intent, &assessment) && !responder.as_task.is_from_the_start() => {}
         course => {
             let arrival = identity::arrival(envelope, &tool, intent, arguments, former_step_ids);
             let denial = if let Course::Deny(denial) = course { Some(denial) } else { None };
@@ -118,7 +118,7 @@ async fn admit_stored(
         || guards.cache_ttl.is_some()
         || guards.rate_limit.is_some()
         || guards.breaker.is_some())
-        && let Looked::Answer(answer) = repeat::look(envelope, &arrival).await?
+        && let Looked::Answer(answer) = repeat::look(envelope, &arrival, responder).await?
     {
         return Ok(NextStep::Answer(answer));
     }
@@ -130,7 +130,7 @@ async fn admit_stored(
     }
     let pass = take_turn(envelope, &tool, intent).await?;
 
-    let mut repeat = Repeat::new(intent);
+    let mut repeat = Repeat::new(intent, responder);
     loop {
         let coming = Arc::clone(&arrival);
         let assessed = Arc::clone(&assessment);

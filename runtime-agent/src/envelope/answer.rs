@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 
 use super::refusal::Refusal;
 use super::{Envelope, repeat};
-use crate::call::{Caller, ToolCall, ToolResult};
+use crate::call::{AsTask, Caller, ToolCall, ToolResult};
 use crate::client::ClientLink;
 use crate::lifecycle::{Audience, Call, Citation, Intent, State};
 use crate::limits::Room;
@@ -51,6 +51,7 @@ pub(super) struct Responder {
     session: Option<Session>,
     /// The caller's client, for the tool to talk to.
     pub(super) client: Option<Arc<ClientLink>>,
+    pub(super) as_task: AsTask,
     /// That of the call that this one is inside.
     pub(super) room: Option<Room>,
     reply: oneshot::Sender<ToolResult>,
@@ -88,6 +89,7 @@ impl Responder {
             audience: None,
             session: call.session.clone(),
             client: call.client.clone(),
+            as_task: call.as_task,
             room: call.room.clone(),
             reply,
         };
@@ -127,6 +129,11 @@ impl Responder {
     /// Lets a stored call learn that `caller` has its answer.
     pub(super) fn answers_to(&mut self, caller: &Caller) {
         self.audience = Some(Audience::of(caller));
+    }
+
+    /// The conversation that the caller has named.
+    pub(super) fn conversation(&self) -> Option<String> {
+        if let Some(Audience::Conversation(named)) = &self.audience { Some(named.clone()) } else { None }
     }
 
     pub(super) async fn refuse(self, refusal: Refusal) {

@@ -6,9 +6,11 @@ use cameleer_control_proto::text;
 use super::Envelope;
 use super::answer::Answer;
 use crate::call::ToolResult;
-use crate::lifecycle::{ApprovalRequest, Call, Cause, Intent, Vote};
+use crate::lifecycle::{ApprovalRequest, Call, Cause, Intent, Recorded, Vote};
+use crate::lock;
 use crate::operator::Operator;
 use crate::policy::Right;
+
 /// The answer for `call`, if it has just begun to wait.
 pub(super) fn parked(envelope: &Envelope, call: &Call) -> Option<Answer> {
     let request = call.request()?;
@@ -76,4 +78,51 @@ pub(crate) fn denied(tool: &str, vote: &Vote, was_unknown: bool) -> ToolResult {
         format!("This call of {tool} was denied by {by} and did not run.{reason}")
     };
     ToolResult::new(Status::Denied, text)
+}
+
+pub(super) fn recorded(tool: &str, recorded: &Recorded) -> ToolResult {
+    match recorded {
+        Recorded::Result(result) => ToolResult::clone(result),
+        Recorded::Denial { vote, was_unknown, .. } => denied(tool, vote, *was_unknown),
+    }
+}
+
+pub(super) fn running(tool: &str) -> ToolResult {
+    ToolResult::unknown(format!(
+        "This call of {tool} is still running. Make the same call again later to learn the outcome."
+    ))
+}
+
+pub(super) fn expired(tool: &str) -> ToolResult {
+    ToolResult::error(format!(
+        "Nobody decided on this call of {tool} in time, so it did not run. Tell the user."
+    ))
+}
+
+/// Says who is being asked, for a client to show while it waits.
+pub(super) fn progress(envelope: &Envelope, call: &Call, request: &ApprovalRequest) -> String {
+    let Intent { tool, citation, terms, .. } = &*call.intent;
+    let in_force = envelope.rulebook.last_known();
+    let asking = citation.iter().flat_map(|it| it.asking_rules.iter().chain(&it.passed_budgets));
+    let asking: Vec<_> = asking.collect();
+    let rules =
+        in_force.policy.iter().flat_map(|policy| &policy.rules).filter(|rule| asking.contains(&&rule.name));
+    let groups: Vec<_> =
+        rules.filter_map(|rule| Some(rule.approvers.as_ref()?.group.as_ref()?.0.as_str())).collect();
+
+    let needed = call.intent.approvers().unwrap_or(1) as usize;
+    let mut who = match needed.saturating_sub(request.votes.len()) {
+        0 | 1 if request.votes.is_empty() => "an operator".to_owned(),
+        0 | 1 => "one more operator".into(),
+        more => format!("{more} operators"),
+    };
+    if !groups.is_empty() {
+        who += &format!(" of {}", groups.join(" and "));
+    }
+    let what = if request.is_unknown_outcome() { "check the outcome of" } else { "approve" };
+    let mut channels = lock(&envelope.messengers).clone();
+    channels.extend(terms.approval_endpoint.as_ref().map(|_| "the tool's endpoint"));
+    let how =
+        if channels.is_empty() { String::new() } else { format!(" (asked through {})", channels.join(", ")) };
+    format!("Waiting for {who} to {what} this call of {tool}{how}.")
 }

@@ -204,6 +204,7 @@ impl Envelope {
         Ok(Vote {
             approver: approver.unwrap_or_else(|| operator.name().to_owned()),
             operator: Some(operator.to_string()),
+            known_as: matches!(operator, Operator::Slack { .. }).then(|| operator.name().into()),
             reason: words("a reason", decide.reason.as_deref(), 2000)?,
             at: self.store.now(),
         })
@@ -230,7 +231,8 @@ fn definition_changed(tool: Option<&Tool>, WaitingCall { call, request, .. }: &W
 /// Why `operator` does not count towards `approvers`, if so.
 fn why_unverified(operator: &Operator, intent: &Intent, is_token_shared: bool) -> Option<&'static str> {
     let is_operator = |who: &str| {
-        ["unix:", "token:"].iter().find_map(|kind| who.strip_prefix(kind)).unwrap_or(who) == operator.name()
+        ["unix:", "token:", "slack:"].iter().find_map(|kind| who.strip_prefix(kind)).unwrap_or(who)
+            == operator.name()
     };
     let has_made_it =
         is_operator(&intent.caller.principal) || intent.caller.operator.as_deref().is_some_and(is_operator);

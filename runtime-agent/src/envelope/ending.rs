@@ -45,7 +45,7 @@ pub(super) async fn conclude(
         Err(error) => Err(error),
     };
     // A tool that declines or asks is working.
-    if cut != Some(Cut::Operator) {
+    if !matches!(cut, Some(Cut::Operator | Cut::Caller)) {
         pass.report(match &shaped {
             Ok(result) => !relay::is_servers_fault(result),
             Err(error) => matches!(error, ToolError::Refused(_) | ToolError::InputRequired),
@@ -89,6 +89,10 @@ pub(super) async fn conclude(
                 intent.tool
             ));
             return Ending::new(failed(), Outcome::Error, result).noting("an operator cancelled it");
+        }
+        (Err(ToolError::Cancelled), None) if cut == Some(Cut::Caller) => {
+            let result = ToolResult::error(format!("This call of {} was cancelled.", intent.tool));
+            return Ending::new(failed(), Outcome::Error, result).noting("its caller cancelled it");
         }
         (Err(ToolError::InputRequired), None) => {
             let result = ToolResult {

@@ -9,7 +9,7 @@ use tokio::task::{AbortHandle, Id};
 
 use super::Envelope;
 use crate::catalog::{CallContext, Cut, Run};
-use crate::lifecycle::{Intent, State, Time};
+use crate::lifecycle::{CallId, Intent, State, Time};
 use crate::lock;
 use crate::policy::Subject;
 use crate::store::{StoreError, Tx};
@@ -28,6 +28,11 @@ impl InFlight {
         let id = work.id();
         lock(&self.0).insert(id, (context.clone(), work));
         Listed(self, id)
+    }
+
+    /// The stored call `id`, if it runs here.
+    pub(super) fn find(&self, id: &CallId) -> Option<(CallContext, AbortHandle)> {
+        lock(&self.0).values().find(|(call, _)| call.run().call.get() == Some(id)).cloned()
     }
 }
 
@@ -54,7 +59,7 @@ impl Envelope {
             Ok(rows)
         };
         let mut calls = self.store.read_aside(stored).await?;
-        calls.extend(self.running_here(|run| run.holder.is_none()));
+        calls.extend(self.running_here(|run| run.call.get().is_none()));
         calls.sort_by_key(|call| call.started_at);
         Ok(calls)
     }
@@ -68,7 +73,7 @@ impl Envelope {
     /// Tells the other processes of the calls that the store does not know, unless that is what they were `told`.
     pub(crate) async fn tell_reading(&self, told: &mut Vec<RunningRow>) -> Result<(), StoreError> {
         let cutoff = self.store.now() - NOTABLE;
-        let reading = self.running_here(|run| run.holder.is_none() && run.since <= cutoff);
+        let reading = self.running_here(|run| run.call.get().is_none() && run.since <= cutoff);
         if reading != *told {
             let rows = reading.clone();
             self.store.commit(move |tx| tx.set_reading(&rows)).await?;

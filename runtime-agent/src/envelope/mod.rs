@@ -18,6 +18,7 @@ mod door;
 mod ending;
 mod endpoints;
 mod explain;
+mod hold;
 mod identity;
 mod in_flight;
 mod ledger;
@@ -29,8 +30,10 @@ mod repeat;
 mod run;
 mod seats;
 mod stats;
+mod task;
 mod upkeep;
 mod waiting;
+mod watch;
 mod work;
 
 use std::collections::HashSet;
@@ -47,6 +50,7 @@ use self::cache::Cache;
 pub use self::conversation::Conversation;
 use self::endpoints::EndpointSlot;
 pub use self::endpoints::{Delivery, Endpoints};
+pub use self::hold::Hold;
 use self::in_flight::InFlight;
 use self::ledger::Ledger;
 pub(crate) use self::ledger::NotWaiting;
@@ -55,10 +59,12 @@ pub use self::repeat::Recalled;
 use self::seats::Seats;
 pub(crate) use self::stats::Labels;
 use self::stats::Stats;
+pub use self::task::{PausedTask, Task, TaskState};
 pub use self::waiting::CallOutcome;
+use self::watch::Watch;
 use crate::audit::Chain;
 use crate::catalog::Catalog;
-use crate::limits::Limits;
+use crate::limits::{Limits, Quota};
 use crate::policy::{History, Rulebook, Switchboard};
 use crate::store::{Store, StoreError, Tx};
 
@@ -87,6 +93,8 @@ pub(crate) struct Envelope {
     ledger: Arc<Ledger>,
     cache: Cache,
     seats: Seats,
+    held: Quota,
+    watch: Watch,
     in_flight: InFlight,
     notice_due: Notify,
     /// The names of those that this process tells.
@@ -120,6 +128,8 @@ impl Envelope {
             switchboard,
             cache: Cache::new(limits.cache_size),
             seats: Seats::new(&limits),
+            held: Quota::new(limits.held_calls),
+            watch: Watch::default(),
             in_flight: InFlight::default(),
             notice_due: Notify::new(),
             messengers: Mutex::default(),

@@ -11,7 +11,7 @@ use super::backoff::Backoff;
 use super::ledger::{Arrival, Earlier};
 use super::refusal::Refusal;
 use super::{Envelope, admit, approval, authorize, ending, identity};
-use crate::call::{ToolCall, ToolResult};
+use crate::call::{AsTask, ToolCall, ToolResult};
 use crate::lifecycle::{Call, Ended, HeardBy, Intent, Kept, Recorded, State};
 
 /// That an answer was written is noted just after, and a caller may be quicker than that.
@@ -21,6 +21,8 @@ const NOTING_AN_ANSWER: Duration = Duration::from_millis(25);
 pub(super) struct Repeat {
     backoff: Backoff,
     has_let_answers_be_noted: bool,
+    /// Set if it gets a task on a call that still runs: with its conversation.
+    as_task: Option<Option<String>>,
 }
 
 /// What is known of an earlier call.
@@ -42,8 +44,12 @@ pub(super) enum Looked {
 }
 
 impl Repeat {
-    pub(super) fn new(intent: &Intent) -> Self {
-        Self { backoff: Backoff::new(intent.terms.timeout), has_let_answers_be_noted: false }
+    pub(super) fn new(intent: &Intent, responder: &Responder) -> Self {
+        let (patience, as_task) = match responder.as_task {
+            AsTask::After(time) => (Some(time), Some(responder.conversation())),
+            AsTask::Never | AsTask::Resumed => (intent.terms.timeout, None),
+        };
+        Self { backoff: Backoff::new(patience), has_let_answers_be_noted: false, as_task }
     }
 
     /// Answers from `call`, after waiting for it if it runs. Nothing, if the store must be asked again: a call that fails
@@ -68,6 +74,11 @@ impl Repeat {
             call = later;
         }
 
+        let mut task = None;
+        if let (State::Running { .. }, Some(conversation)) = (&call.state, &self.as_task) {
+            task = envelope.open_task(&call.id, conversation.clone()).await;
+        }
+
         let tool = &call.intent.tool;
         let record = |decision| Entry { duplicate: true, ..call.entry(decision) };
         let (result, record) = match &call.state {
@@ -76,7 +87,10 @@ impl Repeat {
                     "The same call of {tool} is still running, so it was not started again. Repeat it later to learn the outcome."
                 );
                 let note = Some("the first call is still running".into());
-                (ToolResult::unknown(text), Entry { note, ..record(Decision::Allowed) })
+                (
+                    ToolResult { task, ..ToolResult::unknown(text) },
+                    Entry { note, ..record(Decision::Allowed) },
+                )
             }
             State::Waiting(request) => (
                 approval::waiting(envelope, &call, request, true),
@@ -110,8 +124,12 @@ pub(super) fn depends_on_answer(call: &Call) -> bool {
 }
 
 /// Looks for the call that `arrival` repeats, without ever starting it.
-pub(super) async fn look(envelope: &Envelope, arrival: &Arc<Arrival>) -> Result<Looked, Refusal> {
-    let mut repeat = Repeat::new(&arrival.intent);
+pub(super) async fn look(
+    envelope: &Envelope,
+    arrival: &Arc<Arrival>,
+    responder: &Responder,
+) -> Result<Looked, Refusal> {
+    let mut repeat = Repeat::new(&arrival.intent, responder);
     loop {
         let (ledger, arrival) = (Arc::clone(&envelope.ledger), Arc::clone(arrival));
         let call = match envelope.store.commit(move |tx| ledger.find(tx, &arrival)).await? {
@@ -141,7 +159,7 @@ impl Envelope {
             admit::check_arguments(self, &tool, call, &mut responder)?;
         responder.answers_to(&intent.caller);
         let arrival = identity::arrival(self, &tool, intent.into(), arguments, former_step_ids);
-        match look(self, &arrival.into()).await? {
+        match look(self, &arrival.into(), &responder).await? {
             Looked::Answer(answer) => responder.answer(*answer).await,
             Looked::GoesOn => return Ok(Recalled::GoesOn),
             Looked::Nothing => return Ok(Recalled::Nothing),

@@ -29,7 +29,7 @@ pub enum CallOutcome {
     },
     /// It was denied, and this is its answer.
     Denied(Box<ToolResult>),
-    /// Nobody decided in time.
+    /// Nobody decided in time, or its caller withdrew it.
     Expired,
     /// It is too long ago to say.
     Forgotten,
@@ -86,7 +86,7 @@ impl Envelope {
                 Verdict::Denied { vote, was_unknown } => {
                     CallOutcome::Denied(approval::denied(&tool, &vote, was_unknown).into())
                 }
-                Verdict::Expired { .. } => CallOutcome::Expired,
+                Verdict::Expired { .. } | Verdict::Withdrawn { .. } => CallOutcome::Expired,
             },
             Err(NotWaiting::Several(_) | NotWaiting::Missing(_)) => CallOutcome::Forgotten,
         })
@@ -161,6 +161,7 @@ pub(super) fn describe(verdict: &Verdict) -> String {
     let time = |at: &Time| at.to_rfc3339_opts(SecondsFormat::Secs, true);
     let (vote, detail) = match verdict {
         Verdict::Expired { at } => return format!("expired at {}, undecided", time(at)),
+        Verdict::Withdrawn { at } => return format!("withdrawn by its caller at {}", time(at)),
         Verdict::Approved { vote, then } => (vote, Some(then.as_deref().unwrap_or("it is running"))),
         Verdict::Denied { vote, .. } => (vote, vote.reason.as_deref()),
         Verdict::Settled { vote, is_done } => {

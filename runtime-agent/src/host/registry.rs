@@ -17,8 +17,9 @@ use super::assembly;
 use super::config::Config;
 use crate::call::{Caller, ToolCall, ToolResult};
 use crate::catalog::{Catalog, EntryKind, Imported, Tool};
+use crate::client::Client;
 use crate::control::{ImportedServers, Integration, coding_agents};
-use crate::envelope::{CallOutcome, Conversation, Endpoints, Envelope, Recalled};
+use crate::envelope::{CallOutcome, Conversation, Endpoints, Envelope, Hold, PausedTask, Recalled, Task};
 use crate::fault::Faults;
 use crate::operator::Operator;
 use crate::policy::{Policy, Rate, ToolAuthorizationPolicy, rate_limit};
@@ -189,6 +190,39 @@ impl AiRegistry {
         Conversation::take(self.envelope(), key, patience).await
     }
 
+    // Callers that stay, or come back.
+
+    /// Waits for the outcome of `call`, which was just answered with `waiting`, and tells its client who is being asked. If
+    /// the hold ends first, the answer is that it still waits. Dropping the future loses nothing.
+    pub async fn hold(&self, call: ToolCall, waiting: ToolResult, hold: Hold) -> ToolResult {
+        self.envelope().hold(call, waiting, hold).await
+    }
+
+    /// Completes when the request that `waiting` names has been decided.
+    pub async fn until_decided(&self, waiting: &ToolResult) {
+        self.envelope().until_decided(waiting).await;
+    }
+
+    /// Gives `call`, which was just answered with `waiting`, a [task](ToolResult::task) if it can.
+    pub async fn wait_as_task(&self, call: ToolCall, waiting: ToolResult) -> ToolResult {
+        self.envelope().wait_as_task(call, waiting).await
+    }
+
+    /// The task `id`, if it is `principal`'s.
+    pub async fn task(&self, id: &str, principal: &str) -> Result<Option<Task>, StoreError> {
+        self.envelope().task(id, principal).await
+    }
+
+    /// Makes the call of a task again that has paused, with `client` to ask.
+    pub fn resume_task(&self, paused: PausedTask, client: Arc<dyn Client>) {
+        self.envelope().resume_task(paused, client);
+    }
+
+    /// Withdraws the request that a task waits for, or stops its read. A write that has begun goes on.
+    pub async fn cancel_task(&self, id: &str, principal: &str) -> Result<(), StoreError> {
+        self.envelope().cancel_task(id, principal).await
+    }
+
     // Decisions.
 
     /// The calls that wait, oldest first, with long arguments cut.
@@ -265,6 +299,12 @@ impl AiRegistry {
     /// Says that the user behind `caller` has written `prompt`. In that conversation, `cameFrom` holds for nothing in it.
     pub async fn trust_prompt(&self, caller: &Caller, prompt: &str) -> Result<(), StoreError> {
         self.envelope().trust_prompt(caller, prompt).await
+    }
+
+    /// Whether a group or the `operators` of the policy in force name `operator`, and not just by a pattern.
+    pub async fn names_operator(&self, operator: &Operator) -> Result<bool, StoreError> {
+        let in_force = self.envelope().rulebook.in_force().await?;
+        Ok(in_force.policy.iter().any(|policy| policy.named.contains(&operator.to_string())))
     }
 
     /// Whether an approval, an authorization or a rule of the policy may hold back a call of `tool`.

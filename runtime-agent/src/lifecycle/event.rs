@@ -9,7 +9,7 @@ use cameleer_control_proto::reply::Status;
 use super::intent::Intent;
 use super::keys::Audience;
 use super::quorum::Quorum;
-use super::state::{Call, CallId, Cause, Time, Verdict, Vote};
+use super::state::{Call, CallId, Cause, TaskOutcome, Time, Verdict, Vote};
 use crate::call::ToolResult;
 
 #[derive(Debug)]
@@ -54,6 +54,13 @@ pub(crate) enum Event<'a> {
     /// The commit that began an attempt seemed to fail, so nobody has run it.
     Withdrawn {
         attempt: u32,
+    },
+    /// Its caller has cancelled its task. A write that has begun goes on, and so does one with an unknown outcome.
+    Cancelled,
+    /// It paused after that attempt, and could not be made again for its tasks.
+    NotResumed {
+        attempt: u32,
+        outcome: TaskOutcome,
     },
     /// What it recorded after that attempt has reached a caller.
     Answered {
@@ -153,6 +160,9 @@ pub(crate) enum FollowUp {
     },
     /// They find the call from now on, even when there is a newer one with its arguments.
     ShowTo(Audience),
+    /// It is found when it is made again for its tasks, even if its tool looks for no repeats.
+    StayInSight,
+    EndTasks(TaskOutcome),
     ChangeUndoStep(UndoChange),
     /// The attempt plainly had no effect, so it returns what it took from budgets and grants.
     GiveBack,

@@ -23,7 +23,7 @@ pub(crate) use self::keys::{Audience, CallKey, Keyring};
 pub(crate) use self::quorum::{Quorum, Seats};
 pub(crate) use self::repeat::{Series, Write};
 pub(crate) use self::state::{
-    ApprovalRequest, Call, CallId, Cause, Consent, Ended, HeardBy, Kept, Lease, Recorded, State, Time, Undo,
-    Verdict, Vote,
+    ApprovalRequest, Call, CallId, Cause, Consent, Ended, HeardBy, Kept, Lease, Recorded, State, TaskOutcome,
+    Time, Undo, Verdict, Vote,
 };
 pub(crate) use self::step::step;

@@ -34,6 +34,8 @@ pub(crate) struct Call {
     pub(crate) intent: Arc<Intent>,
     /// Set if it is the undo step of another call.
     pub(crate) undo: Option<Undo>,
+    /// Whether a task waits for its outcome. Its caller will then not make it again by itself.
+    pub(crate) has_tasks: bool,
 }
 
 /// A call's public id. The random part keeps it unique when a store is restored, and a row is given out again.
@@ -114,6 +116,9 @@ pub(crate) enum Cause {
 pub(crate) struct Vote {
     pub(crate) approver: String,
     pub(crate) operator: Option<String>,
+    /// The operator's name among accounts and tokens, if it is not the one in `operator`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) known_as: Option<String>,
     pub(crate) reason: Option<String>,
     pub(crate) at: Time,
 }
@@ -206,14 +211,27 @@ pub(crate) enum Verdict {
         vote: Vote,
         is_done: bool,
     },
+    /// Its caller has cancelled it.
+    Withdrawn {
+        at: Time,
+    },
     Expired {
         at: Time,
     },
 }
 
+/// How a task has ended.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum TaskOutcome {
+    Recorded(Recorded),
+    Cancelled,
+    Expired,
+}
+
 impl Call {
     pub(crate) fn new(id: CallId, intent: Arc<Intent>) -> Self {
-        Self { id, attempt: 0, state: State::New, intent, undo: None }
+        Self { id, attempt: 0, state: State::New, intent, undo: None, has_tasks: false }
     }
 
     /// When time alone next changes it.
@@ -235,13 +253,19 @@ impl Call {
         }
     }
 
+    /// Whether it waits or runs.
+    pub(crate) fn is_open(&self) -> bool {
+        matches!(self.state, State::Waiting(_) | State::Running { .. })
+    }
+
     pub(crate) fn request(&self) -> Option<&ApprovalRequest> {
         if let State::Waiting(request) = &self.state { Some(request) } else { None }
     }
 
     /// Whether it may yet run from its stored arguments. Otherwise they leave the store.
     pub(crate) fn needs_arguments(&self) -> bool {
-        matches!(self.state, State::Waiting(_) | State::Running { .. } | State::Registered { .. })
+        self.has_tasks
+            || matches!(self.state, State::Waiting(_) | State::Running { .. } | State::Registered { .. })
     }
 
     /// The bytes that its caller has made the store hold for it.
@@ -298,7 +322,7 @@ impl ApprovalRequest {
 impl Vote {
     /// The operator's name without its kind: a token and an account of one name are one person's.
     pub(super) fn person(&self) -> Option<&str> {
-        Some(self.operator.as_deref()?.split_once(':')?.1)
+        self.known_as.as_deref().or_else(|| Some(self.operator.as_deref()?.split_once(':')?.1))
     }
 }
 
@@ -308,6 +332,7 @@ impl Verdict {
             Self::Approved { .. } => "approved",
             Self::Denied { .. } => "denied",
             Self::Settled { .. } => "settled",
+            Self::Withdrawn { .. } => "withdrawn",
             Self::Expired { .. } => "expired",
         }
     }

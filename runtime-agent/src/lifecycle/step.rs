@@ -10,8 +10,8 @@ use super::intent::{Intent, Repeats, Terms};
 use super::keys::Audience;
 use super::quorum::Quorum;
 use super::state::{
-    ApprovalRequest, Call, CallId, Cause, Consent, Ended, HeardBy, Kept, Lease, Recorded, State, Time,
-    Verdict, Vote,
+    ApprovalRequest, Call, CallId, Cause, Consent, Ended, HeardBy, Kept, Lease, Recorded, State, TaskOutcome,
+    Time, Verdict, Vote,
 };
 use crate::call::ToolResult;
 use crate::effect::Effect;
@@ -21,7 +21,8 @@ const LINGER: Duration = Duration::from_mins(1);
 
 /// What `event` makes of `call`. Nothing, if it does not apply: it is late, or is about an earlier attempt or request.
 pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Transition> {
-    let mut next = Next { call: call.clone(), records: Vec::new(), follow_ups: Vec::new(), now };
+    let mut next =
+        Next { call: call.clone(), records: Vec::new(), follow_ups: Vec::new(), task_outcome: None, now };
     let state = match (&call.state, event) {
         (State::New | State::Registered { is_held: false }, Event::Made { intent, need, token }) => {
             next.begin(intent, None, need, token)
@@ -60,6 +61,23 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
             next.end(consent.as_ref(), &never_started(call))
         }
 
+        (State::Waiting(request), Event::Cancelled) if !request.is_unknown_outcome() => {
+            next.task_outcome = Some(TaskOutcome::Cancelled);
+            next.drop_request(request, Decision::Withdrawn, Verdict::Withdrawn { at: now.time })
+        }
+        (State::Running { .. }, Event::Cancelled) if !call.intent.terms.writes => {
+            next.task_outcome = Some(TaskOutcome::Cancelled);
+            call.state.clone()
+        }
+        (State::Paused { inner, .. }, Event::Cancelled) => {
+            next.task_outcome = Some(TaskOutcome::Cancelled);
+            next.pause(inner.clone())
+        }
+        (State::Paused { .. }, Event::NotResumed { attempt, outcome }) if attempt == call.attempt => {
+            next.task_outcome = Some(outcome);
+            call.state.clone()
+        }
+
         (State::Ended(ended), Event::Answered { attempt, to, is_lone_session })
             if attempt == call.attempt =>
         {
@@ -78,13 +96,18 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
         }
 
         (state, Event::TimePassed { has_inner_call }) if call.due().is_some_and(|due| due <= now.time) => {
-            match state {
-                State::Waiting(request) => next.expire(request),
+            let later = match state {
+                State::Waiting(request) => {
+                    let at = request.expires.unwrap_or(now.time);
+                    next.drop_request(request, Decision::Expired, Verdict::Expired { at })
+                }
                 State::Paused { consent, inner, .. } if consent.is_some() || has_inner_call => {
                     next.pause(inner.clone())
                 }
                 _ => State::Forgotten,
-            }
+            };
+            next.task_outcome = Some(TaskOutcome::Expired);
+            later
         }
 
         (State::New | State::Registered { .. }, Event::OriginalChanged { change, until }) => {
@@ -94,6 +117,7 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
 
         _ => return None,
     };
+    next.end_tasks(&state);
     let Next { call, records, follow_ups, .. } = next;
     Some(Transition { call: Call { state, ..call }, records, follow_ups })
 }
@@ -103,6 +127,8 @@ struct Next<'a> {
     call: Call,
     records: Vec<Entry>,
     follow_ups: Vec<FollowUp>,
+    /// Set if this ends the call's tasks with something other than what it records.
+    task_outcome: Option<TaskOutcome>,
     now: Moment<'a>,
 }
 
@@ -121,7 +147,7 @@ impl Next<'_> {
             ApprovalNeed::None => self.run(None, token),
             ApprovalNeed::Vouched(approver) => {
                 let operator = self.call.intent.caller.operator.clone();
-                let vote = Vote { approver, operator, reason: None, at: self.now.time };
+                let vote = Vote { approver, operator, known_as: None, reason: None, at: self.now.time };
                 self.run(Some(Consent { handle: None, vote, earlier_effect: Effect::None }), token)
             }
             ApprovalNeed::Ask(cause, detail) => self.ask(cause, detail),
@@ -232,9 +258,10 @@ impl Next<'_> {
         self.conclude(Some(&consent), &ending)
     }
 
-    fn expire(&mut self, request: &ApprovalRequest) -> State {
-        self.records.push(self.entry(request, Decision::Expired));
-        self.close(request, Verdict::Expired { at: request.expires.unwrap_or(self.now.time) });
+    /// For a request that nobody has decided.
+    fn drop_request(&mut self, request: &ApprovalRequest, decision: Decision, verdict: Verdict) -> State {
+        self.records.push(self.entry(request, decision));
+        self.close(request, verdict);
         match &request.cause {
             // Nobody has said that the repeat is meant, so the next one asks again.
             Cause::StaleRecord(ended) => State::Ended(Ended { lone_session: None, ..ended.clone() }),
@@ -286,8 +313,11 @@ impl Next<'_> {
             UndoChange::Release((ending.outcome == Outcome::Completed && self.has_undo_step()).then(result))
         });
 
+        let is_suspended = matches!(ending.kind, EndingKind::Suspended { .. });
+        self.task_outcome = (!is_suspended).then(|| TaskOutcome::Recorded(recorded.clone()));
         let kept = match (&ending.kind, self.terms().repeats) {
-            (EndingKind::Suspended { inner }, _) if has_waited => {
+            (EndingKind::Suspended { inner }, _) if has_waited || self.call.has_tasks => {
+                self.follow_ups.extend(self.call.has_tasks.then_some(FollowUp::StayInSight));
                 let until = self.now.time + self.terms().approval_timeout;
                 return State::Paused { consent: consent.cloned(), inner: inner.clone(), until };
             }
@@ -361,6 +391,19 @@ impl Next<'_> {
             }
             UndoChange::Drop => State::Forgotten,
         })
+    }
+
+    fn end_tasks(&mut self, state: &State) {
+        let recorded = || match state {
+            State::Ended(ended) => Some(TaskOutcome::Recorded(ended.recorded.clone())),
+            _ => None,
+        };
+        if self.call.has_tasks
+            && let Some(outcome) = self.task_outcome.take().or_else(recorded)
+        {
+            self.call.has_tasks = false;
+            self.follow_ups.push(FollowUp::EndTasks(outcome));
+        }
     }
 
     fn change_undo_step(&mut self, change: UndoChange) {

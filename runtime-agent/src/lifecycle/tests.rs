@@ -68,7 +68,8 @@ fn series(writes: &[(i64, &str)]) -> Series {
 }
 
 fn approval(handle: &str) -> Event<'_> {
-    let vote = Vote { approver: "ann".into(), operator: None, reason: None, at: Time::UNIX_EPOCH };
+    let vote =
+        Vote { approver: "ann".into(), operator: None, known_as: None, reason: None, at: Time::UNIX_EPOCH };
     Event::Approved { handle, vote, intent: intent("first"), quorum: Box::leak(Box::default()), token: 2 }
 }
 

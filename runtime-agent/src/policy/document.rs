@@ -26,6 +26,8 @@ pub struct Policy {
     pub(crate) labels: BTreeMap<String, Label>,
     /// Nothing, if every operator may do everything.
     pub(crate) rights: Option<Rights>,
+    /// The operators in its groups and its rights.
+    pub(crate) named: Vec<String>,
     /// How long a result or a call is remembered.
     pub(crate) history: Duration,
     /// Those of all its rules.

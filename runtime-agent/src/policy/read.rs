@@ -57,9 +57,21 @@ impl Policy {
         let history = history.and_then(|it| reader.duration(it)).unwrap_or(USUAL_HISTORY);
         let rules = rules.map(|it| reader.rules(it)).unwrap_or_default();
 
-        let Reader { faults, labels, needs, .. } = reader;
+        let Reader { faults, groups, labels, needs, .. } = reader;
+        let with_rights = rights.iter().flatten().map(|(who, _)| who.clone());
+        let named = groups.into_values().flatten().chain(with_rights).collect();
         let hash = const_hex::encode(&Sha256::digest(text)[..16]);
-        faults.or(Self { hash, text: text.into(), file: file.into(), rules, labels, rights, history, needs })
+        faults.or(Self {
+            hash,
+            text: text.into(),
+            file: file.into(),
+            rules,
+            labels,
+            rights,
+            named,
+            history,
+            needs,
+        })
     }
 
     /// Its text.

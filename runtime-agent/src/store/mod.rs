@@ -24,7 +24,9 @@ pub(crate) use self::clock::Clock;
 pub(crate) use self::database::{Process, Shared};
 pub use self::error::StoreError;
 use self::locks::Locks;
-pub(crate) use self::rows::{BLOCK, Cursor, ENDPOINT, Holding, NoticeRow, Owner, RequestRow, Sighting, Tx};
+pub(crate) use self::rows::{
+    BLOCK, Cursor, ENDPOINT, Holding, NoticeRow, Owner, RequestRow, Sighting, TaskRow, Tx,
+};
 pub(crate) use self::switches::{Selector, StoredSwitches, Switch};
 pub(crate) use self::writer::Need;
 use self::writer::Writer;

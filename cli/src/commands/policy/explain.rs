@@ -41,6 +41,7 @@ impl Explain {
             conversation,
             call_id: None,
             prompt: None,
+            wait_ms: None,
         };
         let explanation: Explanation = target.one().await?.send(&Command::Explain(call)).await?;
         output.report(&explanation, render)?;

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use cameleer_control_proto::{Command, Error, ErrorCode, command};
 use cameleer_runtime_agent::read_text;
 use serde_json::Value;
@@ -8,12 +10,12 @@ use crate::target::Target;
 
 /// Call a tool through its envelope, as an agent would
 ///
-/// A call that needs approval exits with 4. Make the same call again to learn its outcome.
+/// A call that needs approval exits with 4. Make the same call again to learn its outcome, or give --wait.
 #[derive(clap::Args)]
 #[command(after_long_help = "\
 Examples:
   cameleer tool call lookup --args '{\"orderId\": \"A-1\"}'
-  cameleer tool call refund orders --args @refund.json --call-id ticket-4711")]
+  cameleer tool call refund orders --args @refund.json --call-id ticket-4711 --wait 5m")]
 pub(crate) struct Call {
     /// The tool's name
     #[arg(add = crate::complete::tools())]
@@ -35,13 +37,24 @@ pub(crate) struct Call {
     /// What the user has written in that conversation, which the policy's `cameFrom` trusts
     #[arg(long, value_name = "TEXT")]
     prompt: Option<String>,
+    /// If it needs approval, wait so long for the decision and print the outcome
+    #[arg(long, value_name = "DURATION", value_parser = crate::commands::duration)]
+    wait: Option<Duration>,
 }
 
 impl Call {
     pub(super) async fn run(self, output: Output) -> Result {
-        let Self { tool, target, args, principal, call_id, conversation, prompt } = self;
-        let call =
-            command::Call { tool, arguments: arguments(&args)?, principal, call_id, conversation, prompt };
+        let Self { tool, target, args, principal, call_id, conversation, prompt, wait } = self;
+        let wait_ms = wait.map(|wait| wait.as_millis() as u64);
+        let call = command::Call {
+            tool,
+            arguments: arguments(&args)?,
+            principal,
+            call_id,
+            conversation,
+            prompt,
+            wait_ms,
+        };
         super::report_call(&target.one().await?.send(&Command::Call(call)).await?, output)
     }
 }

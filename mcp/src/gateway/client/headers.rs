@@ -12,6 +12,7 @@ pub(super) fn repeat(request: &Request<'_>, headers: &mut HeaderMap) {
     headers.insert(const { HeaderName::from_static("mcp-method") }, encoded(request.method));
     let named = match request.method {
         "tools/call" | "prompts/get" => params["name"].as_str(),
+        "tasks/get" | "tasks/update" | "tasks/cancel" => params["taskId"].as_str(),
         "resources/read" => params["uri"].as_str(),
         _ => None,
     };

@@ -45,7 +45,11 @@ impl CallContext {
             }
         }
         if result.handle.is_some() {
-            let _ = self.0.waits_for.set(ToolResult { caller_may_decide: false, ..result.clone() });
+            let _ = self.0.waits_for.set(ToolResult {
+                caller_may_decide: false,
+                waits_inside: true,
+                ..result.clone()
+            });
         }
         let is_open = result.handle.is_some() || result.effect == Effect::Unknown;
         if let Some(inner) = result.call.as_deref().filter(|_| is_open).and_then(CallId::parse) {

@@ -44,6 +44,8 @@ pub(crate) struct Run {
     pub(crate) intent: Arc<Intent>,
     /// That of a call that is not stored is worked out when it is first needed, which is seldom.
     pub(crate) effect_key: OnceLock<String>,
+    /// Set once it is stored.
+    pub(crate) call: OnceLock<CallId>,
     pub(crate) approved_by: Option<String>,
     pub(crate) since: Time,
     /// The name under which this process holds it, if it is claimed.
@@ -75,6 +77,8 @@ pub(crate) trait EnvelopeAccess: Send + Sync {
 pub(crate) enum Cut {
     Timeout,
     Operator,
+    /// Its task was cancelled.
+    Caller,
     LostLease,
 }
 

@@ -28,7 +28,28 @@ pub(crate) struct Guards {
     pub(crate) timeout: Option<Duration>,
     pub(crate) redaction: Redaction,
     pub(crate) audit: bool,
+    pub(crate) task: TaskUse,
 }
+
+/// When a client that can follow tasks gets one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TaskUse {
+    /// If the call waits, or runs long.
+    Auto,
+    /// For every call that is let in.
+    Always,
+    /// The same, and other clients of MCP 2026-07-28 are refused.
+    Required,
+    /// For none.
+    Never,
+}
+
+const TASK_USES: [(&str, TaskUse); 4] = [
+    ("auto", TaskUse::Auto),
+    ("always", TaskUse::Always),
+    ("required", TaskUse::Required),
+    ("never", TaskUse::Never),
+];
 
 /// A rule and its text, for the audit record and the approver.
 pub(crate) struct NamedRule {
@@ -130,6 +151,7 @@ impl Guards {
             timeout: Some(options.duration("timeout").unwrap_or(usual_timeout)).filter(|it| !it.is_zero()),
             redaction: options.read("redact", Redaction::parse).unwrap_or_default(),
             audit: options.flag("audit").unwrap_or(true),
+            task: options.choice("task", &TASK_USES).unwrap_or(TaskUse::Auto),
         }
     }
 
@@ -172,6 +194,7 @@ impl Guards {
             ("timeout", Some(self.timeout.map_or("0".into(), time))),
             ("redact", Some(self.redaction.names()).filter(|it| !it.is_empty())),
             ("audit", Some(self.audit.to_string())),
+            ("task", TASK_USES[1..].iter().find(|(_, it)| *it == self.task).map(|(word, _)| (*word).into())),
         ];
         options.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.into()))).collect()
     }

@@ -25,6 +25,7 @@ pub use self::arguments::is_reserved_name;
 pub(crate) use self::defaults::with_defaults;
 pub use self::definition::{Definition, Hints};
 use self::guards::Guards;
+pub use self::guards::TaskUse;
 pub(crate) use self::guards::{ApprovalRule, Idempotency, NamedRule};
 pub use self::listing::{EntryKind, Listing, Provider};
 pub(crate) use self::schema::Schema;
@@ -152,6 +153,11 @@ impl Tool {
     /// How long a call of it waits for a person, and how long a denial stands.
     pub fn approval_timeout(&self) -> std::time::Duration {
         self.guards.approval_timeout
+    }
+
+    /// Its option `task`.
+    pub fn task_use(&self) -> TaskUse {
+        self.guards.task
     }
 
     /// Whether some or all of its calls wait for a person.

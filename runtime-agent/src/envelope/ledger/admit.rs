@@ -111,7 +111,7 @@ impl Ledger {
         tx.keys_of(stale.id.row)?.iter().try_for_each(|key| tx.take_key(key, call.id.row))
     }
 
-    fn limit_met(&self, tx: &Tx<'_>, before: &Call, call: &Call) -> Result<Option<LimitMet>> {
+    pub(super) fn limit_met(&self, tx: &Tx<'_>, before: &Call, call: &Call) -> Result<Option<LimitMet>> {
         let limits = &self.limits;
         let totals = &tx.totals;
         let principal = &call.intent.caller.principal;

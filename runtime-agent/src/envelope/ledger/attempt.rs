@@ -42,7 +42,7 @@ impl Ledger {
     }
 
     /// Lets `event` happen to the call that was `seen`, as it stands now.
-    fn apply_at(&self, tx: &mut Tx<'_>, seen: &Call, event: Event<'_>) -> Result<Option<Call>> {
+    pub(super) fn apply_at(&self, tx: &mut Tx<'_>, seen: &Call, event: Event<'_>) -> Result<Option<Call>> {
         match tx.call_at(&seen.id, seen.attempt, &seen.intent)? {
             Some(call) => self.apply(tx, &call, event),
             None => Ok(None),

@@ -12,6 +12,7 @@ mod find;
 mod listing;
 #[cfg(test)]
 mod simulation;
+mod task;
 mod undo;
 mod upkeep;
 
@@ -24,6 +25,7 @@ pub(crate) use self::arrival::Arrival;
 pub(crate) use self::decide::{Ballot, NotWaiting, Voted, WaitingCall, look_up, look_up_whole};
 pub(crate) use self::find::Earlier;
 pub(crate) use self::listing::waiting_page;
+pub(crate) use self::task::{Standing, standing};
 pub(crate) use self::undo::{UndoClaim, undo_steps};
 pub(crate) use self::upkeep::{LOST_LEASE, is_lease_amiss, is_sweep_due};
 use crate::call::Arguments;
@@ -120,6 +122,11 @@ impl Ledger {
                 }
             }
             FollowUp::ShowTo(audience) => self.show_to(tx, call, &audience),
+            FollowUp::StayInSight => match &call.intent.key {
+                Some(key) => tx.take_key(key.as_ref(), call.id.row),
+                None => self.show_to(tx, call, &Audience::of(&call.intent.caller)),
+            },
+            FollowUp::EndTasks(outcome) => tx.end_tasks(call, &outcome, tx.now + call.intent.terms.window),
             FollowUp::ChangeUndoStep(change) => self.change_undo_step(tx, call, change),
             FollowUp::GiveBack => tx.give_back(call.id.row),
             FollowUp::MarkUndone(row) => match tx.call_in(row)? {

@@ -69,7 +69,7 @@ impl ServerConfig {
             // Longer than the minute for which load balancers keep a connection, so that they close it first.
             idle_timeout: options.period("camel.server.idle-timeout").unwrap_or(Duration::from_secs(75)),
             queue_timeout: options.period("camel.server.queue-timeout").unwrap_or(Duration::from_secs(5)),
-            wanted_connections: connections.unwrap_or(20_000),
+            wanted_connections: connections.unwrap_or(24_000),
         }
     }
 }

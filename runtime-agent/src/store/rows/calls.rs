@@ -15,7 +15,16 @@ const RANDOM_LENGTH: usize = 16;
 
 macro_rules! select_calls {
     ($rest:literal) => {
-        concat!("SELECT id, random, attempt, state, undo, intent FROM calls ", $rest)
+        select_calls!(", intent", $rest)
+    };
+    ($more:literal, $rest:literal) => {
+        concat!(
+            "SELECT id, random, attempt, state, undo,
+             (SELECT count(*) FROM tasks WHERE tasks.call = calls.id AND tasks.expires IS NULL)",
+            $more,
+            " FROM calls ",
+            $rest
+        )
     };
 }
 
@@ -25,13 +34,14 @@ fn read_call(row: &dyn Row, intent: Arc<Intent>) -> Result<Call> {
         attempt: row.int(2)? as u32,
         state: from_str(row.text(3)?)?,
         undo: Some(row.text(4)?).filter(|undo| !undo.is_empty()).map(from_str).transpose()?,
+        has_tasks: row.int(5)? > 0,
         intent,
     })
 }
 
 impl Tx<'_> {
     fn calls(&self, sql: &'static str, params: &[Param<'_>]) -> Result<Vec<Call>> {
-        self.rows(sql, params, |row| read_call(row, from_str(row.text(5)?)?))
+        self.rows(sql, params, |row| read_call(row, from_str(row.text(6)?)?))
     }
 
     /// A new id for a call in `row`.
@@ -49,7 +59,7 @@ impl Tx<'_> {
 
     /// The call `id`, if it is still at that attempt. It then still has that intent, which need not be read.
     pub(crate) fn call_at(&self, id: &CallId, attempt: u32, intent: &Arc<Intent>) -> Result<Option<Call>> {
-        let sql = "SELECT id, random, attempt, state, undo FROM calls WHERE id = ?1 AND random = ?2 AND attempt = ?3";
+        let sql = select_calls!("", "WHERE id = ?1 AND random = ?2 AND attempt = ?3");
         let read = |row: &dyn Row| read_call(row, Arc::clone(intent));
         Ok(self.rows(sql, params![id.row, &id.random, i64::from(attempt)], read)?.pop())
     }

@@ -16,6 +16,7 @@ mod requests;
 mod sightings;
 mod spends;
 mod tallies;
+mod tasks;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -37,6 +38,7 @@ pub(crate) use self::sightings::Sighting;
 use self::spends::Balance;
 pub(crate) use self::tallies::Holding;
 use self::tallies::Tallies;
+pub(crate) use self::tasks::TaskRow;
 use super::Result;
 use super::connection::{Connection, News, Param, Row};
 use super::database::Process;
@@ -211,7 +213,8 @@ impl<'a> Tx<'a> {
             OR EXISTS (SELECT 1 FROM requests WHERE verdict IS NOT NULL AND expires <= ?1)
             OR EXISTS (SELECT 1 FROM series WHERE expires <= ?1) OR EXISTS (SELECT 1 FROM spends WHERE expires <= ?1)
             OR EXISTS (SELECT 1 FROM grants WHERE expires <= ?1) OR EXISTS (SELECT 1 FROM sightings WHERE expires <= ?1)
-            OR EXISTS (SELECT 1 FROM conversations WHERE expires <= ?1) OR EXISTS (SELECT 1 FROM audit WHERE seq <= ?2)";
+            OR EXISTS (SELECT 1 FROM conversations WHERE expires <= ?1) OR EXISTS (SELECT 1 FROM audit WHERE seq <= ?2)
+            OR EXISTS (SELECT 1 FROM tasks WHERE expires <= ?1)";
         Ok(self.count(sql, params![self.now, self.totals.pruned])? > 0)
     }
 
@@ -219,6 +222,7 @@ impl<'a> Tx<'a> {
     pub(crate) fn remove_expired_rows(&mut self, most: u64) -> Result<()> {
         self.remove_expired_requests(most)?;
         self.remove_expired_series(most)?;
+        self.remove_expired_tasks(most)?;
         self.remove_expired_conversations(most)?;
         self.remove_expired_grants()?;
         self.remove_expired_spends(most)?;

@@ -26,14 +26,17 @@ pub(crate) struct Holding {
 impl Tx<'_> {
     /// Counts `call` in, or with a `sign` of -1 out.
     pub(super) fn count_call(&mut self, call: &Call, sign: i64) {
-        let bytes = sign * call.bytes() as i64;
-        self.totals.calls = self.totals.calls.saturating_add_signed(sign);
-        self.totals.call_bytes = self.totals.call_bytes.saturating_add_signed(bytes);
         if call.intent.key_of_0_1_0.is_some() {
             self.totals.calls_of_0_1_0 = self.totals.calls_of_0_1_0.saturating_add_signed(sign);
         }
-        let change = self.tallies.holdings.entry(call.intent.caller.principal.clone()).or_default();
-        *change = (change.0 + sign, change.1 + bytes);
+        self.count_holding(&call.intent.caller.principal, sign, sign * call.bytes() as i64);
+    }
+
+    pub(super) fn count_holding(&mut self, principal: &str, calls: i64, bytes: i64) {
+        self.totals.calls = self.totals.calls.saturating_add_signed(calls);
+        self.totals.call_bytes = self.totals.call_bytes.saturating_add_signed(bytes);
+        let change = self.tallies.holdings.entry(principal.into()).or_default();
+        *change = (change.0 + calls, change.1 + bytes);
     }
 
     pub(crate) fn holding(&self, principal: &str) -> Result<Holding> {

@@ -209,7 +209,8 @@ fn call(tx: &mut Tx<'_>, digests: &Digests, row: i64, state: OldState, old: OldI
             State::Ended(Ended { recorded: Recorded::Denial { was_unknown: false, .. }, .. })
         );
     let undo = old.undoes.map(|of| undo_of(tx, of)).transpose()?;
-    let call = Call { id: tx.call_id(row), attempt: u32::from(!has_not_run), state, intent, undo };
+    let call =
+        Call { id: tx.call_id(row), attempt: u32::from(!has_not_run), state, intent, undo, has_tasks: false };
     if call.undo.is_some() && !call.needs_arguments() {
         // An attempt to undo that was denied: its step is gone, and nothing could find it.
         return Ok(());
@@ -330,6 +331,7 @@ fn undo_step(tx: &mut Tx<'_>, digests: &Digests, step: OldUndoStep) -> Result<()
         state: State::Registered { is_held: step.held_by == Some(step.id) },
         intent: intent(digests, &step.intent)?.into(),
         undo: Some(Undo { of: step.id, body: step.body, since: step.since, until: step.until }),
+        has_tasks: false,
     };
     tx.insert_call(&call, step.intent.arguments.get())
 }

@@ -12,7 +12,13 @@ use crate::policy::{Lift, switchboard};
 use crate::store::{Need, Selector, Switch};
 
 fn vote() -> Vote {
-    Vote { approver: "ann".into(), operator: Some("unix:ann".into()), reason: None, at: Time::UNIX_EPOCH }
+    Vote {
+        approver: "ann".into(),
+        operator: Some("unix:ann".into()),
+        known_as: None,
+        reason: None,
+        at: Time::UNIX_EPOCH,
+    }
 }
 
 impl World {

@@ -15,7 +15,7 @@ use crate::lock;
 
 /// There are no more of them than there are calls in flight.
 #[derive(Clone, Default)]
-pub(super) struct HeldCalls(Arc<Mutex<HashMap<String, Running>>>);
+pub(super) struct BetweenRounds(Arc<Mutex<HashMap<String, Running>>>);
 
 pub(super) struct Running {
     pub(super) id: String,
@@ -25,7 +25,7 @@ pub(super) struct Running {
     pub(super) sameness: Option<String>,
 }
 
-impl HeldCalls {
+impl BetweenRounds {
     pub(super) fn start(
         &self,
         work: impl Future<Output = ToolResult> + Send + 'static,
@@ -33,29 +33,29 @@ impl HeldCalls {
         sameness: Option<String>,
     ) -> Running {
         let id = uuid::Uuid::new_v4().to_string();
-        let (held, own_id) = (self.clone(), id.clone());
+        let (kept, own_id) = (self.clone(), id.clone());
         let work = tokio::spawn(async move {
             let result = work.await;
             // Nobody has its answer, and so a repeat finds it in the store.
-            lock(&held.0).remove(&own_id);
+            lock(&kept.0).remove(&own_id);
             result
         });
         Running { id, work, channel, sameness }
     }
 
-    pub(super) fn hold(&self, running: Running) {
-        let mut held = lock(&self.0);
-        held.insert(running.id.clone(), running);
-        held.retain(|_, running| !running.work.is_finished());
+    pub(super) fn keep(&self, running: Running) {
+        let mut kept = lock(&self.0);
+        kept.insert(running.id.clone(), running);
+        kept.retain(|_, running| !running.work.is_finished());
     }
 
     /// The call that a round names, or else the one that a client makes again after losing its question.
     pub(super) fn take(&self, id: Option<&str>, sameness: Option<&str>) -> Option<Running> {
-        let mut held = lock(&self.0);
+        let mut kept = lock(&self.0);
         let is_same = |running: &&Running| sameness.is_some() && running.sameness.as_deref() == sameness;
         let id = id
             .map(str::to_owned)
-            .or_else(|| held.values().find(is_same).map(|running| running.id.clone()))?;
-        held.remove(&id)
+            .or_else(|| kept.values().find(is_same).map(|running| running.id.clone()))?;
+        kept.remove(&id)
     }
 }
