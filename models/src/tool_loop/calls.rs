@@ -119,7 +119,7 @@ impl Run<'_> {
         call.caller = caller.clone();
         let fingerprint = registry.fingerprint(&call);
         // Providers reuse and omit ids, so an id alone would make two calls one.
-        let identity = json!([caller.conversation_id(), open.call.given_id(), arguments]);
+        let identity = json!([self.conversation_id, open.call.given_id(), arguments]);
         call.caller.call_id =
             Some(registry.fingerprint(&ToolCall::new(&name, identity).with_principal(&caller.principal)));
         let Some(tool) = registry.tool(&name).filter(|tool| self.has_chosen(tool) || open.handle.is_some())
@@ -147,6 +147,8 @@ impl Run<'_> {
         let mut goes_on = !is_resumed;
         if let Some(handle) = &open.handle {
             match registry.outcome(handle).await {
+                // The repeat tells the outer call what it waits for.
+                Ok(CallOutcome::Waiting) if outer.is_some() => goes_on = true,
                 Ok(CallOutcome::Waiting) | Err(_) => return waits(handle.clone(), false),
                 Ok(CallOutcome::Denied(denial)) => return rejected(denial.text),
                 Ok(CallOutcome::Expired) => {
@@ -166,7 +168,13 @@ impl Run<'_> {
         let result = self.in_time(async {
             let recalled = if goes_on { Recalled::GoesOn } else { registry.recall(call.clone()).await };
             match (recalled, outer) {
-                (Recalled::Result(result), _) => *result,
+                (Recalled::Result(result), _) if result.handle.is_none() || outer.is_none() => {
+                    outer
+                        .iter()
+                        .filter(|_| !tool.is_read_only() && !result.is_error())
+                        .for_each(|outer| outer.wrote());
+                    *result
+                }
                 (Recalled::Nothing, _) if !tool.is_read_only() => ToolResult::error(FORGOTTEN),
                 (_, Some(outer)) => outer.call_unattended(call).await,
                 (_, None) => registry.call(call).await,

@@ -3,6 +3,7 @@
 mod calls;
 mod history;
 mod offer;
+mod pause;
 mod result;
 
 use std::collections::HashMap;
@@ -60,6 +61,8 @@ pub struct Requester<'a> {
     pub caller: Caller,
     /// The call of a tool that the loop is a part of, if it is.
     pub outer: Option<&'a CallContext>,
+    /// What tells this loop from others in that call. With it, the loop can [pause](Finish::has_paused) the call.
+    pub place: Option<String>,
     /// How to ask the model for this message, in place of the loop's and the endpoint's settings.
     pub settings: Settings,
     /// Who hears the model's text as it streams in.
@@ -88,6 +91,8 @@ pub struct Finish {
     pub usage: Usage,
     /// The calls that wait for a person.
     pub waiting: Vec<Waiting>,
+    /// Whether it has saved where it stands, so that its outer call must now [pause](CallContext::pause).
+    pub has_paused: bool,
     /// The calls that were asked for and not run, if the loop runs none.
     pub requested: Vec<ToolUse>,
 }
@@ -167,6 +172,7 @@ struct Run<'a> {
     terms: &'a ToolLoop,
     requester: &'a Requester<'a>,
     deadline: Option<Instant>,
+    conversation_id: Option<String>,
     history: History,
     kept: Option<Conversation>,
     /// How often each call has failed in a row.
@@ -203,15 +209,20 @@ impl ToolLoop {
             terms: self,
             requester,
             deadline,
+            conversation_id: requester.caller.conversation_id().map(String::from),
             history: History::default(),
             kept: None,
             failures: HashMap::new(),
             has_taken_message: false,
             finish: Finish::default(),
         };
+        let bookmark = run.open_bookmark().await?;
         let reason = run.work(messages).await;
         if let Some(conversation) = run.kept.take() {
             conversation.release().await;
+        }
+        if let Some(bookmark) = bookmark {
+            run.finish.has_paused = run.close_bookmark(bookmark, reason.as_ref().ok().copied()).await?;
         }
         let mut finish = Finish { reason: reason?, ..run.finish };
         if let Some(sentence) = finish.reason.sentence() {
@@ -227,7 +238,7 @@ impl ToolLoop {
 impl Run<'_> {
     async fn work(&mut self, messages: Vec<Message>) -> Result<StopReason, LoopError> {
         let Requester { registry, caller, outer, .. } = self.requester;
-        if let Some(id) = caller.conversation_id().filter(|_| self.terms.has_memory) {
+        if let Some(id) = self.memory_id() {
             // An agent inside a tool has its caller's conversation id, and must not wait for its caller's turn to end.
             let key = [caller.principal.as_str(), id, outer.map_or("", CallContext::tool)];
             let Some(taken) = self
@@ -239,20 +250,26 @@ impl Run<'_> {
             let (conversation, history) = taken?;
             self.kept = Some(conversation);
             self.history = history;
-            match self.settle(true).await? {
-                Some(StopReason::ApprovalRequired) if self.finish.waiting.iter().all(|call| !call.is_new) => {
-                    return Ok(StopReason::ApprovalPending);
-                }
-                Some(reason) if reason != StopReason::Answer => return Ok(reason),
-                _ => self.finish.text.clear(),
+        }
+        // A loop that goes on from a pause has its message already.
+        let goes_on = self.has_taken_message;
+        match self.settle(true).await? {
+            Some(StopReason::ApprovalRequired) if self.finish.waiting.iter().all(|call| !call.is_new) => {
+                return Ok(StopReason::ApprovalPending);
             }
+            Some(reason) if reason != StopReason::Answer || goes_on => return Ok(reason),
+            _ => self.finish.text.clear(),
         }
         let (instructions, messages): (Vec<_>, Vec<_>) = messages
             .into_iter()
             .filter(|message| !message.text().trim().is_empty())
             .partition(|message| message.role == Role::System);
         let settings = self.settings(&instructions);
-        self.history.messages.extend(messages);
+        // Unless another message has taken the conversation further meanwhile.
+        let ends_in_results = self.history.messages.last().is_some_and(|last| last.role == Role::Tool);
+        if !(goes_on && ends_in_results) {
+            self.history.messages.extend(messages);
+        }
         self.has_taken_message = true;
         loop {
             if self.finish.turns >= self.terms.max_turns {
@@ -273,6 +290,11 @@ impl Run<'_> {
                 return Ok(reason);
             }
         }
+    }
+
+    /// The id under which its conversation is kept, if it is.
+    fn memory_id(&self) -> Option<&str> {
+        self.conversation_id.as_deref().filter(|_| self.terms.has_memory)
     }
 
     /// The message's own settings count before the loop's, and those before the endpoint's.

@@ -108,6 +108,12 @@ impl Conversation {
         let _ = self.give_back().await;
     }
 
+    /// Removes what is saved, and gives the turn back.
+    pub async fn forget(self) -> Result<(), Error> {
+        let (key, turn) = (self.key.clone(), self.turn.clone());
+        Ok(self.envelope.store.commit(move |tx| tx.remove_conversation(&key, &turn)).await?)
+    }
+
     fn give_back(&self) -> impl Future<Output = Result<(), StoreError>> + use<> {
         let (key, turn) = (self.key.clone(), self.turn.clone());
         lock(&self.envelope.turns).remove(&turn);

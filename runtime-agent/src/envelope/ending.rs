@@ -63,6 +63,7 @@ pub(super) async fn conclude(
         Err(ToolError::Unknown(_)) => Some("the tool could not tell"),
         Err(_) if has_panicked => Some("it was cut short"),
         Err(_) if context.has_unanswered() => Some("a request that it sent got no answer"),
+        Err(_) if context.has_paused() => None,
         Err(_) if context.has_written() && context.waits_for().is_some() => {
             Some("it wrote, and a call inside it still waits for a person")
         }

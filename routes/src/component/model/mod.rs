@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use cameleer_models::{
     Finish, Message, Model, Observer, Requester, Role, SCHEMES, ToolLoop, ToolUse, Waiting,
 };
-use cameleer_runtime_agent::{Caller, Evidence, Options, Setting};
+use cameleer_runtime_agent::{AiRegistry, Caller, Evidence, Options, Setting};
 use serde_json::{Value, json};
 
 use self::control_headers::{Controls, Family};
@@ -17,7 +17,7 @@ use super::Component;
 use crate::compile::address::Address;
 use crate::compile::compiler::Compiler;
 use crate::compile::fields::Fields;
-use crate::run::exception::Flow;
+use crate::run::exception::{Flow, Interrupt};
 use crate::run::exchange::Door;
 use crate::run::pipeline::Built;
 use crate::run::pipeline::{Processor, checkpoint};
@@ -193,17 +193,19 @@ impl Processor for Agent {
                 let _ = registry.trust_prompt(&caller, &message.text()).await;
             }
         }
+        let place = matches!(exchange.door, Door::Tool(_)).then(|| exchange.visit("agent:"));
         let chunks = self.on_chunk.as_deref().map(|processor| Chunks(processor, exchange));
         let requester = Requester {
             registry: &registry,
             caller,
             outer: exchange.call(),
+            place,
             settings,
             observer: chunks.as_ref().map(|it| it as _),
         };
         let finished = self.tool_loop.run(messages, &requester).await;
-        let Finish { reason, text, turns, tool_calls, usage, mut waiting, requested } =
-            finished.map_err(|error| {
+        let Finish { reason, text, turns, tool_calls, usage, mut waiting, has_paused, requested } = finished
+            .map_err(|error| {
                 // Its tools may have run, and a redelivery would have the model call them under new ids.
                 let has_tools = self.tool_loop.runs_tools && !self.tool_loop.tags.is_empty();
                 let evidence = if has_tools { Evidence::NoAnswer } else { Evidence::NotSent };
@@ -226,21 +228,28 @@ impl Processor for Agent {
         ];
         headers.into_iter().for_each(|(name, value)| exchange.headers.report(name, value));
         exchange.body = text.into();
-        let Some(endpoint) = &self.on_approval else { return Ok(()) };
         waiting.retain(|call| call.is_new);
         for call in &waiting {
-            // The call waits whether or not anyone hears of it, and operators see it.
-            let mut notice = notice(call, exchange);
-            notice.headers.report("CamelAiToolApprovalUrl", registry.approval_url(&call.handle));
-            if let Err(interrupt) = endpoint.process(&mut notice).await {
-                tracing::warn!(handle = call.handle, "`onApproval` failed: {}", Exception::from(interrupt));
-            }
+            self.tell_of(call, &registry, exchange).await;
         }
-        Ok(())
+        match exchange.call().filter(|_| has_paused) {
+            Some(outer) => Err(Interrupt::Abort(outer.pause())),
+            None => Ok(()),
+        }
     }
 }
 
 impl Agent {
+    /// The call waits whether or not anyone hears of it, and operators see it.
+    async fn tell_of(&self, call: &Waiting, registry: &AiRegistry, exchange: &Exchange) {
+        let Some(endpoint) = &self.on_approval else { return };
+        let mut notice = notice(call, exchange);
+        notice.headers.report("CamelAiToolApprovalUrl", registry.approval_url(&call.handle));
+        if let Err(interrupt) = endpoint.process(&mut notice).await {
+            tracing::warn!(handle = call.handle, "`onApproval` failed: {}", Exception::from(interrupt));
+        }
+    }
+
     fn requested(&self, call: &ToolUse) -> Value {
         if self.requested_header == "CamelOpenAIToolCalls" {
             json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": value::text(&call.arguments)}})

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 
 use super::{CallContext, Running};
 use crate::call::{Caller, ToolCall, ToolResult};
+use crate::catalog::ToolError;
 use crate::effect::Effect;
 use crate::lifecycle::{CallId, Repeats};
 use crate::limits::Room;
@@ -67,6 +68,23 @@ impl CallContext {
             Effect::Happened if !result.is_error() => self.0.wrote.store(true, Ordering::Relaxed),
             _ => {}
         }
+    }
+
+    /// A key under which a handler can save where it stands before it [pauses](Self::pause). It is the same whenever the
+    /// call is made again. Nothing, if starting over would repeat what the handler has done so far.
+    pub fn resume_key(&self) -> Option<String> {
+        let Running { envelope, run, .. } = &*self.0;
+        (!self.would_repeat_an_effect()).then(|| envelope.effect_key(&run.intent))
+    }
+
+    /// Ends the attempt because a call inside it waits. Its caller waits for that, and then makes the call again.
+    pub fn pause(&self) -> ToolError {
+        self.0.has_paused.store(true, Ordering::Relaxed);
+        ToolError::Failed("it has paused, and no call inside it waits".into())
+    }
+
+    pub(crate) fn has_paused(&self) -> bool {
+        self.0.has_paused.load(Ordering::Relaxed) && self.waits_for().is_some()
     }
 
     pub(crate) fn has_called_inside(&self) -> bool {

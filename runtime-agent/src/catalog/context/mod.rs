@@ -31,6 +31,8 @@ struct Running {
     would_repeat: AtomicBool,
     unanswered: AtomicBool,
     has_called_inside: AtomicBool,
+    /// Its handler has saved where it stands, and goes on from there.
+    has_paused: AtomicBool,
     /// The answer of a call inside this one that waits for a person.
     waits_for: OnceLock<ToolResult>,
     /// A call inside this one that had not ended when it was answered.
@@ -95,6 +97,7 @@ impl CallContext {
             would_repeat: AtomicBool::new(false),
             unanswered: AtomicBool::new(false),
             has_called_inside: AtomicBool::new(false),
+            has_paused: AtomicBool::new(false),
             waits_for: OnceLock::new(),
             open_inner: OnceLock::new(),
             repeated_inside: OnceLock::new(),

@@ -37,6 +37,13 @@ impl Tx<'_> {
         )
     }
 
+    pub(crate) fn remove_conversation(&mut self, key: &str, turn: &str) -> Result<()> {
+        let sql = "DELETE FROM conversations WHERE key = ?1 AND turn = ?2 RETURNING 1";
+        self.totals.conversations =
+            self.totals.conversations.saturating_sub(self.count(sql, params![key, turn])?);
+        Ok(())
+    }
+
     pub(crate) fn remove_expired_conversations(&mut self, most: u64) -> Result<()> {
         let sql = "DELETE FROM conversations WHERE key IN (SELECT key FROM conversations WHERE expires <= ?1 LIMIT ?2) RETURNING 1";
         self.totals.conversations =
