@@ -1,5 +1,6 @@
 //! Everything that is particular to Unix: file modes, socket addresses, users and signals.
 
+mod desktop;
 mod lineage;
 
 use std::fs::{DirBuilder, File, Metadata, OpenOptions};
@@ -13,6 +14,7 @@ use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 
+pub use self::desktop::notify_desktop;
 pub use self::lineage::ProcessId;
 
 /// Creates `path` and its missing parents, for their owner alone.

@@ -77,7 +77,7 @@ impl Run {
     async fn serve(&self, is_detached: bool) -> Result {
         let log = logging::start();
         let seen = reload::Seen::now(&self.sources);
-        let Plan { mut config, mcp, mut gateway, routes, property_files, read_once } = self.plan()?;
+        let Plan { mut config, mcp, mut gateway, notify, routes, property_files, read_once } = self.plan()?;
         config.unpinned = self.dev;
         config.log = Some(log.open(config.home.log(config.name()))?);
         property_files.iter().for_each(|file| tracing::info!("read {}", file.display()));
@@ -102,6 +102,8 @@ impl Run {
         }
         agent.listen_on(for_calls.clone());
         let mut serving = agent.serve().await.map_err(not_started)?;
+        let _notifying =
+            notify.start(&mut serving).map_err(|error| exit::failed("cannot tell people of calls", error))?;
         let registry = serving.registry().clone();
         let name = registry.name();
         let tools = registry.tools().len();

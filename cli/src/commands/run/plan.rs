@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use cameleer_control_proto::home::Home;
-use cameleer_mcp::{GatewayConfig, McpConfig};
+use cameleer_mcp::{GatewayConfig, McpConfig, Transport};
+use cameleer_notify::NotifyConfig;
 use cameleer_routes::{CamelContext, Compiled, Properties, SimpleRules};
 use cameleer_runtime_agent::{Config, Faults, Options, Origin, Provenance, Setting, check_tools, squash};
 use serde_json::{Map, Value};
@@ -40,6 +41,7 @@ pub(crate) struct Plan {
     pub(crate) config: Config,
     pub(crate) mcp: McpConfig,
     pub(crate) gateway: GatewayConfig,
+    pub(crate) notify: NotifyConfig,
     pub(crate) routes: Compiled,
     pub(crate) property_files: Vec<PathBuf>,
     pub(crate) read_once: ReadOnce,
@@ -199,6 +201,7 @@ impl Plan {
             Some((server, entry)) => GatewayConfig::wrapping(server, entry, SimpleRules, &mut options),
             None => GatewayConfig::read(sources.import.as_deref(), &config.server, SimpleRules, &mut options),
         };
+        let notify = NotifyConfig::read(mcp.transport == Some(Transport::Stdio), &mut options);
         let has_no_other_fault = options.faults().iter().next().is_none();
         faults.keep(options.finish("property"));
 
@@ -231,6 +234,7 @@ impl Plan {
             config,
             mcp,
             gateway,
+            notify,
             property_files,
             read_once,
         })
