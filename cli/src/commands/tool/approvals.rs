@@ -74,7 +74,7 @@ impl Approvals {
     }
 }
 
-async fn every_page(integration: &Integration) -> Result<reply::Approvals> {
+pub(super) async fn every_page(integration: &Integration) -> Result<reply::Approvals> {
     let mut all = reply::Approvals::default();
     loop {
         let page: reply::Approvals = integration.send(&Command::Approvals { after: all.next }).await?;

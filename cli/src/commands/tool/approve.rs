@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use cameleer_control_proto::command::Decide;
-use cameleer_control_proto::reply::Shown;
+use cameleer_control_proto::reply::{CallReply, Shown};
 use cameleer_control_proto::{Command, ErrorCode, platform};
 
 use crate::client::Integration;
@@ -37,22 +37,31 @@ pub(crate) struct Approve {
 impl Approve {
     pub(super) async fn run(self, output: Output) -> Result {
         let integration = self.target.holding(&self.handle).await?;
-        let parker = parker(&integration, &self.handle).await;
         let decide = Decide { handle: self.handle, by: super::approver(self.by), reason: self.reason };
-        let approve = match self.lasts {
-            Some(lasts) => Command::ApproveFor { decide, for_ms: lasts.as_millis() as u64 },
-            None => Command::Approve(decide),
-        };
-        let mut answer = parker.as_ref().unwrap_or(&integration).send(&approve).await;
-        // In a rolling deploy, only some of the processes have the definition that the call was parked under.
-        let has_several = integration.processes.len() > 1;
-        for process in integration.each_process().filter(|_| has_several) {
-            if answer.as_ref().is_err_and(|error| error.code == ErrorCode::DefinitionChanged) {
-                answer = process.send(&approve).await;
-            }
-        }
-        super::report_call(&answer?, output)
+        super::report_call(&approve(&integration, decide, self.lasts).await?, output)
     }
+}
+
+/// With `lasts`, such calls then run unasked for so long.
+pub(super) async fn approve(
+    integration: &Integration,
+    decide: Decide,
+    lasts: Option<Duration>,
+) -> Result<CallReply> {
+    let parker = parker(integration, &decide.handle).await;
+    let approve = match lasts {
+        Some(lasts) => Command::ApproveFor { decide, for_ms: lasts.as_millis() as u64 },
+        None => Command::Approve(decide),
+    };
+    let mut answer = parker.as_ref().unwrap_or(integration).send(&approve).await;
+    // In a rolling deploy, only some of the processes have the definition that the call was parked under.
+    let has_several = integration.processes.len() > 1;
+    for process in integration.each_process().filter(|_| has_several) {
+        if answer.as_ref().is_err_and(|error| error.code == ErrorCode::DefinitionChanged) {
+            answer = process.send(&approve).await;
+        }
+    }
+    answer
 }
 
 /// The one of several processes that parked the call, if it answers. It has the caller's sessions with imported servers.

@@ -11,6 +11,7 @@ mod disable;
 mod enable;
 mod grants;
 mod list;
+mod review;
 mod revoke;
 mod search;
 mod servers;
@@ -40,6 +41,7 @@ pub(crate) enum Command {
     Disable(disable::Disable),
     Enable(enable::Enable),
     Approvals(approvals::Approvals),
+    Review(review::Review),
     Approve(approve::Approve),
     Deny(deny::Deny),
     Settle(settle::Settle),
@@ -62,6 +64,7 @@ impl Command {
             Self::Disable(command) => command.run(output).await,
             Self::Enable(command) => command.run(output).await,
             Self::Approvals(command) => command.run(output).await,
+            Self::Review(command) => command.run(output).await,
             Self::Approve(command) => command.run(output).await,
             Self::Deny(command) => command.run(output).await,
             Self::Settle(command) => command.run(output).await,
