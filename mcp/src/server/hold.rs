@@ -8,6 +8,7 @@ use rmcp::ErrorData;
 use serde_json::Value;
 
 use super::Server;
+use crate::Transport;
 use crate::channel::{CallChannel, Leaving};
 
 pub(super) const WAIT: &str = "io.cameleer/waitMs";
@@ -66,7 +67,8 @@ impl Server {
         patience: Duration,
         channel: &Arc<CallChannel>,
     ) -> ToolResult {
-        let hold = Hold { patience, places: Some(self.streams.clone()) };
+        let has_a_connection = self.config.transport != Some(Transport::Stdio);
+        let hold = Hold { patience, places: has_a_connection.then(|| self.streams.clone()) };
         tokio::select! {
             answer = self.registry.hold(call.with_client(channel.clone()), waiting.clone(), hold) => answer,
             () = channel.left(Leaving::HungUp) => waiting,

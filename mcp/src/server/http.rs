@@ -10,7 +10,6 @@ use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use cameleer_runtime_agent::limits::Share;
 use cameleer_runtime_agent::{Agent, Mount, OverLimit, Receipts, RequestBody, Seat, Session, Visit};
 use futures_util::StreamExt;
 use rmcp::model::ServerJsonRpcMessage;
@@ -18,6 +17,8 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::Value;
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::connection::Connection;
 use super::sessions::Sessions;
@@ -30,6 +31,8 @@ struct Endpoint {
     server: Arc<Server>,
     service: StreamableHttpService<Connection, LocalSessionManager>,
     sessions: Sessions,
+    /// The requests that rmcp has yet to answer.
+    answering: TaskTracker,
 }
 
 /// A session's own stream. Some clients close that and send no `DELETE`, so its end is taken for the session's.
@@ -46,10 +49,14 @@ impl McpServer {
     pub fn mount_on(&self, agent: &mut Agent) {
         let config = &self.0.config;
         let listener = &self.0.registry.config().server;
+        // rmcp ends every stream at once, also one whose answer is on its way.
+        let answering = TaskTracker::new();
+        let streams_end = CancellationToken::new();
+        tokio::spawn(end_streams(agent.closing(), answering.clone(), streams_end.clone()));
         let transport = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
             .with_json_response(true)
-            .with_cancellation_token(agent.closing())
+            .with_cancellation_token(streams_end)
             .with_max_request_body_bytes(listener.max_body_size);
         let sessions = Sessions::new(config);
         let server = Arc::clone(&self.0);
@@ -58,6 +65,7 @@ impl McpServer {
             server: Arc::clone(&self.0),
             service: StreamableHttpService::new(connect, Arc::clone(&sessions.manager), transport),
             sessions,
+            answering,
         });
         agent.mount(Mount::at(&config.path, move |request, visit| {
             serve(Arc::clone(&endpoint), request, visit)
@@ -72,6 +80,13 @@ impl McpServer {
             );
         }
     }
+}
+
+async fn end_streams(closing: CancellationToken, answering: TaskTracker, streams_end: CancellationToken) {
+    closing.cancelled().await;
+    answering.close();
+    answering.wait().await;
+    streams_end.cancel();
 }
 
 async fn serve(endpoint: Arc<Endpoint>, mut request: Request, visit: Visit) -> Response {
@@ -139,6 +154,7 @@ impl Endpoint {
             let properties = "camel.server.mcp-max-streams, and at most half of camel.server.max-connections";
             return full(self.server.streams.limit(), "open streams", properties);
         };
+        let answering = (!stays_open).then(|| self.answering.token());
         let events = (session.is_some() && method == Method::POST).then(|| {
             let (sender, events) = mpsc::channel(16);
             request.extensions_mut().insert(EventStream(sender));
@@ -165,7 +181,7 @@ impl Endpoint {
 
         response.extensions_mut().insert(receipts);
         if response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "text/event-stream") {
-            response.map(|body| merged(body, events, (seat, stream, listening.map(Listening))))
+            response.map(|body| merged(body, events, (seat, stream, answering, listening.map(Listening))))
         } else {
             with_exact_fields(response).await
         }
@@ -211,11 +227,7 @@ async fn with_exact_fields(response: Response) -> Response {
 }
 
 /// `body` with our own events between rmcp's, each of which is one chunk. It keeps `held` until it ends.
-fn merged(
-    body: Body,
-    mut events: Option<mpsc::Receiver<Value>>,
-    held: (Seat, Option<Share>, Option<Listening>),
-) -> Body {
+fn merged(body: Body, mut events: Option<mpsc::Receiver<Value>>, held: impl Send + 'static) -> Body {
     let mut theirs = body.into_data_stream().map(|event| event.map(exact::restore_written));
     Body::from_stream(futures_util::stream::poll_fn(move |context| {
         let _held = &held;

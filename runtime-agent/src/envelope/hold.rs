@@ -66,6 +66,7 @@ impl Envelope {
         waiting: ToolResult,
         hold: Hold,
     ) -> ToolResult {
+        let _awaited_at_a_stop = self.tasks.token();
         let mut held = Held {
             envelope: self,
             call,
