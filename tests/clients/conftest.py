@@ -4,16 +4,25 @@ import json
 import os
 import subprocess
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BINARY = os.environ.get("CAMELEER", str(REPOSITORY / "target/debug/cameleer"))
+REFUND = """
+- from:
+    uri: ai-tool:refund?parameter.orderId=string&parameter.note=string&destructiveHint=trueOPTIONS
+    steps:
+      - toD: "{{payments}}/orders/${header.orderId}/refund?httpMethod=POST"
+      - setBody: {simple: "Refunded ${header.orderId}"}
+"""
+T = TypeVar("T")
 
 
 class Cameleer:
@@ -25,6 +34,7 @@ class Cameleer:
             "CAMELEER_HOME": str(folder / "home"),
             "PATH": os.environ["PATH"],
             "AWS_EC2_METADATA_DISABLED": "true",
+            "DBUS_SESSION_BUS_ADDRESS": "disabled:",
         }
 
     def run(self, *words: str) -> Any:
@@ -36,6 +46,28 @@ class Cameleer:
     def serve(self, *words: str) -> str:
         """Starts an integration, and returns its MCP endpoint."""
         return f"{self.run('run', *words, '--mcp', '--port', '0', '--background')['url']}/mcp"
+
+    def serve_refunds(self, payments: str, *words: str, options: str = "") -> str:
+        """Serves the destructive tool `refund`, which posts to `payments`."""
+        (self.folder / "orders.yaml").write_text(REFUND.replace("OPTIONS", options))
+        return self.serve("orders.yaml", "--prop", f"payments={payments}", *words)
+
+    def park(self, order: str, *words: str, **more: Any) -> str:
+        """Asks for a refund, and returns its handle."""
+        arguments = json.dumps({"orderId": order} | more)
+        return str(self.run("tool", "call", "refund", "--args", arguments, *words)["handle"])
+
+    def waiting(self) -> list[str]:
+        return [call["handle"] for call in self.run("tool", "approvals")["approvals"]]
+
+
+def eventually(look: Callable[[], T | None]) -> T:
+    """Asks again until there is an answer. Only a broken product meets the deadline."""
+    deadline = time.monotonic() + 60
+    while not (found := look()):
+        assert time.monotonic() < deadline, "this never happened"
+        time.sleep(0.02)
+    return found
 
 
 @pytest.fixture

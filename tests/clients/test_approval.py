@@ -5,14 +5,6 @@ from mcp import Client
 
 from conftest import Cameleer
 
-ROUTES = """
-- from:
-    uri: ai-tool:refund?parameter.orderId=string&destructiveHint=true
-    steps:
-      - toD: "{{payments}}/orders/${header.orderId}/refund?httpMethod=POST"
-      - setBody: {simple: "Refunded ${header.orderId}"}
-"""
-
 
 @pytest.mark.anyio
 @pytest.mark.parametrize("mode", ["2026-07-28", "legacy"])
@@ -20,8 +12,7 @@ async def test_an_approved_refund_runs_once(
     cameleer: Cameleer, backend: tuple[str, list[str]], mode: str
 ) -> None:
     payments, paid = backend
-    (cameleer.folder / "orders.yaml").write_text(ROUTES)
-    url = cameleer.serve("orders.yaml", "--prop", f"payments={payments}")
+    url = cameleer.serve_refunds(payments)
 
     async with Client(url, mode=mode) as client:
         asked = await client.call_tool("refund", {"orderId": "A-1"})

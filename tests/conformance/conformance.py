@@ -1,4 +1,4 @@
-"""Runs each revision's required scenarios, and fails unless exactly the expected ones fail."""
+"""Runs each revision's required scenarios, and fails if any of them does."""
 
 import json
 import os
@@ -26,15 +26,16 @@ def scenarios(url: str, revision: str, results: Path) -> Iterator[tuple[str, lis
 
 
 def main(scratch: Path) -> int:
-    lines = (HERE / "expected-failures.txt").read_text().splitlines()
-    expected = {line for line in lines if line and not line.startswith("#")}
     os.environ["CAMELEER_HOME"] = str(scratch)
     start = [BINARY, "run", str(HERE / "fixtures.camel.yaml"), "--prop", f"cameleer={BINARY}"]
+    start += ["--prop", "camel.server.mcp-task-after=1s"]
     imported = {
         "command": sys.executable,
-        "args": json.dumps([str(HERE / "several_questions.py")]),
+        "args": json.dumps([str(HERE / "imported.py")]),
         "toolPrefix": "",
         "startTimeout": "1m",
+        "tools.multi_input.task": "always",
+        "tools.protocol_error_job.task": "always",
     }
     start += [f"--prop=camel.ai.mcp.questions.{option}={value}" for option, value in imported.items()]
     started = subprocess.check_output([*start, "--mcp", "--port", "0", "--background", "--json"])
@@ -44,16 +45,12 @@ def main(scratch: Path) -> int:
             ran = list(scenarios(f"{json.loads(started)['url']}/mcp", revision, scratch / revision))
             counts["failed"] += not ran
             for name, failures in ran:
-                if name in expected:
-                    verdict = "skipped" if failures else "failed"
-                    detail = "expected to fail" if failures else "passes, and is listed as failing"
-                else:
-                    verdict, detail = "failed" if failures else "passed", "; ".join(failures)
+                verdict = "failed" if failures else "passed"
                 counts[verdict] += 1
-                print(f"{verdict:8}{revision} {name} {detail}".rstrip())
+                print(f"{verdict:8}{revision} {name} {'; '.join(failures)}".rstrip())
     finally:
         subprocess.run([BINARY, "stop", "--force"], stdout=subprocess.DEVNULL, check=True)
-    print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")
+    print(f"{counts['passed']} passed, {counts['failed']} failed")
     return 1 if counts["failed"] else 0
 
 

@@ -234,3 +234,40 @@
     steps: [setBody: {constant: [{role: user, content: *image}, Please analyze the image.]}]
 
 - from: {uri: "ai-prompt:test_input_required_result_prompt?description=It asks", steps: *name}
+
+# Tasks.
+
+- from:
+    uri: ai-tool:greet
+    parameters: {<<: *plain, parameter.name: string, task: never}
+    steps:
+      - setBody: {simple: "Hello, ${header.name}!"}
+
+- from:
+    uri: ai-tool:slow_compute
+    parameters: {<<: *plain, parameter.seconds: integer, parameter.label: string, timeout: 2m, task: always}
+    steps:
+      - delay: {simple: "${header.seconds}000"}
+      - setBody: {simple: "Computed ${header.label}"}
+
+- from:
+    uri: ai-tool:failing_job
+    parameters: {<<: *plain, task: required}
+    steps:
+      - throwException: {exceptionType: IllegalStateException, message: It fails}
+
+- from:
+    uri: ai-tool:confirm_delete
+    parameters: {<<: *plain, parameter.filename: string, task: always}
+    steps:
+      - setHeader: {name: CamelAiToolElicitSchema, constant: {type: object, properties: {confirm: {type: boolean}}}}
+      - to: direct:ask
+
+- from:
+    uri: ai-tool:test_tool_with_task
+    parameters: *plain
+    steps:
+      - *form
+      - to: ai-tool:current?operation=elicit&key=user_name
+      - delay: {constant: 2000}
+      - setBody: {simple: "Hello, ${body[name]}!"}

@@ -26,6 +26,7 @@ mod gateway_imperfect;
 mod gateway_reads;
 mod gateway_sessions;
 mod guard;
+mod holds;
 mod http;
 mod incident;
 mod layout;
@@ -49,9 +50,11 @@ mod repeats;
 mod route_reads;
 mod route_tests;
 mod rules;
+mod settle;
 mod shop;
 mod sql;
 mod steps;
+mod tasks;
 mod values;
 
 #[test]

@@ -40,12 +40,18 @@ impl Mcp {
         Self::introduce(&mut params, &self.capabilities);
         let request = http().post(&self.url).header("accept", "application/json, text/event-stream");
         let request = request.header("mcp-protocol-version", "2026-07-28").header("mcp-method", method);
-        let request =
-            params["name"].as_str().iter().fold(request, |request, name| request.header("mcp-name", *name));
+        let name = params["name"].as_str().or(params["taskId"].as_str());
+        let request = name.iter().fold(request, |request, name| request.header("mcp-name", *name));
         self.token
             .iter()
             .fold(request, RequestBuilder::bearer_auth)
             .json(&json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
+    }
+
+    /// The messages that answer a request, as they come.
+    pub(crate) fn stream(&self, method: &str, params: Value) -> impl Iterator<Item = Value> + use<> {
+        let response = self.prepare(method, params).send().unwrap();
+        BufReader::new(response).lines().map_while(Result::ok).flat_map(|line| messages(&line))
     }
 
     /// The JSON-RPC response, if one came.

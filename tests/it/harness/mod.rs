@@ -132,6 +132,7 @@ impl World {
             .env("CAMELEER_HOME", &self.home)
             .env("CAMEL_CONTROL_DIR", self.path("shared"))
             .env("AWS_EC2_METADATA_DISABLED", "true")
+            .env("DBUS_SESSION_BUS_ADDRESS", "disabled:")
             .envs(self.variables.iter().cloned());
         command.current_dir(self.folder.path()).stdin(Stdio::null());
         command
@@ -190,6 +191,15 @@ impl World {
 
     pub(crate) fn waiting(&self) -> Vec<Value> {
         self.json("tool approvals")["approvals"].as_array().cloned().unwrap_or_default()
+    }
+
+    /// The handle of the one call that waits, once there is one.
+    #[track_caller]
+    pub(crate) fn next_handle(&self) -> String {
+        eventually("one call waits", || match &self.waiting()[..] {
+            [call] => call["handle"].as_str().map(String::from),
+            _ => None,
+        })
     }
 
     pub(crate) fn records(&self) -> Vec<Value> {

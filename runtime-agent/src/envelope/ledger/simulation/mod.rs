@@ -10,6 +10,7 @@ mod disk;
 mod operators;
 mod promises;
 mod replica;
+mod tasks;
 mod world;
 
 use std::collections::BTreeMap;
@@ -77,6 +78,9 @@ fn the_promises_hold_under_any_faults() {
         "repeats answered",
         "unknown outcomes decided",
         "stale records decided",
+        "unknown outcomes settled",
+        "tasks ended",
+        "tasks cancelled",
         "calls off",
         "calls under a grant",
         "budgets passed by a person",

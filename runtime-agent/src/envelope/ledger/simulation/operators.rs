@@ -3,6 +3,7 @@
 use rand::RngExt;
 
 use super::callers::{TOOLS, subject};
+use super::replica::Task;
 use super::world::World;
 use crate::envelope::ledger::decide::{Ballot, Voted, WaitingCall};
 use crate::envelope::ledger::listing::waiting_page;
@@ -23,12 +24,13 @@ fn vote() -> Vote {
 
 impl World {
     pub(super) fn operate(&mut self, replica: usize) {
-        match self.random.random_range(0..23) {
+        match self.random.random_range(0..27) {
             0 => self.disable(replica),
             1..4 => self.enable(replica),
             4..6 => self.undo(replica),
             6 => self.change_policy(replica),
             7..9 => self.change_grants(replica),
+            9..13 => self.use_a_task(replica),
             _ => self.decide(replica),
         }
     }
@@ -49,6 +51,9 @@ impl World {
             self.truth.seen_waiting.swap_remove(index);
         }
         self.trace(format_args!("an operator decides {}: {:?}", waiting.call.id, waiting.request));
+        if self.random.random_bool(0.3) && self.settle_outcome(replica, &waiting) {
+            return;
+        }
         if self.random.random_bool(0.7) {
             self.approve(replica, waiting)
         } else {
@@ -89,6 +94,25 @@ impl World {
             self.note_decision(waiting, false);
             self.note_end(&waiting.call.id);
         }
+    }
+
+    /// They look in the backend, and say that an attempt was not done if none of that call can still arrive. It says whether they have.
+    fn settle_outcome(&mut self, replica: usize, waiting: &WaitingCall) -> bool {
+        let call = &waiting.call;
+        let mut tasks = self.replicas.iter().flat_map(|replica| &replica.tasks);
+        let may_arrive = tasks.any(|task| matches!(task, Task::Run(running, _) if running.id == call.id));
+        if !waiting.request.is_unknown_outcome() || may_arrive || self.truth.has_had_effect(&call.id) {
+            return false;
+        }
+        let handle = &waiting.request.handle;
+        let settled =
+            self.transact(replica, Need::Sync, |ledger, tx| ledger.settle(tx, handle, &vote(), false));
+        if let Some(Ok(_)) = settled.real() {
+            self.count("unknown outcomes settled");
+            self.truth.spending.had_no_effect(call);
+            self.note_end(&call.id);
+        }
+        true
     }
 
     pub(super) fn deny_all(&mut self) {

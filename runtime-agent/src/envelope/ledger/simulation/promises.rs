@@ -6,6 +6,7 @@ use cameleer_control_proto::audit::{Entry, Verifier};
 
 use super::budgets::Spending;
 use super::callers::WINDOW;
+use super::tasks::FollowedTask;
 use super::world::World;
 use crate::envelope::ledger::decide::WaitingCall;
 use crate::lifecycle::{Call, CallId, Cause, Ended, Recorded, State, Time};
@@ -19,6 +20,9 @@ pub(super) struct Truth {
     pub(super) spending: Spending,
     /// The calls that a person has approved, though their reason said that they would pass the budget.
     pub(super) told_of_budget: BTreeSet<String>,
+    pub(super) tasks: Vec<FollowedTask>,
+    /// The calls that have had an effect.
+    effective: BTreeSet<String>,
     /// The errand that each effect at the backend was for.
     effects: Vec<usize>,
     errand_of_call: BTreeMap<String, usize>,
@@ -71,6 +75,10 @@ impl Truth {
         self.errand_of_attempt.extend(errand.map(|errand| ((call.id.to_string(), call.attempt), *errand)));
     }
 
+    pub(super) fn has_had_effect(&self, call: &CallId) -> bool {
+        self.effective.contains(&call.to_string())
+    }
+
     pub(super) fn time_is(&mut self, now: Time) {
         self.now = now;
         self.spending.time_is(now);
@@ -102,6 +110,7 @@ impl World {
     /// No effect happens twice without a person. It returns the backend's number for the effect.
     pub(super) fn have_effect(&mut self, call: &Call) -> usize {
         self.trace(format_args!("attempt {} at {} has its effect", call.attempt, call.id));
+        self.truth.effective.insert(call.id.to_string());
         self.truth.unrecorded.push((call.id.clone(), call.attempt));
         if call.undo.is_some() {
             self.count("undo effects");
@@ -209,7 +218,8 @@ impl World {
     pub(super) fn check_that_nothing_is_left(&mut self) -> String {
         let rows = "SELECT (SELECT count(*) FROM calls) + (SELECT count(*) FROM call_keys) + (SELECT count(*) FROM key_index)
             + (SELECT count(*) FROM holdings) + (SELECT count(*) FROM requests) + (SELECT count(*) FROM series)
-            + (SELECT count(*) FROM spends) + (SELECT count(*) FROM balances) + (SELECT count(*) FROM grants)";
+            + (SELECT count(*) FROM spends) + (SELECT count(*) FROM balances) + (SELECT count(*) FROM grants)
+            + (SELECT count(*) FROM tasks)";
         assert_eq!(self.disk.number(rows), 0, "never ends: rows are left");
         let (totals, lines) =
             self.inspect(|tx| Ok((tx.totals.clone(), tx.audit_lines(0, u64::MAX, u64::MAX)?)));
