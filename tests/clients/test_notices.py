@@ -28,7 +28,7 @@ async def test_the_webhook_is_signed_retried_and_leaves_the_form_on(
             self.send_response(503 if len(events) == 1 else 204)
             self.end_headers()
 
-    async def agree(*_: Any) -> ElicitResult:
+    async def agree(context: Any, params: Any) -> ElicitResult:
         return ElicitResult(action="accept", content={"approve": True})
 
     with listening(Receiver) as address:

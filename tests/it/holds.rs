@@ -37,12 +37,11 @@ fn an_approval_is_a_slow_tool_to_the_caller_in_both_eras() {
     let (world, app, backend) = shop("", "");
     let client = Mcp::at(&app.url);
     let session = Session::open(&client);
-    let streams: [Box<dyn Fn() -> Box<dyn Iterator<Item = Value>>>; 2] = [
-        Box::new(|| Box::new(client.stream("tools/call", call_of("refund", "A")))),
-        Box::new(|| Box::new(session.stream("tools/call", call_of("refund", "B")))),
-    ];
-    for (stream, id) in streams.iter().zip(["A", "B"]) {
-        let mut messages = stream();
+    for id in ["A", "B"] {
+        let mut messages: Box<dyn Iterator<Item = Value>> = match id {
+            "A" => Box::new(client.stream("tools/call", call_of("refund", id))),
+            _ => Box::new(session.stream("tools/call", call_of("refund", id))),
+        };
         let progress = messages.next().unwrap();
         assert_eq!(progress["params"]["message"], "Waiting for an operator to approve this call of refund.");
         world.ok(&format!("tool approve {}", world.next_handle()));
