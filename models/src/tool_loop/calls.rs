@@ -117,6 +117,7 @@ impl Run<'_> {
         };
         let mut call = ToolCall::new(&name, arguments.clone());
         call.caller = caller.clone();
+        call.caller.conversation.clone_from(&self.ids_count_in);
         let fingerprint = registry.fingerprint(&call);
         // Providers reuse and omit ids, so an id alone would make two calls one.
         let identity = json!([self.conversation_id, open.call.given_id(), arguments]);

@@ -173,6 +173,8 @@ struct Run<'a> {
     requester: &'a Requester<'a>,
     deadline: Option<Instant>,
     conversation_id: Option<String>,
+    /// The conversation of its calls.
+    ids_count_in: Option<String>,
     history: History,
     kept: Option<Conversation>,
     /// How often each call has failed in a row.
@@ -210,6 +212,7 @@ impl ToolLoop {
             requester,
             deadline,
             conversation_id: requester.caller.conversation_id().map(String::from),
+            ids_count_in: requester.outer.map_or(&requester.caller, CallContext::caller).conversation.clone(),
             history: History::default(),
             kept: None,
             failures: HashMap::new(),

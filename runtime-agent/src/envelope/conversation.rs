@@ -88,9 +88,14 @@ impl Conversation {
 
     /// Replaces what is saved, and syncs that.
     pub async fn save(&self, state: &impl Serialize) -> Result<(), Error> {
+        self.save_for(state, Duration::ZERO).await
+    }
+
+    /// Like [`save`](Self::save), and keeps it for `time` if that is longer than conversations are kept.
+    pub async fn save_for(&self, state: &impl Serialize, time: Duration) -> Result<(), Error> {
         let state = serde_json::to_string(state).map_err(StoreError::from)?;
         let (key, turn) = (self.key.clone(), self.turn.clone());
-        let window = self.envelope.settings.limits.conversation_window;
+        let window = self.envelope.settings.limits.conversation_window.max(time);
         let save = move |tx: &mut Tx<'_>| match tx.conversation(&key)? {
             Some(stored) if stored.turn == turn => {
                 tx.set_conversation(&key, &turn, &state, tx.now + window).map(|()| true)

@@ -16,18 +16,21 @@ impl CallContext {
     /// The inner call has this call's principal and conversation, and never its approval. Unless it has an
     /// id of its own, it gets one from this call's key and `step`, so a second attempt does not repeat it.
     pub async fn call(&self, step: &str, call: ToolCall) -> ToolResult {
-        self.call_inside(step, ToolCall { client: self.0.run.client.clone(), ..call }).await
+        let mut call = ToolCall { client: self.0.run.client.clone(), ..call };
+        call.caller.conversation.clone_from(&self.caller().conversation);
+        self.call_inside(step, call).await
     }
 
-    /// Like [`call`](Self::call), for a call that has an id of its own and must not reach this call's client.
+    /// Like [`call`](Self::call), for a call that must not reach this call's client. It keeps its own id, and the
+    /// conversation in which that counts.
     pub async fn call_unattended(&self, call: ToolCall) -> ToolResult {
         self.call_inside("", call).await
     }
 
     async fn call_inside(&self, step: &str, mut call: ToolCall) -> ToolResult {
         let Running { envelope, run, .. } = &*self.0;
-        let Caller { call_id, properties, variables, .. } = call.caller;
-        call.caller = Caller { call_id, properties, variables, ..run.intent.caller.clone() };
+        let Caller { call_id, conversation, properties, variables, .. } = call.caller;
+        call.caller = Caller { call_id, conversation, properties, variables, ..run.intent.caller.clone() };
         self.0.has_called_inside.store(true, Ordering::Relaxed);
         call.depth = run.intent.depth + 1;
         call.room = Some(self.0.room.get_or_init(Room::new).clone());
