@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cameleer_runtime_agent::{Options, Undelivered};
 use reqwest::header::RETRY_AFTER;
-use reqwest::{Client, RequestBuilder, Response, Url, redirect};
+use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, redirect};
 
 pub(crate) fn client() -> reqwest::Result<Client> {
     // A redirect would turn a POST into a GET, which then seems to have been delivered.
@@ -29,6 +29,8 @@ pub(crate) async fn send(request: RequestBuilder) -> Result<Response, Undelivere
     Err(Undelivered {
         why: format!("it answered {}", response.status()),
         retry_after: seconds.map(Duration::from_secs),
+        is_about_bulletin: response.status().is_client_error()
+            && response.status() != StatusCode::TOO_MANY_REQUESTS,
     })
 }
 

@@ -13,6 +13,13 @@ from conftest import Cameleer, Handler, eventually, listening
 
 SECRET = "whsec_" + base64.b64encode(b"made up, and long enough.").decode()
 Backend = tuple[str, list[str]]
+WRITES_AND_FAILS = """
+- from:
+    uri: ai-tool:refund?parameter.orderId=string
+    steps:
+      - to: "{{payments}}?httpMethod=POST"
+      - throwException: {message: "bad key ${header.orderId}"}
+"""
 
 
 @pytest.mark.anyio
@@ -49,6 +56,30 @@ async def test_the_webhook_is_signed_retried_and_leaves_the_form_on(
     assert requested["data"]["url"] == url.replace("/mcp", f"/q/dev#call={handle}")
     assert "abcdefgh" not in json.dumps(requested)
     assert (ended["type"], ended["data"]["verdict"]) == ("approval.ended", "approved")
+
+
+def test_refused_notices_hold_up_no_other_and_a_reason_holds_no_secret(
+    cameleer: Cameleer, backend: Backend
+) -> None:
+    taken: list[str] = []
+
+    class Receiver(Handler):
+        def do_POST(self) -> None:
+            body = self.rfile.read(int(self.headers["content-length"])).decode()
+            taken.extend([] if "huge" in body else [body])
+            self.send_response(413 if "huge" in body else 204)
+            self.end_headers()
+
+    (cameleer.folder / "orders.yaml").write_text(WRITES_AND_FAILS)
+    with listening(Receiver) as address:
+        flags = [f"--prop=camel.ai.notify.webhook.{it}" for it in (f"url={address}", f"secret={SECRET}")]
+        cameleer.serve("orders.yaml", f"--prop=payments={backend[0]}", *flags)
+        for number in range(20):
+            cameleer.park(f"huge-{number}")
+        cameleer.park("sk-abcdefghijklmnopqrstuv123456")
+        eventually(lambda: taken)
+    assert "REDACTED" in json.loads(taken[0])["data"]["reason"]
+    assert "abcdefgh" not in taken[0]
 
 
 @pytest.mark.parametrize(

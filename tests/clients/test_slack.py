@@ -127,6 +127,14 @@ def test_a_flood_is_one_message_and_buries_nobody(cameleer: Cameleer, backend: B
     assert len(slack.messages) == 7
 
 
+def test_gathered_calls_are_reminded_of_together(cameleer: Cameleer, backend: Backend, slack: Slack) -> None:
+    cameleer.serve_refunds(backend[0], *slack.flags(), options="&approvalTimeout=15s")
+    for number in range(7):
+        cameleer.park(str(number))
+    slack.message("2 more call(s)")
+    slack.message("2 more call(s) still wait")
+
+
 def test_a_reminder_comes_before_the_expiry(cameleer: Cameleer, backend: Backend, slack: Slack) -> None:
     cameleer.serve_refunds(backend[0], *slack.flags(), options="&approvalTimeout=8s")
     handle = cameleer.park("A")

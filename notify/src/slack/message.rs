@@ -91,7 +91,12 @@ pub(super) fn decided(tool: &str, outcome: &str, about: &Value) -> Value {
 }
 
 pub(super) fn flood(flood: &Flood) -> Value {
-    let heading = format!("{} more call(s) have begun to wait, too many for a message each", flood.calls);
+    let state = if flood.is_reminder {
+        "still wait, and will soon expire"
+    } else {
+        "have begun to wait, too many for a message each"
+    };
+    let heading = format!("{} more call(s) {state}", flood.calls);
     let row = |((tool, principal), count): (&(String, String), &u64)| {
         format!("\n{count} of {tool} from {}", text::cut(&text::visible(principal), 80))
     };

@@ -63,6 +63,8 @@ pub struct PendingCall {
 pub struct Flood {
     /// How many there have been.
     pub calls: u64,
+    /// Whether they have been told of before, and will soon expire.
+    pub is_reminder: bool,
     /// How many each tool and principal has made, for the first few of those.
     pub by_tool_and_principal: BTreeMap<(String, String), u64>,
     /// The dev console's page, if that is served.
@@ -78,10 +80,12 @@ pub struct Undelivered {
     pub why: String,
     /// How long the other side wants to be left alone.
     pub retry_after: Option<Duration>,
+    /// Whether it objects to this bulletin only, so that others are worth sending.
+    pub is_about_bulletin: bool,
 }
 
 impl From<String> for Undelivered {
     fn from(why: String) -> Self {
-        Self { why, retry_after: None }
+        Self { why, retry_after: None, is_about_bulletin: false }
     }
 }

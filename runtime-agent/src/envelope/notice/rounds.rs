@@ -22,8 +22,9 @@ const AT_ONCE: u64 = 1000;
 /// No further notice of a round is begun after this, so that the last one ends within its lease.
 const LONGEST_ROUND: Duration = Duration::from_secs(20);
 const LONGEST_REST: Duration = Duration::from_mins(5);
-/// For so long a flood's message is updated. After that, people are told again.
+/// A flood's message is updated for so long, or until there has been a lull. After that, people are told again.
 const FLOOD_LASTS: Duration = Duration::from_mins(10);
+const LULL: Duration = Duration::from_mins(1);
 const BETWEEN_FLOOD_UPDATES: Duration = Duration::from_secs(2);
 const FLOOD_ROWS: usize = 10;
 
@@ -43,16 +44,24 @@ struct Told {
     earlier: Value,
     votes: usize,
     has_reminded: bool,
+    /// It has no message of its own, and its reminder gets none either.
+    is_gathered: bool,
 }
 
 struct OpenFlood {
     flood: Flood,
     earlier: Value,
     since: Instant,
+    updated: Instant,
 }
 
-/// A request that goes into a flood's message, with its tool and principal.
-type Gathered = (NoticeRow, (String, String));
+/// A request that goes into a flood's message.
+struct Gathered {
+    notice: NoticeRow,
+    tool_and_principal: (String, String),
+    /// When it goes into one again.
+    reminder: Option<Time>,
+}
 
 impl Envelope {
     /// Tells `messenger` of every request, until it is dropped.
@@ -87,17 +96,23 @@ impl Rounds {
         while let Some(notice) =
             (sent.is_ok() && began.elapsed() < LONGEST_ROUND).then(|| due.next()).flatten()
         {
-            sent = self.send(&notice, &mut gathered).await.inspect_err(|_| self.queue.retry(notice));
+            let Err(undelivered) = self.send(&notice, &mut gathered).await else { continue };
+            self.queue.retry(notice);
+            if undelivered.is_about_bulletin {
+                self.complain(&undelivered);
+            } else {
+                sent = Err(undelivered);
+            }
         }
         let is_flooded = !gathered.is_empty();
         if is_flooded && sent.is_ok() {
             sent = self.send_flood(&mut gathered).await;
         }
-        for left in due.chain(gathered.into_iter().map(|(notice, _)| notice)) {
+        for left in due.chain(gathered.into_iter().map(|it| it.notice)) {
             self.queue.put_back(left, Some(self.queue.store.now()));
         }
 
-        let Err(Undelivered { why, retry_after }) = sent else {
+        let Err(undelivered) = sent else {
             self.failures = 0;
             return match (is_flooded, has_changes) {
                 (true, _) => BETWEEN_FLOOD_UPDATES,
@@ -105,10 +120,14 @@ impl Rounds {
                 (false, false) => LOOK,
             };
         };
-        let channel = self.queue.channel;
-        tracing::warn!("{channel} was not told of a call, and will be tried again: {}", text::visible(&why));
+        self.complain(&undelivered);
         self.failures += 1;
-        retry_after.unwrap_or(LOOK * (1 << self.failures.min(5))).min(LONGEST_REST)
+        undelivered.retry_after.unwrap_or(LOOK * (1 << self.failures.min(5))).min(LONGEST_REST)
+    }
+
+    fn complain(&self, Undelivered { why, .. }: &Undelivered) {
+        let channel = self.queue.channel;
+        tracing::warn!("{channel} was not told of a call, and will be tried again: {}", text::visible(why));
     }
 
     async fn send(&mut self, notice: &NoticeRow, gathered: &mut Vec<Gathered>) -> Result<(), Undelivered> {
@@ -117,7 +136,7 @@ impl Rounds {
         let found = self.queue.store.read(move |tx| look_up(tx, &handle)).await;
         let (call, request) = match (found.map_err(|error| error.to_string())?, &told) {
             (Ok(waiting), _) => waiting,
-            (Err(NotWaiting::Over { tool, verdict, .. }), Some(told)) => {
+            (Err(NotWaiting::Over { tool, verdict, .. }), Some(told)) if !told.is_gathered => {
                 return self.send_verdict(notice, told, &tool, &verdict).await;
             }
             (Err(_), _) => {
@@ -126,13 +145,23 @@ impl Rounds {
             }
         };
         let principal = &call.intent.caller.principal;
-        if told.is_none() && self.messenger.gathers_floods() && !self.allowance.has_room_for(principal) {
-            gathered.push((notice.clone(), (call.intent.tool.clone(), principal.clone())));
+        let reminder = reminder_of(&request).filter(|_| told.as_ref().is_none_or(|told| !told.has_reminded));
+        let is_late = reminder.is_some_and(|due| due <= self.queue.store.now());
+        let is_gathered = match &told {
+            Some(told) => told.is_gathered,
+            None => self.messenger.gathers_floods() && !self.allowance.has_room_for(principal),
+        };
+        if is_gathered {
+            if told.is_none() || is_late {
+                let tool_and_principal = (call.intent.tool.clone(), principal.clone());
+                let reminder = reminder.filter(|_| !is_late);
+                gathered.push(Gathered { notice: notice.clone(), tool_and_principal, reminder });
+            } else {
+                self.queue.put_back(notice.clone(), reminder);
+            }
             return Ok(());
         }
 
-        let reminder = reminder_of(&request).filter(|_| told.as_ref().is_none_or(|told| !told.has_reminded));
-        let is_late = reminder.is_some_and(|due| due <= self.queue.store.now());
         let bulletin: Option<for<'a> fn(&'a PendingCall) -> Bulletin<'a>> = match &told {
             None => Some(|it| Bulletin::Requested(it)),
             Some(_) if is_late => Some(|it| Bulletin::Reminder(it)),
@@ -152,7 +181,8 @@ impl Rounds {
             self.allowance.count(principal);
         }
         let reminder = reminder.filter(|_| !is_late);
-        let told = Told { earlier, votes: request.votes.len(), has_reminded: reminder.is_none() };
+        let told =
+            Told { earlier, votes: request.votes.len(), has_reminded: reminder.is_none(), is_gathered };
         self.queue.put_back(NoticeRow { failures: 0, told: text::json(&told), ..notice.clone() }, reminder);
         Ok(())
     }
@@ -179,14 +209,20 @@ impl Rounds {
 
     /// Takes all out of `gathered`, if it succeeds.
     async fn send_flood(&mut self, gathered: &mut Vec<Gathered>) -> Result<(), Undelivered> {
-        let open = self.flood.as_ref().filter(|open| open.since.elapsed() < FLOOD_LASTS);
+        let open = self
+            .flood
+            .as_ref()
+            .filter(|open| open.since.elapsed() < FLOOD_LASTS && open.updated.elapsed() < LULL);
+        let is_reminder = gathered.iter().all(|it| !it.notice.told.is_empty());
+        let open = open.filter(|open| open.flood.is_reminder == is_reminder);
         let mut flood = Flood {
+            is_reminder,
             calls: open.map_or(0, |open| open.flood.calls) + gathered.len() as u64,
             by_tool_and_principal: open.map(|it| it.flood.by_tool_and_principal.clone()).unwrap_or_default(),
             url: self.envelope.console_url.get().cloned(),
             command: self.envelope.command("review"),
         };
-        for (_, parties) in gathered.iter() {
+        for Gathered { tool_and_principal: parties, .. } in gathered.iter() {
             let rows = &mut flood.by_tool_and_principal;
             if rows.len() < FLOOD_ROWS || rows.contains_key(parties) {
                 *rows.entry(parties.clone()).or_default() += 1;
@@ -195,8 +231,15 @@ impl Rounds {
         let since = open.map_or_else(Instant::now, |open| open.since);
         let earlier =
             self.deliver(Bulletin::Flood(&flood), open.map_or(&Value::Null, |it| &it.earlier)).await?;
-        self.flood = Some(OpenFlood { flood, earlier, since });
-        gathered.drain(..).for_each(|(notice, _)| self.queue.remove(notice));
+        self.flood = Some(OpenFlood { flood, earlier, since, updated: Instant::now() });
+        let told =
+            text::json(&Told { earlier: Value::Null, votes: 0, has_reminded: false, is_gathered: true });
+        for Gathered { notice, reminder, .. } in gathered.drain(..) {
+            match reminder {
+                Some(_) => self.queue.put_back(NoticeRow { told: told.clone(), ..notice }, reminder),
+                None => self.queue.remove(notice),
+            }
+        }
         Ok(())
     }
 
@@ -210,11 +253,11 @@ impl Rounds {
         let envelope = &self.envelope;
         let mut call = envelope.waiting_call(handle).await.ok()?;
         let arguments = Value::Object(std::mem::take(&mut call.arguments));
-        if let Value::Object(redacted) =
-            Redaction::secrets().value(arguments, envelope.settings.limits.json).await
-        {
+        let (secrets, limits) = (Redaction::secrets(), envelope.settings.limits.json);
+        if let Value::Object(redacted) = secrets.value(arguments, limits).await {
             call.arguments = redacted;
         }
+        call.reason = secrets.text(call.reason, limits).await;
         Some(PendingCall {
             call,
             url: envelope.approval_url(handle),

@@ -30,9 +30,10 @@ impl Tx<'_> {
         self.sql.execute(sql, params![handle, channel, self.now])
     }
 
-    /// The longest due first.
+    /// Those that keep failing come last.
     pub(crate) fn notices_due(&self, channel: &str, most: u64) -> Result<Vec<NoticeRow>> {
-        let sql = "SELECT handle, failures, told FROM notices WHERE channel = ?1 AND due <= ?2 ORDER BY due LIMIT ?3";
+        let sql = "SELECT handle, failures, told FROM notices WHERE channel = ?1 AND due <= ?2
+            ORDER BY failures, due LIMIT ?3";
         let read = |row: &dyn Row| {
             Ok(NoticeRow {
                 handle: row.text(0)?.into(),
