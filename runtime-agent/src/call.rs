@@ -36,6 +36,8 @@ pub struct ToolCall {
     pub(crate) session: Option<Session>,
     pub(crate) confirms: bool,
     pub(crate) as_task: AsTask,
+    /// It has paused, and is made again by the envelope and not by its caller. That costs no rate limit.
+    pub(crate) goes_on: bool,
     /// That of the call that it is inside.
     pub(crate) room: Option<Room>,
 }
@@ -70,6 +72,7 @@ impl ToolCall {
             session: None,
             confirms: false,
             as_task: AsTask::Never,
+            goes_on: false,
             room: None,
         }
     }
@@ -123,6 +126,10 @@ impl ToolCall {
     pub fn as_task_after(mut self, time: Duration) -> Self {
         self.as_task = AsTask::After(time);
         self
+    }
+
+    pub(crate) fn going_on(self) -> Self {
+        Self { goes_on: true, ..self }
     }
 
     /// Vouches that `approver` has agreed to this call, so that it does not wait.

@@ -1,11 +1,12 @@
 //! A call that waits for a person is held open, and is answered with what they decide.
 
 use std::thread;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::harness::model::{Chat, calls, words};
-use crate::harness::{Backend, Mcp, Process, Reply, Session, World, orders, says, tool, until};
+use crate::harness::{Backend, Mcp, Process, Reply, Session, World, orders, pause, says, tool, until};
 
 fn shop(options: &str, flags: &str) -> (World, Process, Backend) {
     let backend = Backend::new();
@@ -242,4 +243,40 @@ fn an_agent_does_not_pause_a_route_that_has_written() {
     let first = format!("to: '{}/first?httpMethod=POST', setBody: {{constant: help}}", backend.url);
     let (world, _app) = World::running(&routes.replace("setBody: {constant: help}", &first), "");
     assert_eq!(world.text("support", json!({"id": "A"})), "This waits for a person's approval.");
+}
+
+#[test]
+fn a_paused_agent_is_one_call_from_any_conversation() {
+    let backend = Backend::new();
+    let (routes, _model) = agent_inside("", &backend);
+    let (world, _app) = World::running(&routes, "");
+    let handles =
+        ["x", "y"].map(|name| world.park(&format!("support --conversation {name}"), json!({"id": "A"})));
+    assert_eq!(handles[0], handles[1]);
+    assert_eq!(backend.targets(), ["/note"]);
+}
+
+#[test]
+fn an_agent_stays_paused_for_as_long_as_an_outcome_is_unknown() {
+    let backend =
+        Backend::answering(|_, before| if before == 0 { Reply::status(200) } else { Reply::HangUp });
+    let (routes, _model) = agent_inside("", &backend);
+    let brief = "approval: never, approvalTimeout: 1s, idempotencyWindow: 1ms";
+    let (world, _app) = World::running(&routes.replace("destructiveHint: true", brief), "");
+    let handle = world.park("support", json!({"id": "A"}));
+    pause(Duration::from_millis(1100));
+    assert_eq!(world.park("support", json!({"id": "A"})), handle);
+    assert_eq!(backend.count(), 2);
+}
+
+#[test]
+fn going_on_costs_no_rate_limit_and_not_going_on_is_not_called_not_running() {
+    let outer = tool("outer", "parameter.id: string, rateLimit: 2", "to: ai-tool:refund");
+    let (world, _app) = World::running(&(orders(&Backend::new(), "approvalTimeout: 3s") + &outer), "");
+    thread::scope(|scope| {
+        let calling = scope.spawn(|| world.text("outer --wait 1m", json!({"id": "A"})));
+        world.ok(&format!("tool approve {}", world.next_handle()));
+        assert_eq!(calling.join().unwrap(), "Refunded A");
+    });
+    says(world.call("outer --wait 1m", json!({"id": "B"}))["text"].take(), "is not undone");
 }

@@ -1,8 +1,10 @@
 //! MCP tasks, for calls that wait or run long. The conformance suite has the wire format.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
-use crate::harness::{Backend, Mcp, Process, World, eventually, orders, says, tool, until};
+use crate::harness::{Backend, Mcp, Process, World, eventually, orders, pause, says, tool, until};
 
 const SOON: &str = "--mcp --prop camel.server.mcp-task-after=50ms";
 
@@ -109,6 +111,20 @@ fn a_task_that_has_paused_for_a_call_inside_goes_on_by_itself() {
         world.ok(&format!("tool approve {}", world.next_handle()));
         says(client.text_of(&task), "disabled by an operator");
     }
+}
+
+#[test]
+fn a_task_follows_the_call_inside_it_past_its_own_timeout_and_a_late_cancel() {
+    let backend = Backend::new();
+    let outer = tool("outer", "parameter.id: string, approvalTimeout: 1s", "to: ai-tool:refund");
+    let (world, app) = World::running(&(orders(&backend, "") + &outer), "--mcp");
+    let client = follower(&app);
+    let task = client.task_of("outer", "A");
+    let handle = world.next_handle();
+    pause(Duration::from_millis(2500));
+    world.ok(&format!("tool approve {handle}"));
+    client.about("tasks/cancel", &task);
+    assert_eq!((client.text_of(&task), backend.count()), (json!("Refunded A"), 1));
 }
 
 #[test]

@@ -94,7 +94,7 @@ pub(super) async fn admit(
     if let Some(answer) = cached(envelope, &tool, &intent)? {
         return Ok(NextStep::Answer(answer.into()));
     }
-    let pass = take_turn(envelope, &tool, &intent).await?;
+    let pass = take_turn(envelope, &tool, &intent, responder.goes_on).await?;
     // Steps above may have waited, and an operator may have acted meanwhile.
     check_switch(envelope, &tool, &intent.caller.principal)?;
     Ok(NextStep::Run(Admission(Leave::Read { tool, intent, arguments, pass })))
@@ -128,7 +128,7 @@ async fn admit_stored(
     if let Some(answer) = cached(envelope, &tool, intent)? {
         return Ok(NextStep::Answer(answer.into()));
     }
-    let pass = take_turn(envelope, &tool, intent).await?;
+    let pass = take_turn(envelope, &tool, intent, responder.goes_on).await?;
 
     let mut repeat = Repeat::new(intent, responder);
     loop {
@@ -244,8 +244,13 @@ fn cached(envelope: &Envelope, tool: &Tool, intent: &Intent) -> Result<Option<An
 }
 
 /// `rateLimit`, and then the breaker.
-async fn take_turn(envelope: &Envelope, tool: &Tool, intent: &Intent) -> Result<Pass, Refusal> {
-    if let Some((calls, period)) = tool.guards.rate_limit {
+async fn take_turn(
+    envelope: &Envelope,
+    tool: &Tool,
+    intent: &Intent,
+    goes_on: bool,
+) -> Result<Pass, Refusal> {
+    if let Some((calls, period)) = tool.guards.rate_limit.filter(|_| !goes_on) {
         let key = envelope.store.digests().key(&["rate", tool.name(), &intent.caller.principal]);
         let most = envelope.settings.limits.stored_calls;
         match envelope.store.commit(move |tx| rate_limit::take(tx, &key, calls, period, most)).await? {

@@ -52,6 +52,7 @@ pub(super) struct Responder {
     /// The caller's client, for the tool to talk to.
     pub(super) client: Option<Arc<ClientLink>>,
     pub(super) as_task: AsTask,
+    pub(super) goes_on: bool,
     /// That of the call that this one is inside.
     pub(super) room: Option<Room>,
     reply: oneshot::Sender<ToolResult>,
@@ -90,6 +91,7 @@ impl Responder {
             session: call.session.clone(),
             client: call.client.clone(),
             as_task: call.as_task,
+            goes_on: call.goes_on,
             room: call.room.clone(),
             reply,
         };

@@ -99,6 +99,14 @@ pub(super) fn expired(tool: &str) -> ToolResult {
     ))
 }
 
+/// For a call that has paused for one inside it.
+pub(super) fn abandoned(tool: &str) -> ToolResult {
+    ToolResult::error(format!(
+        "This call of {tool} stopped to wait for a person, and did not go on in time. What it had done until then is not \
+         undone. Tell the user."
+    ))
+}
+
 /// Says who is being asked, for a client to show while it waits.
 pub(super) fn progress(envelope: &Envelope, call: &Call, request: &ApprovalRequest) -> String {
     let Intent { tool, citation, terms, .. } = &*call.intent;

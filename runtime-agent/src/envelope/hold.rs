@@ -78,7 +78,7 @@ impl Envelope {
             has_company: false,
         };
         while let Ok(Next::CallAgain) = held.follow().await {
-            held.answer = self.call(held.call.clone().into()).await;
+            held.answer = self.call(held.call.clone().going_on().into()).await;
         }
         held.answer
     }
@@ -191,6 +191,9 @@ impl Held<'_> {
     ) -> Next {
         let tool = &self.call.tool;
         self.answer = match (&verdict, call.as_ref().map(|call| (call, &call.state))) {
+            (Some(Verdict::Expired { .. } | Verdict::Withdrawn { .. }), _) if waits_inside => {
+                approval::abandoned(tool)
+            }
             (Some(Verdict::Expired { .. }), _) => approval::expired(tool),
             (Some(Verdict::Withdrawn { .. }), _) => {
                 ToolResult::error(format!("This call of {tool} was cancelled, and did not run."))

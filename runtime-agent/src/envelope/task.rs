@@ -56,7 +56,7 @@ impl Envelope {
     pub(crate) async fn wait_as_task(self: &Arc<Self>, call: ToolCall, waiting: ToolResult) -> ToolResult {
         if waiting.waits_inside {
             // It has paused without an effect and without its arguments. This time it keeps them, for its task.
-            return self.call(call.as_task_after(Duration::ZERO).into()).await;
+            return self.call(call.as_task_after(Duration::ZERO).going_on().into()).await;
         }
         let Some(id) = waiting.call.as_deref().and_then(CallId::parse) else { return waiting };
         ToolResult { task: self.open_task(&id, call.caller.conversation).await, ..waiting }
@@ -82,12 +82,15 @@ impl Envelope {
                 Standing::Running(id) => TaskState::Running(self.in_flight.find(&id).map(|(call, _)| call)),
                 Standing::Paused(call, arguments) => TaskState::Paused(PausedTask(call, arguments).into()),
                 Standing::Stranded(call) => {
-                    self.give_up_tasks(call, TaskOutcome::Expired).await?;
+                    self.give_up_tasks(call, TaskOutcome::Abandoned).await?;
                     continue;
                 }
                 Standing::Over(TaskOutcome::Cancelled, _) => TaskState::Cancelled,
                 Standing::Over(TaskOutcome::Expired, _) => {
                     TaskState::Ended(approval::expired(&row.tool).into())
+                }
+                Standing::Over(TaskOutcome::Abandoned, _) => {
+                    TaskState::Ended(approval::abandoned(&row.tool).into())
                 }
                 Standing::Over(TaskOutcome::Recorded(recorded), call) => {
                     TaskState::Ended(self.task_result(&row, &recorded, call).await.into())
@@ -124,7 +127,8 @@ impl Envelope {
         if self.tasks.is_closed() {
             return;
         }
-        let mut call = ToolCall::new(&paused.intent.tool, arguments.into()).with_client(client).confirming();
+        let mut call =
+            ToolCall::new(&paused.intent.tool, arguments.into()).with_client(client).confirming().going_on();
         call.caller = paused.intent.caller.clone();
         call.as_task = AsTask::Resumed;
         let envelope = Arc::clone(self);

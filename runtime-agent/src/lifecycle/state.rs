@@ -227,6 +227,8 @@ pub(crate) enum TaskOutcome {
     Recorded(Recorded),
     Cancelled,
     Expired,
+    /// It paused, and has not gone on.
+    Abandoned,
 }
 
 impl Call {

@@ -96,18 +96,27 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
         }
 
         (state, Event::TimePassed { has_inner_call }) if call.due().is_some_and(|due| due <= now.time) => {
-            let later = match state {
+            match state {
                 State::Waiting(request) => {
                     let at = request.expires.unwrap_or(now.time);
+                    next.task_outcome = Some(TaskOutcome::Expired);
                     next.drop_request(request, Decision::Expired, Verdict::Expired { at })
                 }
-                State::Paused { consent, inner, .. } if consent.is_some() || has_inner_call => {
-                    next.pause(inner.clone())
+                // Its tasks last as long as the call inside it. Its own approval does not.
+                State::Paused { inner, .. } if has_inner_call && call.has_tasks => {
+                    let until = now.time + call.intent.terms.approval_timeout;
+                    State::Paused { consent: None, inner: inner.clone(), until }
+                }
+                State::Paused { consent, inner, .. } => {
+                    next.task_outcome = Some(TaskOutcome::Abandoned);
+                    if consent.is_some() || has_inner_call {
+                        next.pause(inner.clone())
+                    } else {
+                        State::Forgotten
+                    }
                 }
                 _ => State::Forgotten,
-            };
-            next.task_outcome = Some(TaskOutcome::Expired);
-            later
+            }
         }
 
         (State::New | State::Registered { .. }, Event::OriginalChanged { change, until }) => {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::{Ledger, Result, next};
 use crate::call::Arguments;
-use crate::lifecycle::{ApprovalNeed, ApprovalRequest, Call, CallId, Event, Intent, State, TaskOutcome};
+use crate::lifecycle::{
+    ApprovalNeed, ApprovalRequest, Call, CallId, Ended, Event, Intent, Recorded, State, TaskOutcome,
+};
 use crate::store::{StoreError, TaskRow, Tx};
 
 /// 130 bits. Where callers share a principal, the id alone keeps a task from the others.
@@ -17,7 +19,7 @@ pub(crate) enum Standing {
     Running(CallId),
     /// It goes on when it is made again.
     Paused(Call, Arguments),
-    /// It has paused for a call inside it that nobody has decided.
+    /// It has paused for a call inside it that is gone.
     Stranded(Call),
     /// With its call, if that has this outcome too.
     Over(TaskOutcome, Option<Call>),
@@ -116,9 +118,13 @@ impl Ledger {
         let Some(call) = task.map(|(task, _)| tx.call_in(task.call)).transpose()?.flatten() else {
             return Ok(None);
         };
-        if let Some(inner) = innermost(tx, &call)?.filter(|inner| inner.id != call.id && inner.is_open()) {
-            // Whatever may have its effect keeps the task going.
-            if self.apply(tx, &inner, Event::Cancelled)?.is_none() {
+        if let Some(inner) = innermost(tx, &call)?.filter(|inner| inner.id != call.id) {
+            // Whatever has had its effect, or may have, keeps the task going.
+            let keeps_going = match &inner.state {
+                State::Ended(Ended { recorded: Recorded::Result(_), .. }) => inner.intent.terms.writes,
+                _ => inner.is_open() && self.apply(tx, &inner, Event::Cancelled)?.is_none(),
+            };
+            if keeps_going {
                 return Ok(Some(call));
             }
         }

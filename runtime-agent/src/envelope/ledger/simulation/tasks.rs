@@ -33,7 +33,7 @@ impl World {
         };
         self.count(if matches!(outcome, TaskOutcome::Cancelled) { "tasks cancelled" } else { "tasks ended" });
         // An expiry is not synced, and a clock that is set back can let a person decide after all.
-        if !matches!(outcome, TaskOutcome::Expired) {
+        if !matches!(outcome, TaskOutcome::Expired | TaskOutcome::Abandoned) {
             let outcome = format!("{outcome:?}");
             assert_eq!(
                 self.truth.tasks[index].outcome.get_or_insert(outcome.clone()),
