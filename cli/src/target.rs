@@ -41,7 +41,16 @@ impl Target {
             }
             return Ok(vec![there]);
         }
-        let (home, running) = instances()?;
+        self.all_in(&home()?)
+    }
+
+    /// The one integration that matches among those of `home`.
+    pub(crate) fn one_in(&self, home: &Home) -> Result<Integration> {
+        only(self.all_in(home)?)
+    }
+
+    fn all_in(&self, home: &Home) -> Result<Vec<Integration>> {
+        let running = instances_in(home)?;
         let mut groups: Vec<Vec<Hello>> = Vec::new();
         for process in self.matching(&running) {
             match groups
@@ -53,9 +62,9 @@ impl Target {
             }
         }
         if groups.is_empty() {
-            return Err(self.none(&home, &running));
+            return Err(self.none(home, &running));
         }
-        Ok(groups.into_iter().map(|processes| Integration::local(&home, processes)).collect())
+        Ok(groups.into_iter().map(|processes| Integration::local(home, processes)).collect())
     }
 
     /// The integrations that a change may be made to: several only if a TARGET asks for them.
@@ -232,8 +241,12 @@ pub(crate) fn home() -> Result<Home> {
 /// The processes that are alive.
 pub(crate) fn instances() -> Result<(Home, Vec<Hello>)> {
     let home = home()?;
+    instances_in(&home).map(|running| (home, running))
+}
+
+fn instances_in(home: &Home) -> Result<Vec<Hello>> {
     match home.instances() {
-        Ok(running) => Ok((home, running)),
+        Ok(running) => Ok(running),
         Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
             let message = format!("no permission to look into {}", home.run_dir().display());
             Err(Error::new(ErrorCode::NoPermission, message)

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::audit::{Decision, Head};
+use crate::hook::{Hook, Workplace};
 
 /// One command, with the protocol version that its sender speaks.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -75,6 +76,8 @@ pub enum Command {
     },
     /// Calls a tool: `CallReply`.
     Call(Call),
+    /// Speaks for a coding agent, which is a caller and no operator: [`Verdict`](crate::hook::Verdict).
+    Hook(Box<Hook>),
     /// Accepts imported tools that have changed or are new: `Accepted`.
     Accept(Accept),
     /// Gives a grant: `GrantRow`.
@@ -291,6 +294,9 @@ pub struct Call {
     /// For how many milliseconds to wait for a decision on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wait_ms: Option<u64>,
+    /// For `Explain`: where a coding agent would make it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workplace: Option<Workplace>,
 }
 
 /// A decision on many waiting calls.

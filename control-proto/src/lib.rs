@@ -2,6 +2,7 @@
 //!
 //! - [`command`], [`reply`] and [`error`]: the messages.
 //! - [`frame`]: how they travel over the control socket.
+//! - [`hook`]: what a coding agent's hook sends.
 //! - [`home`]: where integrations announce themselves.
 //! - [`audit`]: the audit record and the verification of a chain.
 //! - [`text`]: how a caller's text is shown to a person.
@@ -12,6 +13,7 @@ pub mod command;
 pub mod error;
 pub mod frame;
 pub mod home;
+pub mod hook;
 pub mod platform;
 mod policy;
 pub mod reply;

@@ -13,6 +13,8 @@ use crate::auth::Auth;
 pub struct McpConfig {
     /// How clients connect, if they can.
     pub transport: Option<Transport>,
+    /// Whether `/q/calls` is served, for callers that run their tools themselves.
+    pub serves_calls: bool,
     pub(crate) path: String,
     /// None for every tool.
     tags: Vec<WildMatch>,
@@ -61,15 +63,20 @@ impl McpConfig {
         });
         let path = path.unwrap_or_else(|| "/mcp".into());
         let auth = Auth::read(server, &path, options);
-        if transport == Some(Transport::Http) && !server.is_local() && auth.is_none() {
-            let fault = Origin::Code
-                .fault("MCP would be reachable from other machines, and camel.server.mcp-auth is not set");
+        let serves_calls = options.flag("camel.server.calls-enabled").unwrap_or(false);
+        let served =
+            (transport == Some(Transport::Http)).then_some("MCP").or(serves_calls.then_some("/q/calls"));
+        if let Some(served) = served.filter(|_| !server.is_local() && auth.is_none()) {
+            let fault = Origin::Code.fault(format!(
+                "{served} would be reachable from other machines, and camel.server.mcp-auth is not set"
+            ));
             options
                 .faults()
                 .push(fault.hint("set it to `api-key` or `jwt`, or to `none` if anyone may call"));
         }
         Self {
             transport,
+            serves_calls,
             path,
             auth: auth.unwrap_or(Auth::None),
             has_discovery: options.flag("camel.server.mcp-discovery").unwrap_or(false),

@@ -3,16 +3,18 @@
 //! Arguments, caller and approval are separate fields, so nothing that a model sends can pose as who it
 //! is or as a person's consent.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cameleer_control_proto::hook::Workplace;
 use cameleer_control_proto::reply::{CallReply, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::client::{Client, ClientLink};
 use crate::effect::Effect;
-use crate::limits::{JsonSize, Room};
+use crate::limits::{JsonSize, Quota, Room};
 use crate::receipt::{Receipt, Session};
 
 /// A tool's arguments, by name.
@@ -40,6 +42,43 @@ pub struct ToolCall {
     pub(crate) goes_on: bool,
     /// That of the call that it is inside.
     pub(crate) room: Option<Room>,
+    /// Set if its caller wants to run it.
+    pub(crate) begin: Option<Arc<Begin>>,
+}
+
+/// How a caller asks to run a tool itself.
+#[derive(Debug, Default)]
+pub struct Begin {
+    /// The tool, as MCP would list it. It can be left out once the tool is known.
+    pub definition: Option<Value>,
+    /// How long the caller waits for a person, or for the same call to end.
+    pub patience: Duration,
+    /// What else it takes one of meanwhile.
+    pub places: Option<Quota>,
+    /// It only wants the call to wait, if it has to. It is given no lease, and hears of no earlier call.
+    pub only_asks: bool,
+    /// The name of a user whom the caller can ask, in place of an operator.
+    pub(crate) user: Option<String>,
+}
+
+/// A caller's leave to run a call once.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Leased {
+    /// It goes with the renewals and the report.
+    pub lease: String,
+    /// How long the caller may be silent.
+    pub lasts: Duration,
+    /// What was checked, and is to run.
+    pub arguments: Arguments,
+    /// What the caller must first ask its user.
+    pub(crate) question: Option<String>,
+}
+
+impl Begin {
+    /// For a caller that does not wait.
+    pub fn new(definition: Option<Value>) -> Self {
+        Self { definition, ..Self::default() }
+    }
 }
 
 /// When a call that runs is answered with a task.
@@ -74,6 +113,7 @@ impl ToolCall {
             as_task: AsTask::Never,
             goes_on: false,
             room: None,
+            begin: None,
         }
     }
 
@@ -170,12 +210,23 @@ pub struct Caller {
     /// The variables of a calling route.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub variables: Map<String, Value>,
+    /// Set if it is a coding agent's hook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workplace: Option<Box<Workplace>>,
 }
 
 impl Caller {
     /// The conversation, or the session in its place.
     pub fn conversation_id(&self) -> Option<&str> {
         self.conversation.as_deref().or(self.session.as_deref())
+    }
+
+    /// Whose history its calls are. A model can invent conversations, but not those that a hook names.
+    pub(crate) fn history_owner(&self) -> Cow<'_, str> {
+        match self.conversation.as_ref().filter(|_| self.workplace.is_some()) {
+            Some(conversation) => format!("{}\0{conversation}", self.principal).into(),
+            None => self.principal.as_str().into(),
+        }
     }
 }
 
@@ -191,6 +242,7 @@ impl Default for Caller {
             headers: Map::new(),
             properties: Map::new(),
             variables: Map::new(),
+            workplace: None,
         }
     }
 }
@@ -223,7 +275,7 @@ pub struct ToolResult {
     /// What to say in place of `text` to a caller who may not learn the cause of a failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub guarded_text: Option<String>,
-    /// A person has said that the call was done, and its own result is lost.
+    /// The call was done, and its own result is lost.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_lost: bool,
     /// The call has ended with a question, and its client is to make it again with the answer.
@@ -238,6 +290,12 @@ pub struct ToolResult {
     /// The call goes on, and is asked after by this id: see [`AiRegistry::task`](crate::AiRegistry::task).
     #[serde(skip)]
     pub task: Option<String>,
+    /// Its caller may now run it: see [`AiRegistry::begin`](crate::AiRegistry::begin).
+    #[serde(skip)]
+    pub leased: Option<Box<Leased>>,
+    /// The same call has not ended yet.
+    #[serde(skip)]
+    pub is_running: bool,
     /// The call was refused because its caller could not have listed the tool.
     #[serde(skip)]
     pub is_unlisted: bool,
@@ -279,6 +337,8 @@ impl ToolResult {
             caller_may_decide: false,
             waits_inside: false,
             task: None,
+            leased: None,
+            is_running: false,
             is_unlisted: false,
             is_second_answer: false,
             repeated_inside: None,

@@ -32,19 +32,19 @@ mod store;
 pub mod yaml;
 
 pub use audit::AuditFileError;
-pub use call::{Arguments, Caller, ToolCall, ToolResult};
+pub use call::{Arguments, Begin, Caller, Leased, ToolCall, ToolResult};
 pub use cameleer_control_proto::reply::Status;
 pub use cameleer_control_proto::{Error, ErrorCode};
 pub use catalog::{
-    CallContext, Catalog, Definition, EntryKind, Hints, Imported, Listing, Provider, TaskUse, Tool,
-    ToolBuilder, ToolError, ToolHandler, ToolOutput, check_tools, discovery, is_reserved_name,
+    CallContext, CallsConfig, Catalog, Definition, EntryKind, Hints, Imported, Listing, Provider, TaskUse,
+    Tool, ToolBuilder, ToolError, ToolHandler, ToolOutput, check_tools, discovery, is_reserved_name,
 };
 pub use client::{Client, Notice, Question, Unanswered};
 pub use control::{Control, ImportedServers, Tokens};
 pub use effect::{Effect, Evidence};
 pub use envelope::{
-    Bulletin, CallOutcome, Conversation, Delivery, Endpoints, Flood, Hold, Messenger, PausedTask,
-    PendingCall, Recalled, Task, TaskState, Undelivered,
+    Bulletin, CallOutcome, Conversation, Delivery, Endpoints, Flood, Hold, Lapse, Messenger, PausedTask,
+    PendingCall, Recalled, Report, Task, TaskState, Undelivered,
 };
 pub use fault::{Fault, Faults, Origin};
 pub use host::{

@@ -12,6 +12,7 @@ use std::time::Duration;
 use cameleer_control_proto::text;
 
 use crate::fault::{Fault, Faults, Origin};
+use crate::pattern::is_pattern;
 
 /// One pair, and where it was written.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -92,6 +93,24 @@ impl Options {
         };
         let taken = self.unread.extract_if(.., |(_, setting)| rest(&setting.key).is_some());
         taken.filter_map(|(_, setting)| Some((rest(&setting.key)?, setting))).collect()
+    }
+
+    /// Takes every `tools.TOOL.OPTION`, with its tool, in rising order.
+    pub fn take_for_tools(&mut self) -> Vec<(Option<String>, Setting)> {
+        let mut for_some = Vec::new();
+        for (rest, setting) in self.take_prefixed("tools.") {
+            match rest.rsplit_once('.') {
+                Some((tool, key)) => {
+                    for_some.push((Some(tool.to_owned()), Setting { key: key.into(), ..setting }))
+                }
+                None => self.faults.push(
+                    setting.origin.fault("expected tools.TOOL.OPTION, which only a property can spell"),
+                ),
+            }
+        }
+        // A name is meant more than a pattern.
+        for_some.sort_by_key(|(tool, _)| !tool.as_deref().is_some_and(is_pattern));
+        for_some
     }
 
     /// Notes a name that is read some other way, so that it can be suggested.

@@ -161,7 +161,8 @@ fn it_finds_every_clients_file_and_undo_restores_each_byte() {
     assert!(is_untouched() && !preview.contains("team=1"));
     says(preview, "boxed is NOT guarded: only its client can act on `sandboxEnabled`");
 
-    assert_eq!(world.json("guard --yes")["changed"].as_array().unwrap().len(), files.len());
+    let files_of_hooks = 3;
+    assert_eq!(world.json("guard --yes")["changed"].as_array().unwrap().len(), files.len() + files_of_hooks);
     assert!(files.iter().all(|(file, _)| world.read(file).contains("--server=")));
     assert!(!world.read("user/.codex/config.toml").replace("\r\n", "").contains('\n'));
     says(world.ok("guard"), "There is nothing to change.");

@@ -5,6 +5,7 @@ mod completions;
 mod console;
 mod gathered;
 mod guard;
+mod hook;
 mod init;
 mod log;
 mod login;
@@ -28,6 +29,8 @@ pub(crate) enum Command {
     Run(run::Run),
     Guard(guard::Guard),
     Wrap(run::Wrap),
+    Hook(hook::Hook),
+    Local(run::Local),
     Login(login::Login),
     Logout(logout::Logout),
     Ps(ps::Ps),
@@ -55,6 +58,8 @@ impl Command {
             Self::Run(command) => Box::pin(command.run(output)).await,
             Self::Guard(command) => command.run(output),
             Self::Wrap(command) => Box::pin(command.run(output)).await,
+            Self::Hook(command) => command.run().await,
+            Self::Local(command) => Box::pin(command.run(output)).await,
             Self::Login(command) => command.run(output).await,
             Self::Logout(command) => command.run(output).await,
             Self::Ps(command) => command.run(output).await,
@@ -73,7 +78,7 @@ impl Command {
 
     /// Whether it is worth a thread for each core.
     pub(crate) fn serves(&self) -> bool {
-        matches!(self, Self::Run(_) | Self::Wrap(_) | Self::Test(_))
+        matches!(self, Self::Run(_) | Self::Wrap(_) | Self::Local(_) | Self::Test(_))
     }
 
     /// Whether stdout carries a protocol, which not even an error may disturb.

@@ -30,6 +30,12 @@ impl ProcessId {
         Self::lineage(super::parent_pid()).find(|process| input(process.pid) != own)
     }
 
+    /// Its command line.
+    pub fn arguments(&self) -> Vec<String> {
+        let line = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
+        String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect()
+    }
+
     /// Whether it is known to have ended. One on another machine is not.
     pub fn has_ended(&self) -> bool {
         boot().is_some_and(|boot| boot == self.boot) && Self::lineage(self.pid).next().as_ref() != Some(self)

@@ -6,6 +6,7 @@ mod call;
 mod complete;
 mod connection;
 mod direct;
+mod elsewhere;
 mod exact;
 mod greeting;
 mod hold;

@@ -11,11 +11,11 @@ use cameleer_control_proto::{Error, ErrorCode};
 use serde_json::Value;
 
 use super::Catalog;
-use super::pins::{Unpinned, stored};
+use super::pins::{Unpinned, roster, stored};
 use super::tool::{EntryKind, Tool};
 use crate::operator::Operator;
 use crate::pattern;
-use crate::store::StoreError;
+use crate::store::{StoreError, Tx};
 use crate::{digest, lock};
 
 /// A tool, with its definition as its source gave it. Options of our own may change without anyone's consent.
@@ -111,6 +111,7 @@ impl Catalog {
 
     /// Publishes what an operator has accepted through another process.
     pub(crate) async fn follow_pins(&self) -> Result<(), StoreError> {
+        self.follow_callers_tools().await?;
         let mut imports = self.imports.lock().await;
         for (source, offers) in
             imports.0.iter_mut().filter(|(_, offers)| offers.iter().any(|offer| offer.unpinned.is_some()))
@@ -137,7 +138,9 @@ impl Catalog {
                 hash: digest::hash(&offer.given),
             })
         };
-        self.imports.lock().await.0.values().flatten().filter_map(change).collect()
+        let mut changes: Vec<_> = self.imports.lock().await.0.values().flatten().filter_map(change).collect();
+        changes.extend(self.changes_by_callers().await);
+        changes
     }
 
     /// Notes that `operator` has been shown `change`, so that they accept nothing else by mistake.
@@ -162,7 +165,11 @@ impl Catalog {
         }
         for change in &accepted {
             let (change, operator) = (change.clone(), operator.to_string());
-            self.store.sync(move |tx| stored::accept(tx, &change, &operator)).await?;
+            let accept = move |tx: &mut Tx<'_>| {
+                stored::accept(tx, &change, &operator)?;
+                roster::note_change(tx)
+            };
+            self.store.sync(accept).await?;
         }
         self.follow_pins().await?;
         Ok(Accepted { accepted })

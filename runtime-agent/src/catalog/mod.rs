@@ -1,5 +1,6 @@
 //! The tools: their definitions, their handlers, what pins them, and search.
 
+mod callers;
 mod context;
 mod handler;
 mod imports;
@@ -14,6 +15,9 @@ use arc_swap::ArcSwap;
 use cameleer_control_proto::audit::{Decision, Entry};
 use cameleer_control_proto::{Error, ErrorCode, text};
 
+use self::callers::CallersTools;
+pub use self::callers::CallsConfig;
+pub(crate) use self::callers::Undeclared;
 pub use self::context::CallContext;
 pub(crate) use self::context::{Cut, EnvelopeAccess, Run};
 pub use self::handler::{ToolError, ToolHandler, ToolOutput};
@@ -42,6 +46,8 @@ pub struct Catalog {
     index: ArcSwap<Index>,
     sources: Mutex<Sources>,
     imports: tokio::sync::Mutex<Imports>,
+    calls: CallsConfig,
+    callers_tools: tokio::sync::Mutex<CallersTools>,
 }
 
 /// What the host has handed over.
@@ -56,7 +62,7 @@ struct Sources {
 }
 
 impl Catalog {
-    pub(crate) fn new(name: &str, store: Arc<Store>, pins: Option<ManifestPins>) -> Self {
+    pub(crate) fn new(name: &str, store: Arc<Store>, pins: Option<ManifestPins>, calls: CallsConfig) -> Self {
         let sources =
             Sources { by_tool: HashMap::new(), awaited: HashMap::new(), pins, policies: HashMap::new() };
         Self {
@@ -66,6 +72,8 @@ impl Catalog {
             index: ArcSwap::default(),
             sources: sources.into(),
             imports: Default::default(),
+            calls,
+            callers_tools: Default::default(),
         }
     }
 
@@ -126,8 +134,10 @@ impl Catalog {
         let prefixes: Vec<_> = lock(&self.sources).awaited.values().cloned().collect();
         let mut withdrawn = self.changes_to_accept().await;
         withdrawn.retain(|change| self.tool(&change.name).is_none());
+        let calls = self.calls.clone();
         move |pattern| {
-            prefixes.iter().any(|prefix| pattern::may_start_with(pattern, prefix))
+            calls.may_come(pattern)
+                || prefixes.iter().any(|prefix| pattern::may_start_with(pattern, prefix))
                 || withdrawn.iter().any(|change| pattern::matches(pattern, &change.name))
         }
     }

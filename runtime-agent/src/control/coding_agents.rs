@@ -45,7 +45,16 @@ pub(crate) async fn note_stdio_client(store: &Store, name: &str) -> Result<(), E
     let plain = name.to_lowercase().replace([' ', '_'], "-");
     let known = NAMES.iter().find(|known| plain.starts_with(*known));
     let Some((name, process)) = known.zip(ProcessId::behind_stdin()) else { return Ok(()) };
-    let agent = CodingAgent { name: name.trim_end_matches('-').into(), process };
+    note(store, name.trim_end_matches('-'), process).await
+}
+
+/// Notes that `process` is the coding agent `name`.
+pub(super) async fn note(store: &Store, name: &str, process: ProcessId) -> Result<(), Error> {
+    let agent = CodingAgent { name: name.into(), process };
+    let known: Option<Vec<CodingAgent>> = store.read(|tx| tx.meta(KEY)).await?;
+    if known.is_some_and(|known| known.contains(&agent)) {
+        return Ok(());
+    }
     let add = move |tx: &mut Tx<'_>| {
         let mut agents: Vec<CodingAgent> = tx.meta(KEY)?.unwrap_or_default();
         agents.retain(|other| *other != agent && !other.process.has_ended());

@@ -3,6 +3,7 @@
 mod audit;
 pub(crate) mod coding_agents;
 mod console;
+mod hook;
 mod monitor;
 mod page;
 mod policy;
@@ -114,7 +115,11 @@ impl Control {
     async fn carry_out(&self, command: Command, operator: &Operator) -> Result<(Value, Receipt), Error> {
         let integration = &*self.integration;
         let Integration { chain, envelope, .. } = integration;
-        envelope.rulebook.check_right(operator, policy::right_for(&command)).await?;
+        // This account could as well open the store. Any other needs the right to make calls.
+        let is_own_hook = matches!(command, Command::Hook(_)) && *operator == Operator::this_process();
+        if !is_own_hook {
+            envelope.rulebook.check_right(operator, policy::right_for(&command)).await?;
+        }
         let mut receipt = Receipt::default();
         let reply = match command {
             Command::List => json(show::list(integration).await?),
@@ -137,7 +142,13 @@ impl Control {
             Command::CheckPolicy(file) => json(integration.check_policy(&file).await?.1),
             Command::ApplyPolicy(file) => json(integration.apply_policy(&file, operator).await?),
             Command::ShowPolicy(hash) => json(integration.show_policy(hash).await?),
-            Command::Explain(call) => json(envelope.explain(tool_call(call, operator)).await?),
+            Command::Explain(mut call) => {
+                let workplace = call.workplace.take().map(Box::new);
+                let mut call = tool_call(call, operator);
+                call.caller.workplace = workplace;
+                json(envelope.explain(call).await?)
+            }
+            Command::Hook(hook) => json(self.hook(*hook).await?),
             Command::Deny(decide) => json(CallReply::from(envelope.deny(decide, operator).await?)),
             Command::DenyAll(asked) => json(envelope.deny_all(asked, operator).await?),
             Command::Settle { decide, done } => {

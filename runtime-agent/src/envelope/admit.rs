@@ -9,7 +9,7 @@ use super::ledger::{Admitted, Arrival, Claim};
 use super::refusal::Refusal;
 use super::repeat::{Looked, Repeat};
 use super::seats::Seat;
-use super::{Envelope, approval, assess, authorize, identity, repeat};
+use super::{Envelope, approval, assess, authorize, elsewhere, identity, repeat};
 use crate::call::{Arguments, ToolCall};
 use crate::catalog::{Prepared, Tool};
 use crate::lifecycle::{Intent, Repeats};
@@ -57,6 +57,7 @@ pub(super) async fn admit(
     seat: Option<&mut Seat>,
 ) -> Result<NextStep, Refusal> {
     let tool = envelope.catalog.tool(&call.tool).ok_or(Refusal::UnknownTool)?;
+    elsewhere::check_place(&tool, &call)?;
     if envelope.store.is_stale() && envelope.store.failure().is_none() {
         envelope.store.refresh().await?;
     }
@@ -77,7 +78,8 @@ pub(super) async fn admit(
         Course::Deny(denial) if !intent.terms.writes => return Err(Refusal::Policy(denial)),
         Course::Run if !needs_claim(&intent, &assessment) && !responder.as_task.is_from_the_start() => {}
         course => {
-            let arrival = identity::arrival(envelope, &tool, intent, arguments, former_step_ids);
+            let mut arrival = identity::arrival(envelope, &tool, intent, arguments, former_step_ids);
+            arrival.only_asks = responder.begin.as_ref().is_some_and(|begin| begin.only_asks);
             let denial = if let Course::Deny(denial) = course { Some(denial) } else { None };
             return Box::pin(admit_stored(
                 envelope,
@@ -150,6 +152,7 @@ async fn admit_stored(
             Admitted::Claimed(claim) => {
                 return Ok(NextStep::Run(Admission(Leave::Claimed { tool: Some(tool), claim, pass })));
             }
+            Admitted::NeedNotWait => Some(elsewhere::need_not_wait()),
             Admitted::Off(switch) => return Err(Refusal::Disabled(switch.into())),
             Admitted::Conflict => return Err(Refusal::KeyReused),
             Admitted::Full(limit) => return Err(Refusal::Full(limit)),
@@ -186,7 +189,9 @@ pub(super) fn check_arguments(
     responder.identify(&intent, dropped);
     // Before anything that answers from a record: a stored result must not outlive permission.
     authorize::check_rule(tool, &intent.caller, &arguments)?;
-    let own = assess::own_guards(tool, &intent.caller, &arguments, approved_by);
+    let mut own = assess::own_guards(tool, &intent.caller, &arguments, approved_by);
+    let user = responder.begin.as_ref().and_then(|begin| begin.user.clone());
+    own.callers_user = user.filter(|_| approval::user_may_decide(envelope, &intent));
     Ok(Checked { intent, arguments, own, former_step_ids })
 }
 
@@ -232,6 +237,7 @@ fn check_switch(envelope: &Envelope, tool: &Tool, principal: &str) -> Result<(),
 fn needs_claim(intent: &Intent, assessment: &Assessment) -> bool {
     let terms = &intent.terms;
     terms.writes
+        || terms.elsewhere.is_some()
         || terms.repeats == Repeats::Remembered
         || terms.compensation.is_some()
         || assessment.own.vouched_by.is_some()

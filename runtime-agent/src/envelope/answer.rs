@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 
 use super::refusal::Refusal;
 use super::{Envelope, repeat};
-use crate::call::{AsTask, Caller, ToolCall, ToolResult};
+use crate::call::{AsTask, Begin, Caller, ToolCall, ToolResult};
 use crate::client::ClientLink;
 use crate::lifecycle::{Audience, Call, Citation, Intent, State};
 use crate::limits::Room;
@@ -53,6 +53,7 @@ pub(super) struct Responder {
     pub(super) client: Option<Arc<ClientLink>>,
     pub(super) as_task: AsTask,
     pub(super) goes_on: bool,
+    pub(super) begin: Option<Arc<Begin>>,
     /// That of the call that this one is inside.
     pub(super) room: Option<Room>,
     reply: oneshot::Sender<ToolResult>,
@@ -92,6 +93,7 @@ impl Responder {
             client: call.client.clone(),
             as_task: call.as_task,
             goes_on: call.goes_on,
+            begin: call.begin.clone(),
             room: call.room.clone(),
             reply,
         };

@@ -26,7 +26,7 @@ pub(super) fn waiting(
     request: &ApprovalRequest,
     is_repeat: bool,
 ) -> ToolResult {
-    let Intent { tool, terms, caller, citation, .. } = &*call.intent;
+    let Intent { tool, citation, .. } = &*call.intent;
     let handle = &request.handle;
     let state = match (&request.cause, is_repeat) {
         (Cause::UnknownOutcome(_), _) => format!(
@@ -49,19 +49,23 @@ pub(super) fn waiting(
     let message =
         citation.as_ref().and_then(|it| it.message.as_ref()).filter(|_| !request.is_unknown_outcome());
     let message = message.map(|message| format!(" {message}")).unwrap_or_default();
-    let user = Operator::Mcp(caller.principal.clone());
     let text =
         format!("{state}{message} Tell the user, and make the same call again later to learn the outcome.");
     ToolResult {
         handle: Some(handle.clone()),
         call: Some(call.id.to_string()),
         duplicate: is_repeat,
-        caller_may_decide: terms.approval_endpoint.is_none()
-            && call.intent.approvers().is_none()
-            && envelope.rulebook.last_known().check_right(&user, Right::Decide).is_ok()
-            && !request.is_unknown_outcome(),
+        caller_may_decide: user_may_decide(envelope, &call.intent) && !request.is_unknown_outcome(),
         ..ToolResult::new(Status::ApprovalRequired, text)
     }
+}
+
+/// Whether the user of the caller's own client may stand in for an operator.
+pub(super) fn user_may_decide(envelope: &Envelope, intent: &Intent) -> bool {
+    let user = Operator::Mcp(intent.caller.principal.clone());
+    intent.terms.approval_endpoint.is_none()
+        && intent.approvers().is_none()
+        && envelope.rulebook.last_known().check_right(&user, Right::Decide).is_ok()
 }
 
 pub(crate) fn denied(tool: &str, vote: &Vote, was_unknown: bool) -> ToolResult {
@@ -88,9 +92,9 @@ pub(super) fn recorded(tool: &str, recorded: &Recorded) -> ToolResult {
 }
 
 pub(super) fn running(tool: &str) -> ToolResult {
-    ToolResult::unknown(format!(
-        "This call of {tool} is still running. Make the same call again later to learn the outcome."
-    ))
+    let text =
+        format!("This call of {tool} is still running. Make the same call again later to learn the outcome.");
+    ToolResult { is_running: true, ..ToolResult::unknown(text) }
 }
 
 pub(super) fn expired(tool: &str) -> ToolResult {

@@ -84,12 +84,19 @@ impl Envelope {
             let ballot = self.ballot(approval, &waiting, tool.as_deref()).await?;
             match self.claim_with(0, move |ledger, tx, token| ledger.approve(tx, &ballot, token)).await? {
                 Voted::Outdated => {}
-                Voted::Claimed(claim, grant) => {
+                Voted::Approved(claim, grant) => {
                     tracing::info!(tool = name, handle, "approved by {}", text::visible(&vote.approver));
                     if let Some(grant) = grant {
                         let integration = self.settings.name.clone();
                         approval.granted.get_or_init(|| GrantRow { integration, ..grant.row(0) });
                     }
+                    let Some(claim) = claim else {
+                        let text = format!("Approved. Its caller may now run this call of {name}, once.");
+                        responder
+                            .answer(Answer::already_recorded(ToolResult::new(Status::Completed, text)))
+                            .await;
+                        return Ok(());
+                    };
                     let responder = responder.about(claim.call());
                     run::admitted(self, Admission::for_operator(tool, claim), responder).await;
                     return Ok(());

@@ -46,7 +46,7 @@ impl Envelope {
             match assessed {
                 Ok(assessment) => return Ok(assessment),
                 Err(WithoutHistory) => {
-                    remembered = Some(Box::pin(self.history.recall(&caller.principal)).await?)
+                    remembered = Some(Box::pin(self.history.recall(&caller.history_owner())).await?)
                 }
             }
         }
@@ -89,5 +89,5 @@ pub(super) fn own_guards(
         }
     };
     let asks = asks.map(|(reason, ground)| (reason, ground.filter(|_| approvers.is_none())));
-    OwnGuards { asks, approvers, vouched_by }
+    OwnGuards { asks, approvers, vouched_by, callers_user: None }
 }

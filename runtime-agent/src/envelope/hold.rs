@@ -199,6 +199,8 @@ impl Held<'_> {
                 ToolResult::error(format!("This call of {tool} was cancelled, and did not run."))
             }
             _ if waits_inside => return Next::CallAgain,
+            // What has run may have been its twin.
+            (Some(Verdict::Approved { .. }), _) if self.call.begin.is_some() => return Next::CallAgain,
             (_, Some((_, State::Paused { consent: Some(_), .. }))) => return Next::CallAgain,
             (_, Some((call, State::Ended(ended)))) => {
                 let is_earlier_result = matches!(

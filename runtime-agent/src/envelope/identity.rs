@@ -29,8 +29,11 @@ pub(super) fn intent(
     let keyring = Keyring { digests, tool: tool.name(), principal: &caller.principal };
     let key = match (given_key(tool, arguments), &caller.call_id) {
         (Some(given), _) => Some(keyring.argument(&digests.value(given))),
-        (None, Some(id)) => Some(keyring.call_id(id, caller.conversation.as_deref().filter(|_| !is_step))),
-        (None, None) => None,
+        // A coding agent gives each try a new id, and must still find the call that waits.
+        (None, Some(id)) if caller.workplace.is_none() => {
+            Some(keyring.call_id(id, caller.conversation.as_deref().filter(|_| !is_step)))
+        }
+        (None, _) => None,
     };
     let terms = Terms {
         repeats: match guards.idempotency {
@@ -47,6 +50,7 @@ pub(super) fn intent(
         timeout: guards.timeout,
         approval_endpoint: guards.approval_endpoint.as_ref().map(|it| it.value.clone()),
         compensation: guards.compensation.as_ref().map(|it| it.value.clone()),
+        elsewhere: tool.elsewhere,
     };
     Intent {
         tool: tool.name().to_owned(),

@@ -9,10 +9,10 @@ use tokio::task::{AbortHandle, Id};
 
 use super::Envelope;
 use crate::catalog::{CallContext, Cut, Run};
-use crate::lifecycle::{CallId, Intent, State, Time};
+use crate::lifecycle::{CALLER, CallId, Intent, State, Time};
 use crate::lock;
 use crate::policy::Subject;
-use crate::store::{StoreError, Tx};
+use crate::store::{StoreError, Switch, Tx};
 
 /// A call without a claim is told to the other processes once it has run for this long.
 const NOTABLE: Duration = Duration::from_millis(250);
@@ -48,14 +48,16 @@ impl Envelope {
         let name = self.settings.name.clone();
         let stored = move |tx: &mut Tx<'_>| {
             let mut rows = Vec::new();
-            for owner in tx.owners()? {
-                for call in tx.calls_held_by(&owner.id)? {
+            let owners = tx.owners()?;
+            let holders = owners.iter().map(|owner| (owner.id.as_str(), owner.replica.as_str()));
+            for (holder, replica) in holders.chain([(CALLER, CALLER)]) {
+                for call in tx.calls_held_by(holder)? {
                     if let State::Running { lease, .. } = &call.state {
-                        rows.push(row(&call.intent, &name, &owner.replica, lease.since));
+                        rows.push(row(&call.intent, &name, replica, lease.since));
                     }
                 }
-                rows.extend(owner.reading.into_iter().filter(|_| *owner.id != *tx.holder));
             }
+            rows.extend(owners.into_iter().filter(|owner| *owner.id != *tx.holder).flat_map(|it| it.reading));
             Ok(rows)
         };
         let mut calls = self.store.read_aside(stored).await?;
@@ -85,21 +87,20 @@ impl Envelope {
     /// Stops the calls of this process that a switch with `--cancel` holds. Undo steps go on.
     pub(crate) fn cancel_held_calls(&self) {
         let switches = self.switchboard.find(|switch| switch.cancels);
-        let now = self.store.now();
         for (call, work) in lock(&self.in_flight.0).values().filter(|_| !switches.is_empty()) {
             let Run { intent, is_undo_step, .. } = call.run();
-            let withdrawn = || {
-                Subject { name: intent.tool.clone(), tags: Vec::new(), writes: intent.terms.writes }.into()
-            };
-            let tool =
-                self.catalog.tool(&intent.tool).map_or_else(withdrawn, |tool| Arc::clone(&tool.subject));
-            if !is_undo_step
-                && switches.iter().any(|switch| switch.holds(&tool, Some(&intent.caller.principal), now))
-            {
+            if !is_undo_step && self.is_held_by(&switches, intent) {
                 call.cancel(Cut::Operator);
                 work.abort();
             }
         }
+    }
+
+    pub(super) fn is_held_by(&self, switches: &[Switch], intent: &Intent) -> bool {
+        let withdrawn =
+            || Subject { name: intent.tool.clone(), tags: Vec::new(), writes: intent.terms.writes }.into();
+        let tool = self.catalog.tool(&intent.tool).map_or_else(withdrawn, |tool| Arc::clone(&tool.subject));
+        switches.iter().any(|switch| switch.holds(&tool, Some(&intent.caller.principal), self.store.now()))
     }
 }
 

@@ -42,6 +42,13 @@ impl Noting {
         self
     }
 
+    /// For a result that its caller has kept to itself.
+    pub(super) fn unread(mut self: Box<Self>) -> Box<Self> {
+        self.foreword = self.foreword.distrusted();
+        self.foreword.is_unread = true;
+        self
+    }
+
     pub(super) async fn notes(self: Box<Self>, envelope: &Envelope, result: &Arc<ToolResult>) -> Vec<Note> {
         let is_small = result.bytes() <= SMALL;
         let history = Arc::clone(&envelope.history);
@@ -73,6 +80,6 @@ impl Envelope {
         };
         let note =
             self.history.note_of_prompt(prompt, caller.conversation_id().unwrap_or_default(), policy.history);
-        self.history.keep(&caller.principal, vec![note]).await
+        self.history.keep(&caller.history_owner(), vec![note]).await
     }
 }

@@ -12,7 +12,7 @@ use super::ledger::{Arrival, Earlier};
 use super::refusal::Refusal;
 use super::{Envelope, admit, approval, authorize, ending, identity};
 use crate::call::{AsTask, ToolCall, ToolResult};
-use crate::lifecycle::{Call, Ended, HeardBy, Intent, Kept, Recorded, State};
+use crate::lifecycle::{Call, CallKey, Ended, HeardBy, Intent, Kept, Recorded, State};
 
 /// That an answer was written is noted just after, and a caller may be quicker than that.
 const NOTING_AN_ANSWER: Duration = Duration::from_millis(25);
@@ -23,6 +23,7 @@ pub(super) struct Repeat {
     has_let_answers_be_noted: bool,
     /// Set if it gets a task on a call that still runs: with its conversation.
     as_task: Option<Option<String>>,
+    key: Option<CallKey>,
 }
 
 /// What is known of an earlier call.
@@ -49,7 +50,13 @@ impl Repeat {
             AsTask::After(time) => (Some(time), Some(responder.conversation())),
             AsTask::Never | AsTask::Resumed => (intent.terms.timeout, None),
         };
-        Self { backoff: Backoff::new(patience), has_let_answers_be_noted: false, as_task }
+        let patience = responder.begin.as_ref().map(|begin| begin.patience).or(patience);
+        Self {
+            backoff: Backoff::new(patience),
+            has_let_answers_be_noted: false,
+            as_task,
+            key: intent.key.clone(),
+        }
     }
 
     /// Answers from `call`, after waiting for it if it runs. Nothing, if the store must be asked again: a call that fails
@@ -74,6 +81,11 @@ impl Repeat {
             call = later;
         }
 
+        let is_twin = call.intent.terms.elsewhere.is_some() && call.intent.key != self.key;
+        if is_twin && has_joined && !call.is_open() {
+            return Ok(None);
+        }
+
         let mut task = None;
         if let (State::Running { .. }, Some(conversation)) = (&call.state, &self.as_task) {
             task = envelope.open_task(&call.id, conversation.clone()).await;
@@ -88,7 +100,7 @@ impl Repeat {
                 );
                 let note = Some("the first call is still running".into());
                 (
-                    ToolResult { task, ..ToolResult::unknown(text) },
+                    ToolResult { task, is_running: true, ..ToolResult::unknown(text) },
                     Entry { note, ..record(Decision::Allowed) },
                 )
             }
@@ -120,7 +132,8 @@ impl Repeat {
 
 /// Whether `call` has ended, and it matters to later calls who has heard that.
 pub(super) fn depends_on_answer(call: &Call) -> bool {
-    matches!(&call.state, State::Ended(ended) if call.intent.key.is_none() || ended.kept != Kept::ForWindow)
+    let is_found_by_arguments = call.intent.key.is_none() || call.intent.terms.elsewhere.is_some();
+    matches!(&call.state, State::Ended(ended) if is_found_by_arguments || ended.kept != Kept::ForWindow)
 }
 
 /// Looks for the call that `arrival` repeats, without ever starting it.

@@ -12,7 +12,7 @@ use super::ledger::Claim;
 use super::noting::Noting;
 use super::refusal::Refusal;
 use super::work::Work;
-use super::{Envelope, RETRY, approval, compensate, ending};
+use super::{Envelope, RETRY, approval, compensate, elsewhere, ending};
 use crate::call::{Arguments, AsTask, ToolResult};
 use crate::catalog::{CallContext, Cut, Run, Tool};
 use crate::lifecycle::{Call, CallId, Ending, Intent, State, Time};
@@ -30,6 +30,9 @@ pub(super) async fn admitted(envelope: &Arc<Envelope>, admission: Admission, mut
             let attempt = Attempt::of_tool(envelope, &tool, arguments, context, pass);
             let answered = responder.answer(read(envelope, &tool, attempt).await);
             answered.await;
+        }
+        Leave::Claimed { claim, .. } if claim.call().intent.terms.elsewhere.is_some() => {
+            Box::pin(responder.answer(elsewhere::lend(envelope, *claim))).await
         }
         Leave::Claimed { tool, claim, pass } => {
             Box::pin(claimed(envelope, tool, *claim, pass, responder)).await

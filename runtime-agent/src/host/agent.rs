@@ -102,9 +102,11 @@ impl Agent {
     /// Starts to serve. From when this returns, `cameleer ps` lists the process.
     pub async fn serve(self) -> Result<Serving, StartError> {
         let Self { registry, mounts, closing, listens_on } = self;
-        check_published(&registry).await?;
         let config = registry.config();
         let Integration { store, catalog, envelope, .. } = &**registry.parts();
+        let unkept = |source| StartError::Store { location: config.store.to_string(), source };
+        catalog.follow_callers_tools().await.map_err(unkept)?;
+        check_published(&registry).await?;
         let instance = store.instance();
         let no_port = |source| StartError::Listen { address: config.server.address, source };
         let no_socket = |source| StartError::Socket { folder: config.home.run_dir(), source };
@@ -115,7 +117,6 @@ impl Agent {
         super::policy::settle(registry.parts(), config.policy.as_ref()).await?;
         let control =
             assembly::control(&registry, listener.as_ref().map(Listener::url).transpose().map_err(no_port)?);
-        let unkept = |source| StartError::Store { location: config.store.to_string(), source };
         let tools = catalog.subjects();
         catalog.remember(tools.clone()).await.map_err(unkept)?;
         StoreLocation::record(config).map_err(|error| unkept(error.into()))?;

@@ -21,7 +21,7 @@ pub(super) async fn integration(config: &Config, role: Role) -> Result<Integrati
     let switchboard = Arc::new(Switchboard::new(configured, Arc::clone(store.switches())));
 
     let pins = (!config.unpinned).then(|| ManifestPins::new(config.manifest.clone()));
-    let catalog = Arc::new(Catalog::new(&config.name, Arc::clone(&store), pins));
+    let catalog = Arc::new(Catalog::new(&config.name, Arc::clone(&store), pins, config.calls.clone()));
 
     let settings = EnvelopeSettings {
         name: config.name.clone(),

@@ -9,7 +9,7 @@ use cameleer_control_proto::platform;
 use serde::{Deserialize, Serialize};
 
 use super::http::ServerConfig;
-use crate::catalog::{Tool, check_manifest};
+use crate::catalog::{CallsConfig, Tool, check_manifest};
 use crate::fault::{Fault, Faults, Origin};
 use crate::limits::Limits;
 use crate::options::{Options, Setting};
@@ -32,6 +32,8 @@ pub struct Config {
     pub server: ServerConfig,
     /// The policy file that it is started with.
     pub policy: Option<Arc<Policy>>,
+    /// The tools that callers run themselves.
+    pub calls: CallsConfig,
     pub(crate) name: String,
     pub(crate) store: StoreAddress,
     pub(crate) lease: Duration,
@@ -110,6 +112,7 @@ impl Config {
             unpinned: false,
             server: ServerConfig::read(options),
             policy: policy.map(Arc::new),
+            calls: CallsConfig::read(options),
             name: name.to_owned(),
             store,
             lease,
@@ -147,6 +150,7 @@ impl Config {
         may_come: impl Fn(&str) -> bool,
     ) -> Result<(), Faults> {
         let mut faults = Faults::default();
+        let may_come = |name: &str| may_come(name) || self.calls.expects_tools || self.calls.may_come(name);
         if let Some(setting) = &self.disabled_tools {
             for name in setting
                 .items()
@@ -170,6 +174,7 @@ impl Config {
         may_come: impl Fn(&str) -> bool,
     ) -> Result<Vec<Fault>, Faults> {
         let known: Vec<_> = tools.iter().map(Tool::known).collect();
+        let may_come = |name: &str| may_come(name) || self.calls.may_come(name);
         self.policy.as_ref().map_or(Ok(Vec::new()), |policy| policy.check_names(&known, &may_come))
     }
 

@@ -15,11 +15,13 @@ use tokio::sync::watch;
 
 use super::assembly;
 use super::config::Config;
-use crate::call::{Caller, ToolCall, ToolResult};
+use crate::call::{Begin, Caller, ToolCall, ToolResult};
 use crate::catalog::{Catalog, EntryKind, Imported, Tool};
 use crate::client::Client;
 use crate::control::{ImportedServers, Integration, coding_agents};
-use crate::envelope::{CallOutcome, Conversation, Endpoints, Envelope, Hold, PausedTask, Recalled, Task};
+use crate::envelope::{
+    CallOutcome, Conversation, Endpoints, Envelope, Hold, Lapse, PausedTask, Recalled, Report, Task,
+};
 use crate::fault::Faults;
 use crate::operator::Operator;
 use crate::policy::{Policy, Rate, ToolAuthorizationPolicy, rate_limit};
@@ -132,13 +134,13 @@ impl AiRegistry {
 
     /// Like [`tool`](Self::tool), for any kind.
     pub fn entry(&self, kind: EntryKind, name: &str) -> Option<Arc<Tool>> {
-        self.catalog().tool(name).filter(|entry| entry.definition.kind() == kind)
+        self.catalog().tool(name).filter(|entry| entry.is_served_as(kind))
     }
 
     /// Like [`tools`](Self::tools), for any kind.
     pub fn entries(&self, kind: EntryKind) -> Vec<Arc<Tool>> {
         let mut entries = self.catalog().tools();
-        entries.retain(|entry| entry.definition.kind() == kind);
+        entries.retain(|entry| entry.is_served_as(kind));
         entries
     }
 
@@ -221,6 +223,23 @@ impl AiRegistry {
     /// Withdraws the request that a task waits for, or stops its read. A write that has begun goes on.
     pub async fn cancel_task(&self, id: &str, principal: &str) -> Result<(), StoreError> {
         self.envelope().cancel_task(id, principal).await
+    }
+
+    // Calls that run elsewhere.
+
+    /// Takes a call through the envelope that its caller is to run. It may, if the result is [leased](ToolResult::leased).
+    pub async fn begin(&self, call: ToolCall, begin: Begin) -> ToolResult {
+        self.envelope().begin(call, begin).await
+    }
+
+    /// Extends `principal`'s lease, and says whether its call should stop.
+    pub async fn renew(&self, lease: &str, principal: &str) -> Result<bool, Lapse> {
+        self.envelope().renew(lease, principal).await
+    }
+
+    /// Records how the call under `principal`'s lease has ended.
+    pub async fn finish(&self, lease: &str, principal: &str, report: Report) -> Result<ToolResult, Lapse> {
+        self.envelope().finish(lease, principal, report).await
     }
 
     // Decisions.

@@ -51,6 +51,10 @@ pub(crate) enum Event<'a> {
         attempt: u32,
         ending: &'a Ending,
     },
+    /// The caller that runs an attempt is still at it.
+    Renewed {
+        attempt: u32,
+    },
     /// The commit that began an attempt seemed to fail, so nobody has run it.
     Withdrawn {
         attempt: u32,
@@ -93,6 +97,11 @@ pub(crate) enum ApprovalNeed {
     None,
     /// A host vouches that this approver has agreed.
     Vouched(String),
+    /// The caller puts this question to its user, who is known by this name.
+    AskedByCaller {
+        user: String,
+        question: String,
+    },
     /// With a [detail](super::ApprovalRequest::detail).
     Ask(Cause, Option<String>),
 }
@@ -135,6 +144,8 @@ pub(crate) enum EndingKind {
     Suspended { inner: Option<CallId> },
     /// Nobody knows whether it had its effect. `cause` is for the person who must find out.
     Unknown { cause: String },
+    /// Its caller [need not say](super::intent::Elsewhere::may_go_unreported) how it ended, and has not.
+    Unreported,
 }
 
 /// What an event comes to. All of it commits together.
@@ -198,6 +209,11 @@ impl Ending {
     pub(crate) fn unknown(tool: &str, why: &str) -> Self {
         let result = ToolResult::unknown(format!("The outcome of this call of {tool} is unknown: {why}."));
         Self::new(EndingKind::Unknown { cause: why.into() }, Outcome::Unknown, result).noting(why)
+    }
+
+    pub(crate) fn unreported() -> Self {
+        let why = "its client reported no ending, so it was declined or interrupted";
+        Self::new(EndingKind::Unreported, Outcome::Error, ToolResult::error(why)).noting(why)
     }
 
     /// What a person has found an unknown outcome to be.

@@ -72,6 +72,18 @@ pub(crate) struct Terms {
     pub(crate) approval_endpoint: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) compensation: Option<String>,
+    /// Set if its caller runs it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) elsewhere: Option<Elsewhere>,
+}
+
+/// The terms on which a caller runs a tool itself.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Elsewhere {
+    /// How long it may be silent.
+    pub(crate) lease: Duration,
+    /// A coding agent says nothing of a tool that its user has declined or interrupted.
+    pub(crate) may_go_unreported: bool,
 }
 
 /// When the same call made again is a repeat.
@@ -109,6 +121,10 @@ impl Intent {
 }
 
 impl Terms {
+    pub(crate) fn may_go_unreported(&self) -> bool {
+        self.elsewhere.is_some_and(|elsewhere| elsewhere.may_go_unreported)
+    }
+
     /// Whether an attempt with an unknown outcome must not be repeated without a person.
     pub(crate) fn parks_unknown(&self) -> bool {
         self.writes && self.repeats != Repeats::Allowed

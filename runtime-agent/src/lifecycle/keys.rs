@@ -68,6 +68,11 @@ impl<'a> Keyring<'a> {
         }
     }
 
+    /// For the calls that run elsewhere with these arguments, under whatever call id.
+    pub(crate) fn twin(self, digest: &str) -> CallKey {
+        self.key("twin", "", digest)
+    }
+
     /// For all the calls that could change what one of them did.
     pub(crate) fn series(self, conversation: Option<&str>) -> CallKey {
         self.key("series", conversation.unwrap_or_default(), "")

@@ -18,12 +18,12 @@ mod tests;
 pub(crate) use self::event::{
     ApprovalNeed, Ending, EndingKind, Event, FollowUp, Moment, Transition, UndoChange,
 };
-pub(crate) use self::intent::{Citation, Intent, Repeats, Terms};
+pub(crate) use self::intent::{Citation, Elsewhere, Intent, Repeats, Terms};
 pub(crate) use self::keys::{Audience, CallKey, Keyring};
 pub(crate) use self::quorum::{Quorum, Seats};
 pub(crate) use self::repeat::{Series, Write};
 pub(crate) use self::state::{
-    ApprovalRequest, Call, CallId, Cause, Consent, Ended, HeardBy, Kept, Lease, Recorded, State, TaskOutcome,
-    Time, Undo, Verdict, Vote,
+    ApprovalRequest, CALLER, Call, CallId, Cause, Consent, Ended, HeardBy, Kept, Lease, Recorded, State,
+    TaskOutcome, Time, Undo, Verdict, Vote,
 };
 pub(crate) use self::step::step;

@@ -3,7 +3,7 @@
 use cameleer_control_proto::audit::{Decision, Entry};
 use cameleer_control_proto::text;
 
-use super::event::Ending;
+use super::event::{Ending, EndingKind};
 use super::intent::Citation;
 use super::state::{Call, Consent, State, Vote};
 use crate::call::Caller;
@@ -81,9 +81,10 @@ impl Vote {
 impl Ending {
     /// `base` with this ending in it.
     pub(crate) fn entry(&self, base: Entry) -> Entry {
+        // A round that ends with a question is no ending.
+        let has_outcome = !self.result.needs_input && !matches!(self.kind, EndingKind::Unreported);
         Entry {
-            // A round that ends with a question is no ending.
-            outcome: (!self.result.needs_input).then_some(self.outcome),
+            outcome: has_outcome.then_some(self.outcome),
             result_digest: self.result_digest.clone(),
             duration_ms: self.duration.map(|duration| duration.as_millis() as u64),
             note: base

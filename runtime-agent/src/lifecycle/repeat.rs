@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::keys::Audience;
-use super::state::{Call, Ended, HeardBy, Kept, State};
+use super::state::{Call, Ended, HeardBy, Kept, Recorded, State};
 use crate::call::Caller;
 
 /// The writes of a tool that a principal has begun, in one conversation or outside any. It keeps the last one, and the last
@@ -32,6 +32,11 @@ impl Series {
 ///
 /// `is_shown` says that it was found by a key of its caller's, or by one that [shows it](FollowUp::ShowTo) to them.
 pub(crate) fn is_repeat(call: &Call, asker: &Caller, is_shown: bool) -> bool {
+    // The same command in another folder is another call, and one that seems to run may have been declined.
+    let is_in_doubt = call.intent.terms.may_go_unreported() && matches!(call.state, State::Running { .. });
+    if is_in_doubt || asker.workplace != call.intent.caller.workplace {
+        return false;
+    }
     let State::Ended(ended) = &call.state else { return true };
     let is_maker = || Audience::of(asker) == Audience::of(&call.intent.caller);
     match (ended.heard_by, &ended.kept) {
@@ -39,6 +44,20 @@ pub(crate) fn is_repeat(call: &Call, asker: &Caller, is_shown: bool) -> bool {
         (_, Kept::ForWindow) => is_shown || is_maker(),
         (HeardBy::Another, _) => is_maker(),
         (HeardBy::Maker, _) => false,
+    }
+}
+
+/// Whether `asker` must first deal with `call`, which runs elsewhere and differs from its own only in its call id. An agent
+/// that is started again has its model make the call again, and that gives it a new id.
+pub(crate) fn is_twin(call: &Call, asker: &Caller) -> bool {
+    match &call.state {
+        State::Running { .. } => call.intent.terms.parks_unknown(),
+        State::Ended(Ended { heard_by: HeardBy::Nobody | HeardBy::Approver, .. }) => true,
+        State::Ended(Ended { recorded, .. }) => {
+            matches!(recorded, Recorded::Denial { .. })
+                && asker.conversation == call.intent.caller.conversation
+        }
+        _ => true,
     }
 }
 

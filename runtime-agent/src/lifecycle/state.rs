@@ -9,6 +9,8 @@
 //!                                        Paused
 //! ```
 //!
+//! An approved call that runs elsewhere is `Paused` until its caller comes for it.
+//!
 //! An undo step is a call too. It starts as `Registered`, and goes from there to `Running`.
 
 use std::fmt;
@@ -23,6 +25,9 @@ use crate::call::ToolResult;
 use crate::effect::Effect;
 
 pub(crate) type Time = DateTime<Utc>;
+
+/// The [holder](Call::holder) of every call that its caller runs.
+pub(crate) const CALLER: &str = "caller";
 
 /// A call that is stored, or is about to be.
 #[derive(Debug, Clone)]
@@ -73,7 +78,7 @@ pub(crate) enum State {
     Forgotten,
 }
 
-/// The right to run one attempt. It lasts while its holder lives.
+/// The right to run one attempt. It lasts while its holder lives, unless that has lent it to the caller.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lease {
     pub(crate) holder: Arc<str>,
@@ -81,6 +86,9 @@ pub(crate) struct Lease {
     pub(crate) token: u64,
     #[serde(with = "ts_milliseconds")]
     pub(crate) since: Time,
+    /// When it lapses, unless the caller renews it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) lent_until: Option<Time>,
 }
 
 /// A request to a person. Each has a handle of its own, so that a late approval of one can never decide the next.
@@ -131,6 +139,9 @@ pub(crate) struct Consent {
     pub(crate) vote: Vote,
     /// What the attempts before this one did.
     pub(crate) earlier_effect: Effect,
+    /// Set if it has yet to be given: the caller asks its user this, and runs the call only if they agree.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) question: Option<String>,
 }
 
 /// What a repeat of a call that is over is told, and for how long.
@@ -242,13 +253,15 @@ impl Call {
             State::Waiting(request) => request.expires,
             State::Paused { until, .. } | State::Ended(Ended { until, .. }) => Some(*until),
             State::Registered { is_held: false } => self.undo.as_ref().map(|undo| undo.until),
-            State::New | State::Running { .. } | State::Registered { .. } | State::Forgotten => None,
+            State::Running { lease, .. } => lease.lent_until,
+            State::New | State::Registered { .. } | State::Forgotten => None,
         }
     }
 
     /// The process whose death changes it.
     pub(crate) fn holder(&self) -> Option<&str> {
         match &self.state {
+            State::Running { lease: Lease { lent_until: Some(_), .. }, .. } => Some(CALLER),
             State::Running { lease, .. } => Some(&lease.holder),
             State::Ended(ended) => ended.lone_session.as_deref(),
             _ => None,
@@ -318,6 +331,13 @@ impl ApprovalRequest {
                 "the same call has run, and the tool has since been called with other arguments; approving runs it again, and denying gives its caller the earlier result"
             }
         }
+    }
+}
+
+impl Consent {
+    /// For a first attempt.
+    pub(crate) fn new(handle: Option<String>, vote: Vote) -> Self {
+        Self { handle, vote, earlier_effect: Effect::None, question: None }
     }
 }
 

@@ -51,11 +51,25 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
         (State::Waiting(request), Event::Settled { handle, vote, is_done })
             if request.handle == handle && request.is_unknown_outcome() =>
         {
-            next.settle(request, vote, is_done)
+            let mut ending = Ending::settled(&call.intent.tool, &vote, is_done);
+            // Those words are no result that an undo step could use.
+            ending.unredacted = Some(String::new());
+            next.settle(request, vote, &ending)
         }
 
         (State::Running { consent, .. }, Event::Ended { attempt, ending }) if attempt == call.attempt => {
             next.end(consent.as_ref(), ending)
+        }
+        (State::Waiting(request), Event::Ended { attempt, ending })
+            if attempt == call.attempt
+                && request.is_unknown_outcome()
+                && call.intent.terms.elsewhere.is_some() =>
+        {
+            next.take_late_report(request, ending)?
+        }
+        (State::Running { lease, consent }, Event::Renewed { attempt }) if attempt == call.attempt => {
+            let lent_until = Some(now.time + call.intent.terms.elsewhere?.lease);
+            State::Running { lease: Lease { lent_until, ..lease.clone() }, consent: consent.clone() }
         }
         (State::Running { consent, .. }, Event::Withdrawn { attempt }) if attempt == call.attempt => {
             next.end(consent.as_ref(), &never_started(call))
@@ -102,6 +116,7 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
                     next.task_outcome = Some(TaskOutcome::Expired);
                     next.drop_request(request, Decision::Expired, Verdict::Expired { at })
                 }
+                State::Running { consent, .. } => next.end(consent.as_ref(), &lapsed(call)),
                 // Its tasks last as long as the call inside it. Its own approval does not.
                 State::Paused { inner, .. } if has_inner_call && call.has_tasks => {
                     let until = now.time + call.intent.terms.approval_timeout;
@@ -109,6 +124,9 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
                 }
                 State::Paused { consent, inner, .. } => {
                     next.task_outcome = Some(TaskOutcome::Abandoned);
+                    if consent.as_ref().is_some_and(|consent| consent.earlier_effect != Effect::None) {
+                        next.change_undo_step(UndoChange::Release(None));
+                    }
                     if consent.is_some() || has_inner_call {
                         next.pause(inner.clone())
                     } else {
@@ -155,18 +173,27 @@ impl Next<'_> {
             _ if consent.is_some() => self.run(consent, token),
             ApprovalNeed::None => self.run(None, token),
             ApprovalNeed::Vouched(approver) => {
-                let operator = self.call.intent.caller.operator.clone();
-                let vote = Vote { approver, operator, known_as: None, reason: None, at: self.now.time };
-                self.run(Some(Consent { handle: None, vote, earlier_effect: Effect::None }), token)
+                self.run(Some(Consent::new(None, self.vote_of(approver))), token)
+            }
+            ApprovalNeed::AskedByCaller { user, question } => {
+                let consent = Consent { question: Some(question), ..Consent::new(None, self.vote_of(user)) };
+                self.run(Some(consent), token)
             }
             ApprovalNeed::Ask(cause, detail) => self.ask(cause, detail),
         }
     }
 
+    /// For someone whom only the caller knows.
+    fn vote_of(&self, approver: String) -> Vote {
+        let operator = self.call.intent.caller.operator.clone();
+        Vote { approver, operator, known_as: None, reason: None, at: self.now.time }
+    }
+
     fn run(&mut self, consent: Option<Consent>, token: u64) -> State {
         self.call.attempt += 1;
         self.change_undo_step(UndoChange::Hold);
-        let lease = Lease { holder: Arc::clone(self.now.holder), token, since: self.now.time };
+        let lent_until = self.terms().elsewhere.map(|elsewhere| self.now.time + elsewhere.lease);
+        let lease = Lease { holder: Arc::clone(self.now.holder), token, since: self.now.time, lent_until };
         State::Running { lease, consent }
     }
 
@@ -200,9 +227,17 @@ impl Next<'_> {
             self.records.push(Entry { note: Some(format!("{} of {needed}", votes.len())), ..entry });
             return is_new.then(|| State::Waiting(ApprovalRequest { votes, ..request.clone() }.into()));
         }
-        self.close(request, Verdict::Approved { vote: vote.clone(), then: None });
         let earlier_effect = if request.is_unknown_outcome() { Effect::Unknown } else { Effect::None };
-        Some(self.run(Some(Consent { handle: Some(request.handle.clone()), vote, earlier_effect }), token))
+        let consent = Consent { earlier_effect, ..Consent::new(Some(request.handle.clone()), vote.clone()) };
+        if self.terms().elsewhere.is_none() {
+            self.close(request, Verdict::Approved { vote, then: None });
+            return Some(self.run(Some(consent), token));
+        }
+        self.records
+            .push(Entry { note: vote.reason.clone(), ..vote.sign(self.entry(request, Decision::Approved)) });
+        self.close(request, Verdict::Approved { vote, then: Some("its caller may run it".into()) });
+        let until = self.now.time + self.terms().approval_timeout;
+        Some(State::Paused { consent: Some(consent), inner: None, until })
     }
 
     /// Under a new handle, so that no approval that was meant for the old reasons decides it.
@@ -256,15 +291,22 @@ impl Next<'_> {
     }
 
     /// The attempt ends as if it had said so itself.
-    fn settle(&mut self, request: &ApprovalRequest, vote: Vote, is_done: bool) -> State {
-        let mut ending = Ending::settled(&self.call.intent.tool, &vote, is_done);
-        // Those words are no result that an undo step could use.
-        ending.unredacted = Some(String::new());
+    fn settle(&mut self, request: &ApprovalRequest, vote: Vote, ending: &Ending) -> State {
         let entry = vote.sign(self.entry(request, Decision::Settled));
         self.records.push(ending.entry(Entry { note: vote.reason.clone(), ..entry }));
-        self.close(request, Verdict::Settled { vote: vote.clone(), is_done });
-        let consent = Consent { handle: Some(request.handle.clone()), vote, earlier_effect: Effect::None };
-        self.conclude(Some(&consent), &ending)
+        self.close(request, Verdict::Settled { vote: vote.clone(), is_done: !ending.has_no_effect() });
+        self.conclude(Some(&Consent::new(Some(request.handle.clone()), vote)), ending)
+    }
+
+    /// A caller that was only late knows better than any operator.
+    fn take_late_report(&mut self, request: &ApprovalRequest, ending: &Ending) -> Option<State> {
+        // That a second attempt has failed says nothing of the first.
+        let is_conclusive = match ending.kind {
+            EndingKind::Done => true,
+            EndingKind::Failed { .. } => self.call.attempt == 1,
+            _ => false,
+        };
+        is_conclusive.then(|| self.settle(request, self.vote_of("its caller".into()), ending))
     }
 
     /// For a request that nobody has decided.
@@ -280,9 +322,20 @@ impl Next<'_> {
 
     fn end(&mut self, consent: Option<&Consent>, ending: &Ending) -> State {
         if self.terms().audit || consent.is_some() || ending.outcome == Outcome::Unknown {
-            self.records.push(ending.entry(self.call.attempt_entry()));
+            let is_unanswered = matches!(ending.kind, EndingKind::Unreported)
+                && consent.is_some_and(|consent| consent.question.is_some());
+            let entry = if is_unanswered {
+                self.call.entry(Decision::ApprovalRequired)
+            } else {
+                self.call.attempt_entry()
+            };
+            self.records.push(ending.entry(entry));
         }
         let state = match &ending.kind {
+            EndingKind::Unreported => {
+                self.change_undo_step(UndoChange::Drop);
+                State::Forgotten
+            }
             EndingKind::Unknown { cause } if self.terms().parks_unknown() => {
                 let whose = if self.call.undo.is_some() { "its undo step's" } else { "its" };
                 self.ask(Cause::UnknownOutcome(format!("{whose} outcome is unknown: {cause}")), None)
@@ -449,6 +502,14 @@ fn never_started(call: &Call) -> Ending {
     Ending::new(EndingKind::Failed { inner: None }, Outcome::Error, result).noting(why)
 }
 
+fn lapsed(call: &Call) -> Ending {
+    if call.intent.terms.may_go_unreported() {
+        Ending::unreported()
+    } else {
+        Ending::unknown(&call.intent.tool, "its caller fell silent while it ran")
+    }
+}
+
 fn undone(tool: &str) -> Recorded {
     let text =
         format!("This call of {tool} was made before and has since been undone. It was not run again.");
@@ -462,6 +523,7 @@ fn describe(state: &State, ending: &Ending) -> String {
             format!("its outcome is unknown, and it waits again as {}", request.handle)
         }
         State::Paused { .. } => "it waits for an answer, and goes on when its caller repeats it".into(),
+        _ if matches!(ending.kind, EndingKind::Unreported) => "its client reported no ending".into(),
         _ if ending.outcome == Outcome::Completed => "it completed".into(),
         _ => "it failed".into(),
     }

@@ -28,6 +28,7 @@ fn intent(session: &str) -> Arc<Intent> {
         timeout: None,
         approval_endpoint: None,
         compensation: None,
+        elsewhere: None,
     };
     Arc::new(Intent {
         tool: "pay".into(),

@@ -31,6 +31,8 @@ pub(crate) struct OwnGuards {
     pub(crate) approvers: Option<u32>,
     /// The approver for whom a host vouches.
     pub(crate) vouched_by: Option<String>,
+    /// The user whom the caller may ask in place of an operator.
+    pub(crate) callers_user: Option<String>,
 }
 
 #[derive(Clone)]

@@ -13,6 +13,8 @@ use crate::pattern::{is_pattern, matches};
 pub(crate) struct Known<'a> {
     pub(crate) subject: &'a Subject,
     pub(crate) arguments: Vec<&'a str>,
+    /// Nobody has told us its arguments.
+    pub(crate) takes_any: bool,
 }
 
 struct Checker<'a> {
@@ -71,7 +73,8 @@ pub(crate) fn check_arguments<'a>(
 ) -> Result<(), Faults> {
     let declared = || tools.iter().flat_map(|tool| tool.arguments.iter().copied());
     let mut faults = Faults::default();
-    for name in names.into_iter().filter(|name| !tools.is_empty() && !declared().any(|it| it == *name)) {
+    let are_known = !tools.is_empty() && !tools.iter().any(|tool| tool.takes_any);
+    for name in names.into_iter().filter(|name| are_known && !declared().any(|it| it == *name)) {
         let whose = match tools {
             [tool] => format!("`{}` does not declare", tool.subject.name),
             _ => "none of its tools declares".into(),

@@ -183,7 +183,10 @@ impl Assessment {
             self.own.approvers.is_some() || objection.is_some_and(|it| !it.quorum.is_empty());
         match (objection, self.own.vouched_by.as_ref().filter(|_| !wants_operators)) {
             (_, Some(approver)) => ApprovalNeed::Vouched(approver.clone()),
-            (Some(it), None) => ApprovalNeed::Ask(Cause::Guard(it.reason.clone()), it.detail.clone()),
+            (Some(it), None) => match self.own.callers_user.clone().filter(|_| !wants_operators) {
+                Some(user) => ApprovalNeed::AskedByCaller { user, question: it.explanation() },
+                None => ApprovalNeed::Ask(Cause::Guard(it.reason.clone()), it.detail.clone()),
+            },
             (None, None) => ApprovalNeed::None,
         }
     }

@@ -2,6 +2,7 @@
 
 mod backend;
 mod client;
+pub(crate) mod hook;
 pub(crate) mod model;
 pub(crate) mod office;
 pub(crate) mod postgres;

@@ -12,7 +12,8 @@ use sha2::{Digest, Sha256};
 
 use super::clients::Place;
 use super::file::{self, Backup};
-use super::{json, toml};
+use super::{hooks, json, toml};
+use crate::commands::hook::dialects;
 
 type Fields = Map<String, Value>;
 
@@ -25,6 +26,10 @@ pub(super) struct Change {
     /// With links followed, so that the file is replaced and not the link.
     pub(super) file: PathBuf,
     pub(super) servers: Vec<ServerChange>,
+    /// What becomes of the hooks for the client's own tools.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) hooks: Option<Action>,
+    /// A file that is not there is empty.
     #[serde(skip)]
     before: String,
     #[serde(skip)]
@@ -59,10 +64,11 @@ pub(super) enum Action {
     Skip,
 }
 
-/// How `cameleer wrap` is started on this machine.
+/// How `cameleer wrap` and `cameleer hook` are started on this machine.
 pub(super) struct Installation {
     pub(super) program: String,
     pub(super) home: Option<String>,
+    pub(super) has_hooks: bool,
 }
 
 impl Change {
@@ -70,26 +76,38 @@ impl Change {
         let undone = Self::undoing(place, home)?;
         let wrap = |server: &ServerEntry<'_>| {
             let integration = integration_name(place, server);
-            let Installation { program, home } = installation;
+            let Installation { program, home, .. } = installation;
             Wrapper { program, server: server.name, integration: &integration, home: home.as_deref() }
                 .wrap(server.fields)
         };
         let (after, servers) = rewrite(&undone.file, &undone.before, Action::Guard, wrap)?;
-        Ok(Self { servers, after, original: Some(undone.after), ..undone })
+        let dialect =
+            dialects::named(&place.client).filter(|_| place.hooks_if.is_some() && installation.has_hooks);
+        let (after, hooks) = match dialect {
+            Some(dialect) => {
+                let hooked =
+                    rewrite_hooks(&undone.file, &after, |it| hooks::with_ours(it, dialect, installation))?;
+                let action = if hooked == after { Action::Keep } else { Action::Guard };
+                (hooked, Some(action))
+            }
+            None => (after, None),
+        };
+        Ok(Self { servers, hooks, after, original: Some(undone.after), ..undone })
     }
 
     pub(super) fn undoing(place: &Place, home: &Home) -> Result<Self, Fault> {
         let unreadable =
             |error| Origin::File(place.path.as_path().into(), 0).fault(format!("cannot read it: {error}"));
-        let file = place.path.canonicalize().map_err(unreadable)?;
-        let before = std::fs::read_to_string(&file).map_err(unreadable)?;
+        let (file, before) = file::read(&place.path).map_err(unreadable)?;
         let unwrap = |server: &ServerEntry<'_>| {
             Ok(wrapped::unwrap(server.fields).unwrap_or_else(|| server.fields.clone()))
         };
         let (unwrapped, servers) = rewrite(&file, &before, Action::Restore, unwrap)?;
         let backup = Backup::of(home, &file).filter(|backup| backup.guarded == before);
-        let after = backup.map_or(unwrapped, |backup| backup.original);
-        Ok(Self { client: place.client.clone(), file, servers, before, after, original: None })
+        let unhooked = rewrite_hooks(&file, &unwrapped, |settings| Ok(hooks::without_ours(settings)))?;
+        let hooks = (unhooked != unwrapped).then_some(Action::Restore);
+        let after = backup.map_or(unhooked, |backup| backup.original);
+        Ok(Self { client: place.client.clone(), file, servers, hooks, before, after, original: None })
     }
 
     pub(super) fn is_needed(&self) -> bool {
@@ -116,8 +134,7 @@ fn rewrite(
     action: Action,
     change: impl Fn(&ServerEntry<'_>) -> Result<Fields, String>,
 ) -> Result<(String, Vec<ServerChange>), Fault> {
-    let (mark, text) =
-        text.split_at(if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 });
+    let (mark, text) = split_mark(text);
     let file = ClientFile::parse(path, text)?;
     let unsafe_to_write = || {
         Origin::File(path.into(), 0).fault("it cannot be rewritten without changing more than its servers")
@@ -142,6 +159,37 @@ fn rewrite(
         return Err(unsafe_to_write());
     }
     Ok((format!("{mark}{rewritten}"), servers))
+}
+
+/// Like [`rewrite`], for the settings as a whole.
+fn rewrite_hooks(
+    path: &Path,
+    text: &str,
+    change: impl Fn(&Fields) -> Result<Fields, String>,
+) -> Result<String, Fault> {
+    let fault = |problem: &str| Origin::File(path.into(), 0).fault(problem);
+    let (mark, settings) = split_mark(text);
+    let file = ClientFile::parse(path, settings)?;
+    let now = file.value().as_object().cloned().unwrap_or_default();
+    let wanted = change(&now).map_err(|problem| fault(&problem))?;
+    if wanted == now || ClientFile::is_toml(path) {
+        return Ok(text.into());
+    }
+    let rewritten = match settings.trim() {
+        "" | "{}" => Some(format!("{:#}\n", Value::from(wanted.clone()))),
+        _ => json::rewrite(settings, &[], &wanted),
+    };
+    let says_it = |text: &String| {
+        ClientFile::parse(path, text).is_ok_and(|read| read.value().as_object() == Some(&wanted))
+    };
+    let rewritten = rewritten
+        .filter(says_it)
+        .ok_or_else(|| fault("it cannot be rewritten without changing more than its hooks"))?;
+    Ok(format!("{mark}{rewritten}"))
+}
+
+fn split_mark(text: &str) -> (&str, &str) {
+    text.split_at(if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 })
 }
 
 impl ServerChange {

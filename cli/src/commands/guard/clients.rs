@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Copy, PartialEq)]
 enum Base {
     Home,
+    InHome(&'static str),
     /// The system's: `~/.config`, or `~/Library/Application Support`.
     Settings,
     /// `~/.config`, on a Mac too.
@@ -36,7 +37,16 @@ const PLACES: [(&str, Base, &str); 17] = [
     ("zed", Base::Project, ".zed/settings.json"),
 ];
 
-/// A file in which a client may keep servers.
+/// Where each keeps the hooks for all of this user's projects. The client is taken to be installed if the folder exists.
+const HOOKS: [(&str, Base, &str); 5] = [
+    ("claude-code", Base::Chosen("CLAUDE_CONFIG_DIR", ".claude"), "settings.json"),
+    ("codex", Base::Chosen("CODEX_HOME", ".codex"), "hooks.json"),
+    ("copilot", Base::Chosen("COPILOT_HOME", ".copilot"), "hooks/cameleer.json"),
+    ("cursor", Base::InHome(".cursor"), "hooks.json"),
+    ("gemini", Base::InHome(".gemini"), "settings.json"),
+];
+
+/// A file in which a client may keep servers or hooks.
 pub(super) struct Place {
     pub(super) client: String,
     pub(super) path: PathBuf,
@@ -44,6 +54,8 @@ pub(super) struct Place {
     pub(super) project: Option<PathBuf>,
     /// Whether it is its client's file for all of this user's projects.
     pub(super) is_users: bool,
+    /// Set if the client's hooks go there: to the folder that shows that it is installed.
+    pub(super) hooks_if: Option<PathBuf>,
 }
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> + Clone {
@@ -52,16 +64,23 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> + Clone {
 
 /// Those of this user and of the working folder, whether or not they exist.
 pub(super) fn usual() -> Vec<Place> {
-    let place = |(client, base, path): (&str, Base, &str)| {
-        let folder = base.folder()?;
+    for_project(&std::env::current_dir().unwrap_or_default())
+}
+
+pub(super) fn for_project(project: &Path) -> Vec<Place> {
+    let place = |(client, base, path): (&str, Base, &str), has_hooks: bool| {
+        let folder = base.folder(project)?;
         Some(Place {
             client: client.into(),
             path: folder.join(path),
+            hooks_if: has_hooks.then(|| folder.clone()),
             project: (base == Base::Project).then_some(folder),
             is_users: base != Base::Project,
         })
     };
-    PLACES.into_iter().filter_map(place).collect()
+    // Of two with one path, the first counts.
+    let for_hooks = HOOKS.into_iter().filter_map(|it| place(it, true));
+    for_hooks.chain(PLACES.into_iter().filter_map(|it| place(it, false))).collect()
 }
 
 /// The file at `path`, which is absolute. If it is no client's, it is named after itself.
@@ -72,28 +91,30 @@ pub(super) fn at(path: PathBuf) -> Place {
     match PLACES.into_iter().find(|(_, base, end)| *base == Base::Project && path.ends_with(end)) {
         Some((client, _, end)) => {
             let project = path.ancestors().nth(Path::new(end).iter().count()).map(PathBuf::from);
-            Place { client: client.into(), project, path, is_users: false }
+            Place { client: client.into(), project, path, is_users: false, hooks_if: None }
         }
         None => Place {
             client: path.file_stem().unwrap_or_default().to_string_lossy().into(),
             project: None,
             is_users: false,
+            hooks_if: None,
             path,
         },
     }
 }
 
 impl Base {
-    fn folder(self) -> Option<PathBuf> {
+    fn folder(self, project: &Path) -> Option<PathBuf> {
         let variable = |name| std::env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from);
         match self {
             Self::Home => dirs::home_dir(),
+            Self::InHome(folder) => Some(dirs::home_dir()?.join(folder)),
             Self::Settings => dirs::config_dir(),
             Self::DotConfig => {
                 variable("XDG_CONFIG_HOME").or_else(|| Some(dirs::home_dir()?.join(".config")))
             }
             Self::Chosen(name, usual) => variable(name).or_else(|| Some(dirs::home_dir()?.join(usual))),
-            Self::Project => std::env::current_dir().ok(),
+            Self::Project => Some(project.into()),
         }
     }
 }

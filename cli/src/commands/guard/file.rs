@@ -46,13 +46,34 @@ impl Backup {
     }
 
     fn place(home: &Home, path: &Path) -> PathBuf {
-        let digest = Sha256::digest(path.as_os_str().as_encoded_bytes());
+        // A file that we create is first known by a path whose links are not followed yet.
+        let real = path
+            .ancestors()
+            .skip(1)
+            .find_map(|it| Some(it.canonicalize().ok()?.join(path.strip_prefix(it).ok()?)));
+        let digest = Sha256::digest(real.as_deref().unwrap_or(path).as_os_str().as_encoded_bytes());
         Self::folder(home).join(format!("{}.json", const_hex::encode(&digest[..16])))
     }
 }
 
+/// Where `path` leads, and what is there. A file that is missing is empty.
+pub(super) fn read(path: &Path) -> io::Result<(PathBuf, String)> {
+    if path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+        return Ok((path.into(), String::new()));
+    }
+    let real = path.canonicalize()?;
+    fs::read_to_string(&real).map(|text| (real, text))
+}
+
 /// Replaces the file, unless it no longer holds `before`. It keeps its owner and its mode.
 pub(super) fn replace(path: &Path, before: &str, after: &str) -> io::Result<()> {
+    if before.is_empty() && !path.exists() {
+        platform::create_private_dir(&path.with_file_name(""))?;
+        return write_whole(path, after.as_bytes(), |_| Ok(()));
+    }
+    if after.is_empty() && fs::read(path)? == before.as_bytes() {
+        return fs::remove_file(path);
+    }
     let old = fs::metadata(path)?;
     if old.permissions().readonly() {
         return Err(io::Error::other("it is read-only"));

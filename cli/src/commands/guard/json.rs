@@ -131,7 +131,8 @@ impl Editor<'_> {
         // Its line goes with it, unless a comment is left there.
         let rest_of_line =
             self.text[range.end..].lines().next().unwrap_or_default().trim_start_matches([',', ' ', '\t']);
-        let is_bare = comments.is_empty() && rest_of_line.is_empty();
+        let is_last_on_its_line = rest_of_line.starts_with('}') && self.gap_before(range.start) == " ";
+        let is_bare = comments.is_empty() && (rest_of_line.is_empty() || is_last_on_its_line);
         let comments = if rest_of_line.is_empty() { comments.trim_end().to_owned() } else { comments };
         let start = if is_bare { self.text[..range.start].trim_end().len() } else { range.start };
         [(start..range.end, comments)].into_iter().chain(comma.map(|comma| (comma, String::new()))).collect()

@@ -1,31 +1,35 @@
-//! `cameleer guard` rewrites the entries in clients' files, so that each client starts `cameleer wrap` in a server's place.
+//! `cameleer guard` rewrites the entries in clients' files, so that each client starts `cameleer wrap` in a server's place, and
+//! `cameleer hook` around its own tools.
 
 mod change;
 mod clients;
 mod file;
+mod hooks;
 mod json;
 mod toml;
 
 use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use cameleer_control_proto::home::Home;
 use cameleer_control_proto::{Error, ErrorCode, text};
-use cameleer_mcp::wrapped;
-use serde_json::json;
+use cameleer_mcp::{ClientFile, wrapped};
+use serde_json::{Map, Value, json};
 
 use self::change::{Action, Change, Installation};
 use self::clients::Place;
 use self::file::Backup;
+use super::hook::dialects::Dialect;
 use crate::exit::{self, Exit, Result};
 use crate::output::{self, Output};
 
-/// Route the MCP servers of your clients through Cameleer
+/// Route your clients' MCP servers, and coding agents' own tools, through Cameleer
 ///
 /// It finds the files of Claude Code, Claude Desktop, Cursor, VS Code, Gemini CLI, Codex, Copilot, Windsurf and Zed, for this
 /// user and this folder. It shows the change, and asks. Each client then starts Cameleer itself, and sees the same tools
-/// under the same names. Run it again after you have added a server.
+/// under the same names. Run it again after you have added a server. Claude Code, Codex, Gemini CLI, Copilot CLI and
+/// Cursor also get hooks, which guard their shell and their editor.
 #[derive(clap::Args)]
 #[command(after_long_help = "\
 Examples:
@@ -43,6 +47,9 @@ pub(crate) struct Guard {
     /// Take Cameleer out again, and keep whatever else has been changed since
     #[arg(long)]
     undo: bool,
+    /// Guard only MCP servers, and install no hooks
+    #[arg(long, conflicts_with = "undo")]
+    no_hooks: bool,
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
@@ -51,7 +58,7 @@ pub(crate) struct Guard {
 impl Guard {
     pub(crate) fn run(self, output: Output) -> Result {
         let home = crate::target::home()?;
-        let installation = installation(&home)?;
+        let installation = installation(&home, !self.no_hooks)?;
         let mut changes = Vec::new();
         // A file that cannot be read or written keeps no other from being changed.
         let mut errors = Vec::new();
@@ -63,7 +70,9 @@ impl Guard {
             };
             changes.extend(change.map_err(|fault| errors.push(exit::invalid(fault))).ok());
         }
-        changes.retain(|change| if self.undo { change.is_needed() } else { !change.servers.is_empty() });
+        changes.retain(|change| {
+            if self.undo { change.is_needed() } else { !change.servers.is_empty() || change.hooks.is_some() }
+        });
         if !output.json {
             changes.iter().try_for_each(|change| output::print(show(change)).map(drop))?;
         }
@@ -99,7 +108,9 @@ impl Guard {
             known.extend(Backup::all(home).into_iter().map(|backup| clients::at(backup.path)));
         }
         known.retain(|place| {
-            place.path.is_file() && (self.chosen.is_empty() || self.chosen.contains(&place.client))
+            let is_named = self.chosen.contains(&place.client);
+            let gets_hooks = place.hooks_if.as_ref().is_some_and(|folder| is_named || folder.is_dir());
+            (place.path.is_file() || gets_hooks) && (self.chosen.is_empty() || is_named)
         });
         for word in self.chosen.iter().filter(|word| !clients::names().any(|name| name == *word)) {
             let path = std::path::absolute(word).ok().filter(|path| path.is_file()).ok_or_else(|| {
@@ -119,7 +130,7 @@ impl Guard {
         match (written.len(), needed) {
             (0, 0) if self.undo => "Nothing is guarded, so there is nothing to undo.".into(),
             (0, 0) if changes.is_empty() => {
-                "No MCP server was found. Name the file, if your client keeps them elsewhere.".into()
+                "No MCP server and no coding agent was found. Name the file, if your client keeps them elsewhere.".into()
             }
             (0, 0) => "There is nothing to change.".into(),
             (0, _) => "Nothing was changed.".into(),
@@ -131,17 +142,42 @@ impl Guard {
                 let logins = logins.map(|name| {
                     format!("\nIf {name} needs a login, run `cameleer login {name}` while its client runs.")
                 });
+                let needs_trust = written.iter().any(|it| it.client == "codex" && it.hooks == Some(Action::Guard));
+                let trust = "\nCodex runs no new hook until you trust it: type /hooks in Codex. Until then it is NOT guarded.";
                 format!(
-                    "Changed {count} file(s). Restart their clients; `cameleer tool list` then shows their tools.{}",
-                    logins.collect::<String>()
+                    "Changed {count} file(s). Restart their clients; `cameleer tool list` then shows their tools.{}{}",
+                    logins.collect::<String>(),
+                    if needs_trust { trust } else { "" },
                 )
             }
         }
     }
 }
 
+/// Whether that client's settings have our hook.
+pub(super) fn has_hook(dialect: &dyn Dialect) -> bool {
+    let mut files = files_of(dialect.name(), Path::new("/")).filter(|(place, _)| place.hooks_if.is_some());
+    files.any(|(_, file)| file.value().as_object().is_some_and(|it| hooks::without_ours(it) != *it))
+}
+
+/// The name and the entry of each server that `client` may start in `project`.
+pub(super) fn servers_of(client: &str, project: &Path) -> Vec<(String, Map<String, Value>)> {
+    let mut all = Vec::new();
+    for (_, file) in files_of(client, project) {
+        let here =
+            file.servers().into_iter().filter(|it| it.project.is_none_or(|own| project.starts_with(own)));
+        all.extend(here.map(|server| (server.name.to_owned(), server.fields.clone())));
+    }
+    all
+}
+
+fn files_of(client: &str, project: &Path) -> impl Iterator<Item = (Place, ClientFile)> {
+    let own = clients::for_project(project).into_iter().filter(move |place| place.client == client);
+    own.filter_map(|place| ClientFile::open(&place.path).ok().map(|(file, _)| (place, file)))
+}
+
 /// A client that was started from the desktop has neither our `PATH` nor our variables.
-fn installation(home: &Home) -> Result<Installation> {
+fn installation(home: &Home, has_hooks: bool) -> Result<Installation> {
     let own = std::env::current_exe().map_err(|error| exit::failed("cannot find this program", error))?;
     // A link on the path outlasts an upgrade, and the file that it leads to may not.
     let folders = std::env::var_os("PATH").unwrap_or_default();
@@ -152,6 +188,7 @@ fn installation(home: &Home) -> Result<Installation> {
     Ok(Installation {
         program: linked.unwrap_or(own).to_string_lossy().into(),
         home: is_chosen.then(|| home.path().to_string_lossy().into()),
+        has_hooks,
     })
 }
 
@@ -172,6 +209,13 @@ fn show(change: &Change) -> String {
                 .push(format!("  {name} is NOT guarded: {}", server.reason.as_deref().unwrap_or_default())),
         }
     }
+    lines.extend(change.hooks.map(|action| match action {
+        Action::Guard => {
+            format!("  + hooks that put each of its own tools before `cameleer hook {}`", change.client)
+        }
+        Action::Restore => "  - Cameleer's hooks".into(),
+        Action::Keep | Action::Skip => "  its hooks stay as they are".into(),
+    }));
     lines.iter().map(|line| format!("{}\n", text::visible(line))).collect()
 }
 

@@ -1,3 +1,4 @@
+use cameleer_control_proto::hook::{self, Workplace};
 use cameleer_control_proto::reply::{Explanation, Would};
 use cameleer_control_proto::{Command, command, text};
 
@@ -9,7 +10,8 @@ use crate::target::Target;
 
 /// Say whether a call would run, wait or be denied, and by which rule
 ///
-/// It uses the budgets, grants and history as they are now, and changes nothing.
+/// It uses the budgets, grants and history as they are now, and changes nothing. A coding agent's tool is taken to be
+/// called in the working folder.
 #[derive(clap::Args)]
 #[command(
     after_long_help = "Examples:\n  cameleer policy explain refund --args '{\"amount\": 250}' --principal support-bot"
@@ -34,7 +36,9 @@ pub(crate) struct Explain {
 impl Explain {
     pub(super) async fn run(self, output: Output) -> Result {
         let Self { tool, target, args, principal, conversation } = self;
+        let here = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
         let call = command::Call {
+            workplace: hook::is_tool(&tool).then(|| Workplace { project: here.clone(), folder: here }),
             tool,
             arguments: arguments(&args)?,
             principal,

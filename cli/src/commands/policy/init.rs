@@ -1,5 +1,6 @@
 use std::path::{Path, PathBuf};
 
+use cameleer_control_proto::home::Home;
 use serde_json::json;
 
 use crate::commands::init::create;
@@ -15,6 +16,9 @@ use crate::output::Output;
 pub(crate) struct Init {
     /// The file to create
     file: PathBuf,
+    /// Write the one that coding agents' hooks start with
+    #[arg(long)]
+    coding_agents: bool,
 }
 
 impl Init {
@@ -24,10 +28,13 @@ impl Init {
         // A whole home holds far more than a project.
         let holds_home = dirs::home_dir().is_some_and(|home| home.starts_with(&here));
         let project = if holds_home { here.join("project") } else { here.clone() };
-        let quoted = |path: &Path| json!(path.to_string_lossy()).to_string();
-        let text = include_str!("starter.yaml")
-            .replacen("POLICY_FILE", &quoted(&here.join(&self.file)), 1)
-            .replace("PROJECT_FOLDER", &quoted(&project));
+        let text = if self.coding_agents {
+            for_coding_agents(&crate::target::home()?)
+        } else {
+            include_str!("starter.yaml")
+                .replacen("POLICY_FILE", &quoted(&here.join(&self.file)), 1)
+                .replace("PROJECT_FOLDER", &quoted(&project))
+        };
         create(&self.file, &text)?;
 
         let name = self.file.display();
@@ -36,4 +43,20 @@ impl Init {
         })?;
         Ok(Exit::Done)
     }
+}
+
+pub(crate) fn for_coding_agents(home: &Home) -> String {
+    /// The files in which the clients keep their hooks, or can turn them off.
+    const SETTINGS: &str = r#""/[.](claude/settings[.a-z]*|codex/(hooks[.]json|config[.]toml)|gemini/settings[.]json|copilot/(hooks(/.*)?|settings[.]json|config[.]json)|cursor/hooks[.]json)$""#;
+    const KEYS: &str = r#""/[.](ssh|aws|gnupg|kube)(/|$)|/[.](netrc|npmrc|pypirc|git-credentials|env([.](local|prod[a-z]*))?)$|[^/][.]pem$""#;
+
+    include_str!("coding-agents.yaml")
+        .replace("SETTINGS_FILES", SETTINGS)
+        .replace("KEY_FILES", KEYS)
+        .replace("STATE_FOLDER", &quoted(home.path()))
+        .replace("HOME_FOLDER", &quoted(&dirs::home_dir().unwrap_or_else(|| "/".into())))
+}
+
+fn quoted(path: &Path) -> String {
+    json!(path.to_string_lossy()).to_string()
 }

@@ -10,6 +10,7 @@ use cameleer_control_proto::command::PolicyFile;
 use cameleer_control_proto::reply::PolicyReport;
 use cameleer_runtime_agent::Policy;
 
+pub(super) use self::init::for_coding_agents;
 use crate::exit::{self, Result};
 use crate::output::{self, Output};
 

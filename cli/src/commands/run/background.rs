@@ -21,10 +21,10 @@ pub(super) fn is_child() -> bool {
     std::env::var(PARENT).is_ok_and(|pid| pid == platform::parent_pid().to_string())
 }
 
-pub(super) async fn start(output: Output) -> Result {
+/// Runs `command`, which is this program, and returns once that serves.
+pub(super) async fn spawn(mut command: Command) -> Result<Hello> {
     let started = async {
-        let mut command = Command::new(std::env::current_exe()?);
-        command.args(std::env::args_os().skip(1)).env(PARENT, std::process::id().to_string());
+        command.env(PARENT, std::process::id().to_string());
         let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
         let reply = BufReader::new(child.stdout.take().expect("it is piped")).lines().next_line().await?;
         anyhow::Ok(match reply {
@@ -35,9 +35,17 @@ pub(super) async fn start(output: Output) -> Result {
             )),
         })
     };
-    let hello: Result<Hello> =
-        started.await.map_err(|error| exit::failed("cannot start in the background", error))?.into();
-    let Hello { name, pid, url, started_at, .. } = hello?;
+    started.await.map_err(|error| exit::failed("cannot start in the background", error))?.into()
+}
+
+pub(super) fn this_program() -> Result<Command> {
+    std::env::current_exe().map(Command::new).map_err(|error| exit::failed("cannot find this program", error))
+}
+
+pub(super) async fn start(output: Output) -> Result {
+    let mut command = this_program()?;
+    command.args(std::env::args_os().skip(1));
+    let Hello { name, pid, url, started_at, .. } = spawn(command).await?;
     output.report(&json!({"name": name, "pid": pid, "url": url, "startedAt": started_at}), |_| {
         format!(
             "{name} runs in the background (pid {pid}){}",

@@ -1,6 +1,7 @@
 //! `cameleer run` puts the crates together, and is the only place that does.
 
 mod background;
+mod local;
 mod logging;
 mod plan;
 mod reload;
@@ -13,6 +14,7 @@ use cameleer_runtime_agent::{Agent, Origin, Setting, StartError};
 
 use futures_util::future::OptionFuture;
 
+pub(super) use self::local::{CODING_AGENTS, Local, start_unless_running};
 pub(super) use self::logging::log_warnings;
 pub(super) use self::plan::{Plan, Sources};
 pub(super) use self::wrap::Wrap;
@@ -27,6 +29,7 @@ use crate::output::Output;
 #[command(after_long_help = "\
 Examples:
   cameleer run orders.camel.yaml --mcp --console
+  cameleer run --calls --name support-agent --policy policy.yaml
   cameleer run --import mcp.json --mcp-stdio
   cameleer run orders.camel.yaml --name staging --port 0 --background
   cameleer run orders.camel.yaml --dev --prop payments.url=http://localhost:9000")]
@@ -63,6 +66,22 @@ pub(crate) struct Run {
 }
 
 impl Run {
+    /// For an integration that Cameleer starts itself.
+    fn of(sources: Sources, name: String, home: Home) -> Self {
+        Self {
+            sources,
+            name: Some(name),
+            mcp: false,
+            mcp_stdio: false,
+            console: false,
+            port: None,
+            background: false,
+            dev: false,
+            home: Some(home),
+            principal: None,
+        }
+    }
+
     pub(crate) async fn run(self, output: Output) -> Result {
         let is_detached = self.background && background::is_child();
         if self.background && !is_detached {
@@ -95,10 +114,13 @@ impl Run {
         if serves_http || (self.dev && mcp.transport == Some(Transport::Http)) {
             agent.mount(routes.router());
         }
-        let transport = mcp.transport;
+        let (transport, serves_calls) = (mcp.transport, mcp.serves_calls);
         let mcp = McpServer::new(agent.registry(), mcp);
         if transport == Some(Transport::Http) {
             mcp.mount_on(&mut agent);
+        }
+        if serves_calls {
+            mcp.mount_calls_on(&mut agent);
         }
         agent.listen_on(for_calls.clone());
         let mut serving = agent.serve().await.map_err(not_started)?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use cameleer_control_proto::home::Home;
 use cameleer_mcp::{GatewayConfig, McpConfig, Transport};
@@ -12,7 +13,7 @@ use serde_json::{Map, Value};
 
 #[derive(clap::Args)]
 #[group(skip)]
-#[command(group = clap::ArgGroup::new("source").args(["files", "import", "properties", "pairs"]).required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("source").args(["files", "import", "properties", "pairs", "calls"]).required(true).multiple(true))]
 pub(crate) struct Sources {
     /// Route files. A .properties file is read as with --properties, and a .test.yaml file is skipped
     #[arg(value_name = "FILE")]
@@ -20,6 +21,9 @@ pub(crate) struct Sources {
     /// Import the servers in a desktop client's or an editor's MCP configuration
     #[arg(long, value_name = "MCP.JSON")]
     pub(crate) import: Option<PathBuf>,
+    /// Serve /q/calls, for the SDKs and other callers that run their tools themselves
+    #[arg(long)]
+    calls: bool,
     /// The rules for all tools. It replaces the stored policy if it has changed since the last start
     #[arg(long, value_name = "FILE")]
     pub(super) policy: Option<PathBuf>,
@@ -35,6 +39,9 @@ pub(crate) struct Sources {
     /// The name and the entry of the server that a client has started us in place of.
     #[arg(skip)]
     wrapped: Option<(String, Map<String, Value>)>,
+    /// A client, a hook or an SDK has started us. The folder and the variables are theirs, so no properties come from either.
+    #[arg(skip)]
+    is_local: bool,
 }
 
 pub(crate) struct Plan {
@@ -85,18 +92,23 @@ impl Sources {
             properties: Vec::new(),
             profile: None,
             wrapped: None,
+            calls: false,
+            is_local: false,
         }
     }
 
-    /// The folder and the variables are the server's then, and no properties are read from either.
+    pub(super) fn local(file: PathBuf, pairs: Vec<Setting>) -> Self {
+        let properties = Vec::from_iter(file.is_file().then_some(file));
+        Self { is_local: true, properties, pairs, ..Self::of(Vec::new()) }
+    }
+
     pub(super) fn wrapping(
         server: String,
         entry: Map<String, Value>,
         file: PathBuf,
         pairs: Vec<Setting>,
     ) -> Self {
-        let properties = Vec::from_iter(file.is_file().then_some(file));
-        Self { wrapped: Some((server, entry)), properties, pairs, ..Self::of(Vec::new()) }
+        Self { wrapped: Some((server, entry)), ..Self::local(file, pairs) }
     }
 
     pub(super) fn route_files(&self) -> Vec<&Path> {
@@ -112,12 +124,13 @@ impl Sources {
     /// The file that names the integration, and whose folder its configuration is in.
     fn first(&self) -> &Path {
         let others = self.import.iter().chain(&self.files).chain(&self.properties).map(PathBuf::as_path);
-        self.route_files().into_iter().chain(others).next().unwrap_or(Path::new("gateway"))
+        let without_files = Path::new(if self.calls { "calls" } else { "gateway" });
+        self.route_files().into_iter().chain(others).next().unwrap_or(without_files)
     }
 
     /// In rising order.
     pub(super) fn property_files(&self) -> Vec<PathBuf> {
-        if self.wrapped.is_some() {
+        if self.is_local {
             return self.properties.clone();
         }
         let find = |name: &str| {
@@ -148,14 +161,24 @@ impl Sources {
             );
         }
         files.iter().for_each(|file| _ = faults.keep(properties.add_file(file)));
-        if self.wrapped.is_none() {
+        if !self.is_local {
             properties.add_environment();
         }
         let policy = self.policy.as_ref().map(|file| Setting {
             origin: Origin::Named("--policy".into()),
             ..Setting::new("camel.ai.policy", file.to_string_lossy())
         });
-        self.pairs.iter().cloned().chain(policy).chain(flags).for_each(|setting| properties.set(setting));
+        let calls = self.calls.then(|| Setting {
+            origin: Origin::Named("--calls".into()),
+            ..Setting::new("camel.server.calls-enabled", "true")
+        });
+        self.pairs
+            .iter()
+            .cloned()
+            .chain(policy)
+            .chain(calls)
+            .chain(flags)
+            .for_each(|setting| properties.set(setting));
         properties
     }
 }
@@ -195,19 +218,25 @@ impl Plan {
         let folder = first.with_file_name(".").canonicalize().unwrap_or_default();
         let provenance =
             Provenance { folder, profile: sources.profile.clone(), name_is_chosen: name.is_some() };
-        config.provenance = sources.wrapped.is_none().then_some(provenance);
+        config.provenance = (!sources.is_local).then_some(provenance);
         let mcp = McpConfig::read(&config.server, &mut options);
+        config.calls.expects_tools = mcp.serves_calls || (sources.is_local && sources.wrapped.is_none());
+        config.calls.rules = Some(Arc::new(SimpleRules));
+        options.faults().keep(config.calls.check());
         let gateway = match &sources.wrapped {
             Some((server, entry)) => GatewayConfig::wrapping(server, entry, SimpleRules, &mut options),
             None => GatewayConfig::read(sources.import.as_deref(), &config.server, SimpleRules, &mut options),
         };
-        let notify = NotifyConfig::read(mcp.transport == Some(Transport::Stdio), &mut options);
+        let notify =
+            NotifyConfig::read(sources.is_local || mcp.transport == Some(Transport::Stdio), &mut options);
         let has_no_other_fault = options.faults().iter().next().is_none();
         faults.keep(options.finish("property"));
 
         let mut context = CamelContext::with_properties(properties);
         sources.route_files().into_iter().for_each(|file| context.add_file(file));
-        if sources.route_files().is_empty() && gateway.is_empty() && has_no_other_fault {
+        let has_tools =
+            !sources.route_files().is_empty() || !gateway.is_empty() || config.calls.expects_tools;
+        if !has_tools && has_no_other_fault {
             faults.push(match &sources.import {
                 Some(file) => Origin::File(file.as_path().into(), 0)
                     .fault("it names no MCP server but this gateway")

@@ -45,24 +45,14 @@ impl Wrap {
         let home = self.home.map_or_else(crate::target::home, |folder| Ok(Home::at(folder)))?;
         let name = self.name.unwrap_or_else(|| self.server.clone());
         let entry = wrapped::original(&self.command, &self.variables);
-        let run = Run {
-            sources: Sources::wrapping(self.server, entry, settings_file(&home, &name), self.pairs),
-            name: Some(name),
-            mcp: false,
-            mcp_stdio: true,
-            console: false,
-            port: None,
-            background: false,
-            dev: false,
-            home: Some(home),
-            principal: Some(principal()),
-        };
+        let sources = Sources::wrapping(self.server, entry, settings_file(&home, &name), self.pairs);
+        let run = Run { mcp_stdio: true, principal: Some(principal()), ..Run::of(sources, name, home) };
         run.run(output).await
     }
 }
 
-/// Where the properties of the wrapping integration `name` are.
-fn settings_file(home: &Home, name: &str) -> PathBuf {
+/// Where the properties are of an integration that is not started by hand.
+pub(super) fn settings_file(home: &Home, name: &str) -> PathBuf {
     home.path().join("guard").join(format!("{name}.properties"))
 }
 

@@ -52,6 +52,7 @@ impl Call {
             principal,
             call_id,
             conversation,
+            workplace: None,
             prompt,
             wait_ms,
         };

@@ -81,7 +81,8 @@ impl ClientFile {
         all
     }
 
-    pub(super) fn open(path: &Path) -> Result<(Self, String), Fault> {
+    /// Reads and parses the file at `path`, and returns its text too.
+    pub fn open(path: &Path) -> Result<(Self, String), Fault> {
         let text = std::fs::File::open(path).and_then(read_text);
         let text =
             text.map_err(|error| Origin::File(path.into(), 0).fault(format!("cannot read it: {error}")))?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cameleer_runtime_agent::{Faults, Options, Origin, Setting, is_pattern, squash};
+use cameleer_runtime_agent::{Faults, Options, Origin, Setting, squash};
 
 use super::{Address, Rules};
 use crate::gateway::stderr::StderrLog;
@@ -56,7 +56,7 @@ impl Server {
         let Some(address) = Address::read(&name, &origin, &mut options) else {
             return Err(std::mem::take(options.faults()));
         };
-        let for_some = options_for_some(&mut options);
+        let for_some = options.take_for_tools();
         // A process takes far more than a session does.
         let usual_most = if matches!(address, Address::Command(_)) { 32 } else { 1000 };
         let server = Self {
@@ -92,22 +92,4 @@ impl Server {
             .iter()
             .any(|(_, setting)| squash(&setting.key) == "redact" && !setting.value.trim().is_empty())
     }
-}
-
-/// `tools.TOOL.OPTION`, in rising order.
-fn options_for_some(options: &mut Options) -> Vec<(Option<String>, Setting)> {
-    let mut for_some = Vec::new();
-    for (rest, setting) in options.take_prefixed("tools.") {
-        match rest.rsplit_once('.') {
-            Some((tool, key)) => {
-                for_some.push((Some(tool.to_owned()), Setting { key: key.into(), ..setting }))
-            }
-            None => options
-                .faults()
-                .push(setting.origin.fault("expected tools.TOOL.OPTION, which only a property can spell")),
-        }
-    }
-    // A name is meant more than a pattern.
-    for_some.sort_by_key(|(tool, _)| !tool.as_deref().is_some_and(is_pattern));
-    for_some
 }

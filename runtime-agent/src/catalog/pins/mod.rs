@@ -5,6 +5,7 @@
 //! operator must accept it.
 
 mod manifest;
+pub(super) mod roster;
 pub(super) mod stored;
 
 pub(crate) use self::manifest::{ManifestPins, check_manifest};

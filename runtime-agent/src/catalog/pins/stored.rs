@@ -31,7 +31,7 @@ struct Review {
 }
 
 /// A source gives no version.
-const VERSION: &str = "";
+pub(super) const VERSION: &str = "";
 
 type Result<T> = std::result::Result<T, StoreError>;
 
@@ -132,22 +132,25 @@ fn compare(
                 (Unpinned::Changed(pinned), "it has changed, and is withdrawn until it is accepted")
             }
         };
-        let review = review(tx, name)?;
-        if review.recorded != hash {
+        if review(tx, name)?.recorded != hash {
             if !may_write {
                 return Ok(None);
             }
-            tx.append(&Entry {
-                tool: Some(name.clone()),
-                note: Some(format!("definition {hash:.12}: {note}")),
-                decision: Decision::DefinitionOffered,
-                ..Entry::default()
-            })?;
-            tx.set_meta(&review_key(name), &Review { recorded: hash, ..review })?;
+            record_offer(tx, name, hash, note)?;
         }
         unpinned.insert(name.clone(), why);
     }
     Ok(Some(unpinned))
+}
+
+pub(super) fn record_offer(tx: &mut Tx<'_>, tool: &str, hash: String, note: &str) -> Result<()> {
+    tx.append(&Entry {
+        tool: Some(tool.into()),
+        note: Some(format!("definition {hash:.12}: {note}")),
+        decision: Decision::DefinitionOffered,
+        ..Entry::default()
+    })?;
+    tx.set_meta(&review_key(tool), &Review { recorded: hash, ..review(tx, tool)? })
 }
 
 fn review(tx: &Tx<'_>, tool: &str) -> Result<Review> {

@@ -34,6 +34,7 @@ use super::handler::{ToolError, ToolHandler, ToolOutput};
 use super::search::Document;
 use crate::call::Arguments;
 use crate::fault::{Faults, Origin};
+use crate::lifecycle::Elsewhere;
 use crate::options::{Options, Setting};
 use crate::policy::{Breaker, Coverage, Known, RuleCompiler, Subject};
 
@@ -54,6 +55,8 @@ pub struct Tool {
     pub(crate) serial: u64,
     /// Its source added it after the first list, and no operator has accepted it yet.
     pub(crate) is_unaccepted: AtomicBool,
+    /// Set if its callers run it, in place of its handler.
+    pub(crate) elsewhere: Option<Elsewhere>,
 }
 
 impl Tool {
@@ -115,6 +118,7 @@ impl Tool {
             coverage: ArcSwapOption::empty(),
             serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             is_unaccepted: AtomicBool::new(false),
+            elsewhere: None,
         })
     }
 
@@ -138,6 +142,11 @@ impl Tool {
     /// What the model is told about it.
     pub fn definition(&self) -> &Definition {
         &self.definition
+    }
+
+    /// A tool that its callers run is offered to nobody.
+    pub(crate) fn is_served_as(&self, kind: EntryKind) -> bool {
+        self.elsewhere.is_none() && self.definition.kind() == kind
     }
 
     /// Whether it says that it changes nothing.
@@ -183,7 +192,12 @@ impl Tool {
     }
 
     pub(crate) fn known(&self) -> Known<'_> {
-        Known { subject: &self.subject, arguments: self.definition.argument_names().collect() }
+        let arguments: Vec<_> = self.definition.argument_names().collect();
+        Known {
+            subject: &self.subject,
+            takes_any: self.elsewhere.is_some() && arguments.is_empty(),
+            arguments,
+        }
     }
 
     /// False if its source added it after the first list, until an operator accepts it.

@@ -27,6 +27,8 @@ pub(crate) enum Admitted {
     /// It waits, and that is recorded.
     Waiting(Box<Call>),
     Claimed(Box<Claim>),
+    /// It only asked, and nothing is stored.
+    NeedNotWait,
 }
 
 impl Ledger {
@@ -76,7 +78,11 @@ impl Ledger {
         }
 
         let is_running = transition.call.request().is_none();
-        if !is_running || intent.terms.repeats != Repeats::Allowed {
+        if is_running && arrival.only_asks {
+            return Ok(Admitted::NeedNotWait);
+        }
+        let is_findable = !is_running || intent.terms.repeats != Repeats::Allowed;
+        if is_findable {
             self.give_first_key(tx, &before, &arrival.first_key)?;
         }
         if is_running {
@@ -84,6 +90,9 @@ impl Ledger {
             take_spends(tx, &transition.call, &spends)?;
         }
         let call = self.save(tx, &before, transition, Some(&arrival.arguments_json))?;
+        if let Some(key) = arrival.twin_key.as_ref().filter(|_| is_findable) {
+            tx.take_key(key.as_ref(), call.id.row)?;
+        }
         replaced.iter().try_for_each(|stale| self.take_over(tx, &call, stale))?;
         Ok(if is_running {
             Admitted::Claimed(Claim { call, arguments: Arc::clone(&arrival.arguments) }.into())

@@ -18,6 +18,10 @@ pub(crate) struct Arrival {
     pub(super) first_key: CallKey,
     /// The digest of its arguments as 0.1.0 would have stored them, if that is another.
     pub(super) former_digest: Option<String>,
+    /// Set if it runs elsewhere and has a key.
+    pub(super) twin_key: Option<CallKey>,
+    /// It is stored only if it must wait.
+    pub(crate) only_asks: bool,
 }
 
 /// A key to look under.
@@ -35,8 +39,11 @@ impl Ledger {
             Some(key) => vec![Probe { key: key.clone(), is_shown: true, is_former: false }],
             None => self.probes_by_arguments(&intent, &intent.arguments_digest, false),
         };
+        let has_twins = intent.terms.elsewhere.is_some() && intent.key.is_some();
         Arrival {
             tool,
+            twin_key: has_twins.then(|| Keyring::of(&self.digests, &intent).twin(&intent.arguments_digest)),
+            only_asks: false,
             arguments_json: serde_json::to_string(&arguments).expect("arguments have string keys"),
             arguments: arguments.into(),
             first_key: probes.iter().find(|probe| !probe.is_shown).unwrap_or(&probes[0]).key.clone(),

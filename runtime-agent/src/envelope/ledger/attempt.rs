@@ -1,7 +1,7 @@
 //! What follows a claim: its ending, and the news that a caller has that.
 
 use super::{Ledger, Result};
-use crate::lifecycle::{Audience, Call, Ending, Event, State};
+use crate::lifecycle::{Audience, CALLER, Call, CallId, Ending, Event, State};
 use crate::receipt::SessionChange;
 use crate::store::Tx;
 
@@ -11,11 +11,29 @@ impl Ledger {
         self.apply_at(tx, running, Event::Ended { attempt: running.attempt, ending })
     }
 
+    /// Like [`finish`](Self::finish), for an ending that comes from the caller, who therefore has it.
+    pub(crate) fn report(&self, tx: &mut Tx<'_>, running: &Call, ending: &Ending) -> Result<Option<Call>> {
+        let ended = self.finish(tx, running, ending)?;
+        if let Some(call @ Call { state: State::Ended(_), .. }) = &ended {
+            let to = Audience::of(&call.intent.caller);
+            self.apply(tx, call, Event::Answered { attempt: call.attempt, to, is_lone_session: false })?;
+        }
+        Ok(ended)
+    }
+
+    /// Extends the lease of a caller. Nothing, if that has lapsed.
+    pub(crate) fn renew(&self, tx: &mut Tx<'_>, id: &CallId, attempt: u32) -> Result<Option<Call>> {
+        match tx.call(id)?.map(|call| self.bring_up_to_date(tx, call)).transpose()?.flatten() {
+            Some(call) => self.apply(tx, &call, Event::Renewed { attempt }),
+            None => Ok(None),
+        }
+    }
+
     /// Ends the attempt under the lease `token`, if the commit that seemed to fail has begun one after all.
     pub(crate) fn withdraw(&self, tx: &mut Tx<'_>, token: u64) -> Result<()> {
-        let has_token =
-            |call: &Call| matches!(&call.state, State::Running { lease, .. } if lease.token == token);
-        match tx.calls_held_by(&tx.holder)?.into_iter().find(has_token) {
+        let has_token = |call: &Call| matches!(&call.state, State::Running { lease, .. } if lease.token == token && lease.holder == tx.holder);
+        let mut running = tx.calls_held_by(&tx.holder)?.into_iter().chain(tx.calls_held_by(CALLER)?);
+        match running.find(has_token) {
             Some(call) => self.apply(tx, &call, Event::Withdrawn { attempt: call.attempt }).map(drop),
             None => Ok(()),
         }

@@ -56,7 +56,8 @@ pub(crate) enum Voted {
         votes: Vec<Vote>,
         lacking: Quorum,
     },
-    Claimed(Box<Claim>, Option<Box<Grant>>),
+    /// Without a claim, it is left to its caller to run.
+    Approved(Option<Box<Claim>>, Option<Box<Grant>>),
 }
 
 /// A vote for a call.
@@ -211,14 +212,15 @@ impl Ledger {
                 votes: request.votes.clone(),
             });
         }
+        let grant = offer.map(|offer| grant::give(tx, offer)).transpose()?.map(Box::new);
+        if !call.is_open() {
+            return Ok(Voted::Approved(None, grant));
+        }
         tx.next_row();
         self.note_begun(tx, &call)?;
         take_spends(tx, &call, &spends)?;
-        let grant = offer.map(|offer| grant::give(tx, offer)).transpose()?;
-        Ok(Voted::Claimed(
-            Claim { call, arguments: Arc::clone(&ballot.waiting.arguments) }.into(),
-            grant.map(Box::new),
-        ))
+        let claim = Claim { call, arguments: Arc::clone(&ballot.waiting.arguments) };
+        Ok(Voted::Approved(Some(claim.into()), grant))
     }
 
     /// Rejects a waiting call, or settles an unknown outcome. It returns the call as it waited.

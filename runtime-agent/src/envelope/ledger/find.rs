@@ -2,7 +2,7 @@
 
 use super::arrival::{Arrival, Probe};
 use super::{Ledger, Result};
-use crate::lifecycle::{Call, Ended, Keyring, State, repeat};
+use crate::lifecycle::{Call, CallKey, Ended, Keyring, State, repeat};
 use crate::store::Tx;
 
 #[derive(Debug)]
@@ -40,14 +40,27 @@ impl Ledger {
         Ok(match (stale_ending, paused) {
             (Some(ending), _) => Earlier::Stale(ending, stale_calls),
             (None, Some(call)) => Earlier::Paused(call.into()),
-            (None, None) => Earlier::Nothing,
+            (None, None) => self.twin(tx, arrival)?,
         })
     }
 
-    fn repeated(&self, tx: &mut Tx<'_>, arrival: &Arrival, probe: &Probe) -> Result<Option<Call>> {
-        let Some(row) = tx.key_holder(probe.key.as_ref())? else { return Ok(None) };
+    fn twin(&self, tx: &mut Tx<'_>, arrival: &Arrival) -> Result<Earlier> {
+        let Some(key) = &arrival.twin_key else { return Ok(Earlier::Nothing) };
+        Ok(match self.under(tx, key)?.filter(|call| repeat::is_twin(call, &arrival.intent.caller)) {
+            Some(call @ Call { state: State::Paused { .. }, .. }) => Earlier::Paused(call.into()),
+            Some(call) => Earlier::Same(call.into()),
+            None => Earlier::Nothing,
+        })
+    }
+
+    fn under(&self, tx: &mut Tx<'_>, key: &CallKey) -> Result<Option<Call>> {
+        let Some(row) = tx.key_holder(key.as_ref())? else { return Ok(None) };
         let Some(call) = tx.call_in(row)? else { return Ok(None) };
-        let Some(call) = self.bring_up_to_date(tx, call)? else { return Ok(None) };
+        self.bring_up_to_date(tx, call)
+    }
+
+    fn repeated(&self, tx: &mut Tx<'_>, arrival: &Arrival, probe: &Probe) -> Result<Option<Call>> {
+        let Some(call) = self.under(tx, &probe.key)? else { return Ok(None) };
         let asker = &arrival.intent.caller;
         let maker = &call.intent.caller;
         // 0.1.0 counted a call id in every conversation.

@@ -38,7 +38,13 @@ impl Ledger {
         let mut intent = Intent::clone(&step.intent);
         intent.caller.operator = Some(operator.to_owned());
         intent.citation = None;
-        intent.terms = Terms { repeats: Repeats::UntilAnswered, writes: true, audit: true, ..intent.terms };
+        intent.terms = Terms {
+            repeats: Repeats::UntilAnswered,
+            writes: true,
+            audit: true,
+            elsewhere: None,
+            ..intent.terms
+        };
         let made = Event::Made { intent: intent.into(), need: ApprovalNeed::None, token };
         if let Some(call) = self.apply(tx, &step, made)? {
             let arguments = serde_json::from_str(&tx.arguments(id.row)?)?;

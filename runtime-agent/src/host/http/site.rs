@@ -51,7 +51,7 @@ pub(crate) struct Site {
 }
 
 impl Mount {
-    /// Has `handler` answer every request for exactly `path`. Once it knows who calls, it must read the body with
+    /// Has `handler` answer every request for exactly `path`, or for all below it if it ends in `/*`. Once it knows who calls, it must read the body with
     /// [`Visit::read_body`] and take a [`Visit::seat`].
     pub fn at<F>(path: &str, handler: impl Fn(Request, Visit) -> F + Send + Sync + 'static) -> Self
     where
@@ -119,7 +119,8 @@ impl Site {
     }
 
     fn handler(&self, path: &str) -> Option<&Handler> {
-        self.handlers.iter().find(|(own, _)| own == path).map(|(_, handler)| handler)
+        let covers = |own: &str| own.strip_suffix('*').map_or(own == path, |start| path.starts_with(start));
+        self.handlers.iter().find(|(own, _)| covers(own)).map(|(_, handler)| handler)
     }
 
     /// The request's `Origin`, if the configuration lists it and its pages may read what is at that path.

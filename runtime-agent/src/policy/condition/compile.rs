@@ -18,12 +18,14 @@ const DEEPEST: u16 = 32;
 const PARSERS_STACK: usize = 64 << 20;
 const LARGEST_PATTERN: usize = 1 << 20;
 
-const FACTS: [(&str, Fact); 9] = [
+const FACTS: [(&str, Fact); 11] = [
     ("args", Fact::Arguments),
     ("now", Fact::Now),
     ("caller.principal", Fact::Principal),
     ("caller.roles", Fact::Roles),
     ("caller.conversation", Fact::Conversation),
+    ("caller.project", Fact::Project),
+    ("caller.folder", Fact::Folder),
     ("tool.name", Fact::ToolName),
     ("tool.tags", Fact::Tags),
     ("tool.writes", Fact::Writes),
@@ -48,7 +50,7 @@ const CLOCK_FIELDS: [(&str, ClockField); 6] = [
 ];
 
 /// Each with how many arguments it takes, its receiver included.
-static FUNCTIONS: [(&str, Function, RangeInclusive<usize>); 34] = [
+static FUNCTIONS: [(&str, Function, RangeInclusive<usize>); 36] = [
     (operators::LOGICAL_NOT, Function::Not, 1..=1),
     (operators::NEGATE, Function::Negate, 1..=1),
     (operators::ADD, Function::Add, 2..=2),
@@ -80,6 +82,8 @@ static FUNCTIONS: [(&str, Function, RangeInclusive<usize>); 34] = [
     ("duration", Function::Duration, 1..=1),
     ("inside", Function::Inside, 2..=3),
     ("host", Function::Host, 1..=1),
+    ("commands", Function::Commands, 1..=1),
+    ("paths", Function::Paths, 1..=1),
     ("seen", Function::Seen, 1..=1),
     ("cameFrom", Function::CameFrom, 2..=2),
     ("ran", Function::Ran, 2..=2),

@@ -100,12 +100,15 @@ impl<'a> Evaluation<'a> {
 
     fn fact(&self, fact: Fact) -> Datum<'a> {
         let Scope { tool, is_destructive, caller, arguments, now, .. } = self.scope;
+        let workplace = caller.workplace.as_deref();
         match fact {
             Fact::Arguments => Datum::Object(arguments),
             Fact::Now => Datum::Time(now),
             Fact::Principal => Datum::Text(caller.principal.as_str().into()),
             Fact::Roles => Datum::texts(&caller.roles),
             Fact::Conversation => caller.conversation_id().map_or(Datum::Null, |id| Datum::Text(id.into())),
+            Fact::Project => workplace.map_or(Datum::Null, |it| Datum::Text(it.project.as_str().into())),
+            Fact::Folder => workplace.map_or(Datum::Null, |it| Datum::Text(it.folder.as_str().into())),
             Fact::ToolName => Datum::Text(tool.name.as_str().into()),
             Fact::Tags => Datum::texts(&tool.tags),
             Fact::Writes => Datum::Bool(tool.writes),

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::datum::Datum;
 use super::evaluate::{Evaluated, Evaluation};
 use super::node::{ClockField, Function};
-use super::{Undecided, because, host, path};
+use super::{Undecided, because, files, host, path, shell};
 use crate::lifecycle::Time;
 use crate::limits::JsonSize;
 use crate::number;
@@ -96,11 +96,22 @@ impl<'a> Evaluation<'a> {
                 Datum::Bool(path::is_inside(it.text()?, folder.text()?, base).map_err(because)?)
             }
             (F::Host, [it]) => text(host::of(it.text()?).map_err(because)?),
+            (F::Commands, [script]) => {
+                self.pay(SLOW + script.text()?.len() / 4)?;
+                let commands = shell::commands(script.text()?, self.folder()).map_err(because)?;
+                Datum::List(commands.into_iter().map(command).collect())
+            }
+            (F::Paths, [arguments]) => texts(files::named_in(&self.json_of(arguments)?, self.folder())),
             (F::Seen | F::CameFrom | F::Ran, _) => Datum::Bool(self.recall(function, arguments)?),
 
             (F::Sum, [other]) => return Err(other.is_not("a list")),
             (_, others) => return Err(others[0].is_not("a timestamp")),
         })
+    }
+
+    /// What the call's relative paths start from.
+    fn folder(&self) -> &'a str {
+        self.scope.caller.workplace.as_ref().map_or(files::UNKNOWN_FOLDER, |it| &it.folder)
     }
 
     fn recall(&mut self, function: &Function, arguments: &[Datum<'a>]) -> Result<bool, Undecided> {
@@ -200,6 +211,21 @@ fn order(a: &Datum<'_>, b: &Datum<'_>) -> Result<Ordering, Undecided> {
         (Datum::Duration(a), Datum::Duration(b)) => a.cmp(b),
         _ => return Err(because(format!("it compares {} with {}", a.kind(), b.kind()))),
     })
+}
+
+fn texts(texts: Vec<String>) -> Datum<'static> {
+    Datum::List(texts.into_iter().map(|text| Datum::Text(text.into())).collect())
+}
+
+fn command(shell::Command { program, args, paths, writes, from }: shell::Command) -> Datum<'static> {
+    let fields = [
+        ("program", Datum::Text(program.into())),
+        ("args", texts(args)),
+        ("paths", texts(paths)),
+        ("writes", texts(writes)),
+        ("from", texts(from)),
+    ];
+    Datum::Map(fields.into())
 }
 
 fn count(count: usize) -> Datum<'static> {

@@ -7,10 +7,12 @@
 mod compile;
 mod datum;
 mod evaluate;
+mod files;
 mod functions;
 mod host;
 mod node;
 mod path;
+mod shell;
 #[cfg(test)]
 mod tests;
 

@@ -35,7 +35,7 @@ fn absolute(path: &str, base: Option<&str>) -> Result<PathBuf, Problem> {
     if path.is_absolute() { Ok(path) } else { Err("a path is relative, and `inside` was given no base") }
 }
 
-fn without_dots(path: &Path) -> PathBuf {
+pub(super) fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {
         match part {

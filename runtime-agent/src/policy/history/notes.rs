@@ -51,6 +51,8 @@ pub(crate) struct Foreword {
     runs: Vec<Piece>,
     /// Set if its result is trusted: the pieces that this would only be repeating.
     echoes: Option<HashSet<Piece>>,
+    /// Its caller has a result that we have not seen.
+    pub(crate) is_unread: bool,
 }
 
 impl History {
@@ -63,6 +65,7 @@ impl History {
         Foreword {
             runs: coverage.runs.iter().filter_map(run).collect(),
             echoes: echoes.flatten().map(HashSet::from_iter),
+            is_unread: false,
         }
     }
 
@@ -85,7 +88,7 @@ impl History {
             coverage.labels.iter().filter(|label| needs.came_from.contains(*label)).collect();
         if !traced.is_empty() {
             labelled.overflow = traced.iter().map(|label| self.mark(Mark::Overflowed(label))).collect();
-            match self.pieces_of_result(result, LONGEST_LABELLED) {
+            match self.pieces_of_result(result, LONGEST_LABELLED).filter(|_| !foreword.is_unread) {
                 Some(pieces) => {
                     traced.iter().for_each(|it| labelled.add(&pieces, self.mark(Mark::Labelled(it))))
                 }

@@ -180,7 +180,7 @@ fn call(tx: &mut Tx<'_>, digests: &Digests, row: i64, state: OldState, old: OldI
             State::Waiting(request(approval).into())
         }
         OldState::Running { owner, since, approved } => State::Running {
-            lease: Lease { holder: owner.into(), token: 0, since },
+            lease: Lease { holder: owner.into(), token: 0, since, lent_until: None },
             consent: approved.map(consent),
         },
         OldState::Paused { approved, until } => {
@@ -307,7 +307,10 @@ fn request(approval: OldApproval) -> ApprovalRequest {
 }
 
 fn consent(OldConsent { handle, vote, again }: OldConsent) -> Consent {
-    Consent { handle, vote, earlier_effect: if again { Effect::Unknown } else { Effect::None } }
+    Consent {
+        earlier_effect: if again { Effect::Unknown } else { Effect::None },
+        ..Consent::new(handle, vote)
+    }
 }
 
 /// For an attempt to undo the call in the row `of`. Its step may have been dropped meanwhile.

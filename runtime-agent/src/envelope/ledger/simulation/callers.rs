@@ -11,11 +11,12 @@ use super::world::World;
 use crate::call::{Arguments, Caller};
 use crate::envelope::ledger::admit::Admitted;
 use crate::envelope::ledger::arrival::Arrival;
-use crate::lifecycle::{Audience, Call, Intent, Kept, Keyring, Recorded, Repeats, State, Terms};
+use crate::lifecycle::{Audience, Call, Elsewhere, Intent, Kept, Keyring, Recorded, Repeats, State, Terms};
 use crate::policy::Subject;
 use crate::receipt::SessionChange;
 use crate::store::Need;
 
+const LEASE_OF_A_CALLER: Duration = Duration::from_mins(20);
 pub(super) const WINDOW: Duration = Duration::from_hours(6);
 
 /// The first two are routes, and the others imported. Every second one needs approval.
@@ -26,6 +27,8 @@ pub(super) const TOOLS: [&str; 4] = ["pay", "refund", "write", "delete"];
 enum Keying {
     Argument,
     CallId,
+    /// As a model does that is asked again. Its agent runs the tool itself.
+    NewCallIdEachTime,
     Conversation,
     /// Another agent has the same principal and tool, in another conversation.
     Twin,
@@ -37,6 +40,7 @@ enum Keying {
 pub(super) struct CallingAgent {
     keying: Keying,
     tool: usize,
+    runs_it_itself: bool,
     principal: String,
     /// What it wants now, as a place among the errands.
     errand: Option<usize>,
@@ -45,6 +49,7 @@ pub(super) struct CallingAgent {
     pub(super) is_waiting: bool,
     session: u32,
     calls_in_session: u32,
+    calls_made: u32,
     /// The call that its session's only answer was about.
     lone_call: Option<Call>,
     /// It has its answer, and asks again all the same.
@@ -57,6 +62,7 @@ impl CallingAgent {
         let all = [
             Keying::Argument,
             Keying::CallId,
+            Keying::NewCallIdEachTime,
             Keying::Conversation,
             Keying::Twin,
             Keying::Twin,
@@ -67,12 +73,18 @@ impl CallingAgent {
         let agent = |keying| Self {
             keying,
             tool: if keying == Keying::Twin { twins_tool } else { random.random_range(0..TOOLS.len()) },
+            runs_it_itself: match keying {
+                Keying::NewCallIdEachTime => true,
+                Keying::Twin | Keying::Session | Keying::SessionForEachCall => false,
+                _ => random.random(),
+            },
             principal: format!("{keying:?}"),
             errand: None,
             replica: 0,
             is_waiting: false,
             session: 0,
             calls_in_session: 0,
+            calls_made: 0,
             lone_call: None,
             is_repeating: false,
         };
@@ -94,12 +106,17 @@ impl CallingAgent {
         }
     }
 
+    /// It has run the tool itself, and Cameleer knows that.
+    pub(super) fn has_its_result(&mut self, errand: usize) {
+        self.errand.take_if(|own| *own == errand);
+    }
+
     fn has_sessions(&self) -> bool {
         matches!(self.keying, Keying::Session | Keying::SessionForEachCall)
     }
 
     fn is_keyed(&self) -> bool {
-        matches!(self.keying, Keying::Argument | Keying::CallId)
+        matches!(self.keying, Keying::Argument | Keying::CallId | Keying::NewCallIdEachTime)
     }
 
     fn repeats(&self) -> Repeats {
@@ -193,6 +210,7 @@ impl World {
         let key = match agent.keying {
             Keying::Argument => Some(keyring.argument(&errand.to_string())),
             Keying::CallId => Some(keyring.call_id(&errand.to_string(), caller.conversation.as_deref())),
+            Keying::NewCallIdEachTime => Some(keyring.call_id(&agent.calls_made.to_string(), None)),
             _ => None,
         };
         let terms = Terms {
@@ -205,6 +223,9 @@ impl World {
             timeout: None,
             approval_endpoint: None,
             compensation: Some("undo".into()),
+            elsewhere: agent
+                .runs_it_itself
+                .then_some(Elsewhere { lease: LEASE_OF_A_CALLER, may_go_unreported: false }),
         };
         let intent = Intent {
             tool: tool.into(),
@@ -238,7 +259,9 @@ impl World {
         let is_lone = agent.has_sessions() && agent.calls_in_session == 1;
         let to = Audience::of(&agent.caller(number));
         agent.lone_call = is_lone.then(|| call.clone());
-        agent.is_repeating = agent.repeats() == Repeats::Remembered && self.random.random_bool(0.3);
+        let would_be_known =
+            agent.repeats() == Repeats::Remembered && agent.keying != Keying::NewCallIdEachTime;
+        agent.is_repeating = would_be_known && self.random.random_bool(0.3);
         if !agent.is_repeating && !matches!(ended.kept, Kept::AsFailure { .. }) {
             agent.errand = None;
         }
@@ -269,6 +292,7 @@ impl World {
             agent.calls_in_session = 0;
         }
         agent.calls_in_session += 1;
+        agent.calls_made += 1;
         let Some(call) = agent.lone_call.take() else { return };
         let change = if is_over { SessionChange::Ended } else { SessionChange::WentOn };
         let replica = agent.replica;

@@ -7,6 +7,7 @@
 mod budgets;
 mod callers;
 mod disk;
+mod elsewhere;
 mod operators;
 mod promises;
 mod replica;
@@ -82,6 +83,10 @@ fn the_promises_hold_under_any_faults() {
         "tasks ended",
         "tasks cancelled",
         "calls off",
+        "leases renewed",
+        "leases found lapsed",
+        "late reports taken",
+        "second reports",
         "calls under a grant",
         "budgets passed by a person",
         "approvals reopened",

@@ -76,11 +76,11 @@ impl World {
             grant_for: None,
         };
         let voted = self.claim_with(replica, |ledger, tx, token| ledger.approve(tx, &ballot, token));
-        if let Some(Voted::Claimed(..)) = voted.real() {
+        if let Some(Voted::Approved(..)) = voted.real() {
             self.note_decision(&ballot.waiting, true);
         }
         match voted.known() {
-            Some(Voted::Claimed(claim, _)) => self.start_attempt(replica, &claim, None),
+            Some(Voted::Approved(Some(claim), _)) => self.start_attempt(replica, &claim, None),
             Some(Voted::Reopened(_)) => self.count("approvals reopened"),
             Some(Voted::Outdated) => self.read_policy(replica),
             _ => {}
@@ -100,7 +100,8 @@ impl World {
     fn settle_outcome(&mut self, replica: usize, waiting: &WaitingCall) -> bool {
         let call = &waiting.call;
         let mut tasks = self.replicas.iter().flat_map(|replica| &replica.tasks);
-        let may_arrive = tasks.any(|task| matches!(task, Task::Run(running, _) if running.id == call.id));
+        let may_arrive = tasks.any(|task| matches!(task, Task::Run(running, _) if running.id == call.id))
+            || self.lent.iter().any(|lent| lent.may_yet_run(call));
         if !waiting.request.is_unknown_outcome() || may_arrive || self.truth.has_had_effect(&call.id) {
             return false;
         }

@@ -75,6 +75,10 @@ impl Truth {
         self.errand_of_attempt.extend(errand.map(|errand| ((call.id.to_string(), call.attempt), *errand)));
     }
 
+    pub(super) fn errand_of_attempt(&self, call: &Call) -> usize {
+        self.errand_of_attempt[&(call.id.to_string(), call.attempt)]
+    }
+
     pub(super) fn has_had_effect(&self, call: &CallId) -> bool {
         self.effective.contains(&call.to_string())
     }
@@ -120,7 +124,7 @@ impl World {
             return usize::MAX;
         }
         self.count("effects");
-        let number = self.truth.errand_of_attempt[&(call.id.to_string(), call.attempt)];
+        let number = self.truth.errand_of_attempt(call);
         let errand = &mut self.truth.errands[number];
         errand.effects += 1;
         assert!(errand.effects <= 1 + errand.reruns, "an effect twice: errand {number}, by {}", call.id);
@@ -184,7 +188,9 @@ impl World {
 
     /// No effect is without a record, and every call that runs has a holder whose death would be noticed.
     pub(super) fn check_the_store(&mut self) {
-        let orphans = "SELECT count(*) FROM calls WHERE holder NOT IN (SELECT id FROM owners) AND arguments IS NOT NULL";
+        let orphans =
+            "SELECT count(*) FROM calls WHERE holder NOT IN (SELECT id FROM owners) AND arguments IS NOT NULL
+            AND due IS NULL";
         assert_eq!(self.disk.number(orphans), 0, "never ends: nobody holds a call");
         if self.truth.unrecorded.is_empty() {
             return;
@@ -209,7 +215,7 @@ impl World {
 
     /// Every call ends, or waits for a person.
     pub(super) fn check_that_nothing_runs(&mut self) {
-        let running = r#"SELECT count(*) FROM calls WHERE state LIKE '{"running"%'"#;
+        let running = r#"SELECT count(*) FROM calls WHERE state LIKE '{"running"%' AND due IS NULL"#;
         assert_eq!(self.disk.number(running), 0, "never ends: a call still runs");
         self.check_the_store();
     }

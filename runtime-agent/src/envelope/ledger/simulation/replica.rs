@@ -9,6 +9,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::disk::Disk;
+use super::elsewhere::Lent;
 use super::world::{Committed, World};
 use crate::call::ToolResult;
 use crate::digest::Digests;
@@ -84,7 +85,7 @@ impl World {
     }
 
     /// It never looks at its lease, like a step that was already on its way.
-    fn run_handler(&mut self, call: &Call) -> Ending {
+    pub(super) fn run_handler(&mut self, call: &Call) -> Ending {
         let failure = |kind| Ending::new(kind, Outcome::Error, ToolResult::error("no"));
         match self.random.random_range(0..12) {
             0 => failure(EndingKind::Failed { inner: None }),
@@ -135,7 +136,10 @@ impl World {
         self.check_that_it_is_on(claim.call());
         self.check_spending(claim.call());
         self.truth.has_begun(claim.call());
-        self.replicas[replica].tasks.push(Task::Run(claim.call().clone(), caller));
+        match caller.filter(|_| claim.call().intent.terms.elsewhere.is_some()) {
+            Some(agent) => self.lent.push(Lent::new(claim.call().clone(), agent)),
+            None => self.replicas[replica].tasks.push(Task::Run(claim.call().clone(), caller)),
+        }
     }
 
     pub(super) fn do_chores(&mut self, replica: usize) {

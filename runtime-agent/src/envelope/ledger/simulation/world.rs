@@ -9,6 +9,7 @@ use rand::{RngExt, SeedableRng};
 use super::Counts;
 use super::callers::CallingAgent;
 use super::disk::Disk;
+use super::elsewhere::Lent;
 use super::promises::Truth;
 use super::replica::{LEASE, Replica};
 use crate::digest::Digests;
@@ -26,6 +27,8 @@ pub(super) struct World {
     pub(super) has_leases: bool,
     pub(super) replicas: Vec<Replica>,
     pub(super) callers: Vec<CallingAgent>,
+    /// The attempts that callers run themselves.
+    pub(super) lent: Vec<Lent>,
     pub(super) truth: Truth,
     /// What reads the store for the checks, and is never disturbed.
     pub(super) inspector: Database,
@@ -66,6 +69,7 @@ impl World {
                 .map(|number| Replica::start(&disk, &digests, number, has_leases))
                 .collect(),
             callers: CallingAgent::crowd(&mut random),
+            lent: Vec::new(),
             truth: Truth::default(),
             inspector: Database::new(Box::new(disk.clone()), inspector.into(), true),
             fault_rate: random.random_range(0.02..0.3),
@@ -89,7 +93,8 @@ impl World {
         }
         match self.random.random_range(0..100) {
             0..35 => self.make_a_call(replica),
-            35..72 => self.do_a_task(replica),
+            35..60 => self.do_a_task(replica),
+            60..72 => self.act_elsewhere(replica),
             72..90 => self.operate(replica),
             _ => self.do_chores(replica),
         }
