@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 
 import pytest
 
+from cameleer import Client
+
 REPOSITORY = Path(__file__).resolve().parents[2]
 BINARY = os.environ.get("CAMELEER", str(REPOSITORY / "target/debug/cameleer"))
 REFUND = """
@@ -57,8 +59,12 @@ class Cameleer:
         arguments = json.dumps({"orderId": order} | more)
         return str(self.run("tool", "call", "refund", "--args", arguments, *words)["handle"])
 
+    def records(self) -> list[Any]:
+        lines = subprocess.check_output([BINARY, "audit", "export"], env=self.env).splitlines()
+        return [json.loads(line) for line in lines]
+
     def waiting(self) -> list[str]:
-        return [call["handle"] for call in self.run("tool", "approvals")["approvals"]]
+        return [call["handle"] for call in self.run("tool", "approvals").get("approvals", [])]
 
 
 def eventually(look: Callable[[], T | None]) -> T:
@@ -75,6 +81,14 @@ def cameleer(tmp_path: Path) -> Iterator[Cameleer]:
     command = Cameleer(tmp_path)
     yield command
     command.run("stop", "*", "--force")
+
+
+@pytest.fixture
+def local(cameleer: Cameleer, monkeypatch: pytest.MonkeyPatch) -> Client:
+    """An SDK's client, which starts its integration in the home of `cameleer`."""
+    for name, value in (cameleer.env | {"CAMELEER_BIN": BINARY}).items():
+        monkeypatch.setenv(name, value)
+    return Client()
 
 
 class Handler(BaseHTTPRequestHandler):
