@@ -1,15 +1,13 @@
 """`run commands`: what an operator waits for: idle, under load, and with ten times the state."""
 
-import os
 import shutil
 import subprocess
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from statistics import median, quantiles
 
-from harness import CAMELEER, HERE, Server
-from load import SECONDS, finish_load, integration, load, milliseconds, ratio, start_load
+from harness import CAMELEER, Server
+from load import SECONDS, finish_load, integration, load, milliseconds, pueue_status, ratio, start_load
 
 
 def beside(ours: list[str], theirs: list[str], runs: int) -> tuple[float, float]:
@@ -26,15 +24,8 @@ def switch_times(runs: int) -> list[float]:
 
 
 def beside_pueue() -> None:
-    pueue = HERE.parents[1] / "target/pueue"
-    if not pueue.exists():
-        subprocess.run(["micromamba", "create", "-qy", "-p", pueue, "-c", "conda-forge", "pueue"], check=True)
-    with integration() as bench, bench.serving():
-        os.environ.update(HOME=bench.home, XDG_RUNTIME_DIR=bench.home)
-        with subprocess.Popen([pueue / "bin/pueued"], stdout=subprocess.DEVNULL) as daemon:
-            time.sleep(2)
-            ours, theirs = beside([CAMELEER, "tool", "list"], [str(pueue / "bin/pueue"), "status"], 300)
-            daemon.terminate()
+    with integration() as bench, bench.serving(), pueue_status(bench.home) as status:
+        ours, theirs = beside([CAMELEER, "tool", "list"], status, 300)
     print(f"tool list: {ours:.2f} ms, {ours / theirs:.2f} x pueue status ({theirs:.2f} ms)")
 
 

@@ -105,9 +105,26 @@ def integration(more_tools: int = 0) -> Iterator[Integration]:
         yield Integration(folder, more_tools)
 
 
-def milliseconds(*command: str) -> float:
+@contextmanager
+def pueue_status(home: str) -> Iterator[list[str]]:
+    """The command that our own are compared with, while its daemon runs."""
+    pueue = HERE.parents[1] / "target/pueue"
+    if not pueue.exists():
+        subprocess.run(["micromamba", "create", "-qy", "-p", pueue, "-c", "conda-forge", "pueue"], check=True)
+    os.makedirs(home, mode=0o700, exist_ok=True)
+    os.environ.update(HOME=home, XDG_RUNTIME_DIR=home)
+    with subprocess.Popen([pueue / "bin/pueued"], stdout=subprocess.DEVNULL) as daemon:
+        try:
+            time.sleep(2)
+            yield [str(pueue / "bin/pueue"), "status"]
+        finally:
+            daemon.terminate()
+
+
+def milliseconds(*command: str, stdin: str = os.devnull) -> float:
     """The time of a whole process."""
     quiet = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_WRONLY, 0) for number in (1, 2)]
+    quiet.append((os.POSIX_SPAWN_OPEN, 0, stdin, os.O_RDONLY, 0))
     env, started = dict(os.environ), time.perf_counter()
     if os.waitpid(os.posix_spawnp(command[0], command, env, file_actions=quiet), 0)[1]:
         raise RuntimeError(f"this failed: {' '.join(command)}")
