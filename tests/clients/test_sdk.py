@@ -190,3 +190,31 @@ def test_an_agent_that_is_killed_after_its_effect_does_not_repeat_it(cameleer: C
         finally:
             again.kill()
     assert (cameleer.folder / "payments").read_text() == "A"
+
+
+@pytest.mark.anyio
+async def test_a_method_says_what_tells_its_objects_apart(local: Client) -> None:
+    @dataclass
+    class Mailbox:
+        name: str
+
+        @guard(client=local, self_as=lambda it: it.name)
+        async def send(self, text: str) -> str:
+            await asyncio.sleep(0.1)
+            return f"{text} {self.name}"
+
+        def empty(self) -> None: ...
+
+    assert await asyncio.gather(Mailbox("ann").send("hi"), Mailbox("ben").send("hi")) == ["hi ann", "hi ben"]
+    for method in (Mailbox.empty, Mailbox("ann").empty):
+        with pytest.raises(TypeError, match="self_as"):
+            guard(method)
+
+
+def test_an_async_function_behind_a_plain_wrapper_is_refused(cameleer: Cameleer, local: Client) -> None:
+    async def pay() -> None:
+        pytest.fail("it ran")
+
+    with pytest.raises(TypeError, match="directly"):
+        guard(client=local, name="pay")(lambda: pay())()
+    assert decisions(cameleer) == ["allowed/error"]

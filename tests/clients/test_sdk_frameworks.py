@@ -107,3 +107,12 @@ async def test_an_exception_is_an_unknown_outcome(cameleer: Cameleer, local: Cli
     assert isinstance(ended, ConnectionError) == (run is not with_openai)
     [waiting] = cameleer.run("tool", "approvals")["approvals"]
     assert "the bank hung up" in waiting["reason"]
+
+
+async def test_a_misspelt_name_removes_no_approval(local: Client, run: Framework) -> None:
+    def refund(orderId: str) -> str:
+        """Refunds an order."""
+        pytest.fail("it ran")
+
+    with pytest.raises(ValueError, match="is it refund"):
+        await run(refund, pytest.fail, client=local, destructive=["refunds"])

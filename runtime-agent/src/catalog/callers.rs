@@ -165,8 +165,11 @@ impl Catalog {
         let is_ours = caller.workplace.is_some();
         let is_awaited =
             lock(&self.sources).awaited.values().any(|it| !it.is_empty() && name.starts_with(it));
-        if (is_as_pinned.is_none() && (is_published || is_awaited)) || hook::is_tool(name) != is_ours {
+        if is_as_pinned.is_none() && (is_published || is_awaited) {
             return refuse(TAKEN);
+        }
+        if hook::is_tool(name) != is_ours {
+            return refuse("has the name of another tool: those that start like this are a coding agent's");
         }
         if let Err(problem) = check_shape(name, &definition) {
             return refuse(&problem);

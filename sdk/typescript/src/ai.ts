@@ -16,6 +16,8 @@ export interface ToolsOptions<Tools> extends Options {
 /** `tools`, with each that has an `execute` guarded. A refusal reaches the model as that tool's error. */
 export function guardTools<Tools extends ToolSet>(tools: Tools, options: ToolsOptions<Tools> = {}): Tools {
   const { conversationId } = options;
+  const missing = options.destructive?.find((name) => !(name in tools));
+  if (missing) throw new TypeError(`\`destructive\` names ${String(missing)}, which is none of the tools`);
   const client = clientOf(options);
   const guarded = ([name, tool]: [string, ToolSet[string]]): [string, unknown] => {
     const { execute } = tool;

@@ -10,6 +10,7 @@ use cameleer_control_proto::home::Home;
 use cameleer_control_proto::hook::{self, Event, Verdict, Workplace};
 use cameleer_control_proto::platform::{self, ProcessId};
 use cameleer_control_proto::{Command, Error, ErrorCode, text};
+use regex::bytes::{Captures, Regex};
 use serde_json::Value;
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, timeout_at};
@@ -183,7 +184,15 @@ async fn read_event() -> Result<Value> {
     let mut bytes = Vec::new();
     let read = tokio::io::stdin().take(LARGEST_EVENT).read_to_end(&mut bytes).await;
     read.map_err(|error| exit::failed(unreadable, error))?;
-    serde_json::from_slice(&bytes).map_err(|error| exit::failed(unreadable, error))
+    let event = serde_json::from_slice(&bytes).or_else(|_| serde_json::from_slice(&without_halves(&bytes)));
+    event.map_err(|error| exit::failed(unreadable, error))
+}
+
+/// A client in JavaScript that cuts a text may leave half a surrogate pair, which is no Unicode.
+fn without_halves(json: &[u8]) -> Vec<u8> {
+    let escapes = Regex::new(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)").expect("it is a pattern");
+    let mend = |found: &Captures<'_>| if found.get(1).is_some() { br"\ufffd".to_vec() } else { found[0].to_vec() };
+    escapes.replace_all(json, mend).into_owned()
 }
 
 async fn in_time<T>(deadline: Instant, work: impl Future<Output = Result<T>>) -> Result<T> {

@@ -24,13 +24,17 @@ rules:
     tags: [shell]
     when: >-
       commands(args.command).exists(c, !(c.program in ["echo", "printf", "ls", "test", "touch"])
-        && c.paths.exists(p, p.matches(KEY_FILES)))
+        && !("check-ignore" in c.args || "venv" in c.args)
+        && !(c.program == "cp" && c.paths.size() == 2 && c.paths[0].matches(HARMLESS_FILES))
+        && c.paths.exists(p, p.matches(KEY_FILES) && !p.matches(HARMLESS_FILES)))
     then: ask
     message: That file may hold secrets. Go on without it, if you can.
 
   - name: keys
     tags: [read]
-    when: paths(args).exists(p, p.matches(KEY_FILES) || p.startsWith(STATE_FOLDER + "/"))
+    when: >-
+      paths(args).exists(p, p.matches(KEY_FILES) && !p.matches(HARMLESS_FILES)
+        || p.startsWith(STATE_FOLDER + "/"))
     then: ask
     message: That file may hold secrets. Go on without it, if you can.
 
@@ -39,35 +43,56 @@ rules:
     when: >-
       commands(args.command).exists(c, c.from.exists(source, source in ["curl", "wget"])
         && (c.program in ["sh", "bash", "zsh", "dash", "ksh", "fish", "source", "."]
-          || c.program.matches("^(python[0-9.]*|node|perl|ruby)$") && (c.args == [] || "-" in c.args)))
+          || c.program.matches("^(python[0-9.]*|node|perl|ruby)$")
+            && (c.args == [] || "-" in c.args || "-c" in c.args && c.args.exists(a, a.startsWith("$(")))))
+    then: ask
+
+  - name: unread-script
+    tags: [shell]
+    when: >-
+      commands(args.command).exists(c, c.program in ["sh", "bash", "zsh", "dash"] && c.from != [] && c.paths == [])
     then: ask
 
   # The two rules below first look for a word, so that a command which cannot be parsed is asked about and not denied.
   - name: deciding-calls
     tags: [shell]
     when: >-
-      args.command.contains("cameleer")
-      && commands(args.command).exists(c, c.program == "cameleer" && c.args.exists(a, a in
-        ["approve", "deny", "settle", "review", "allow", "enable", "accept", "apply", "guard", "hook", "console", "prune", "erase"]))
+      args.command.matches("cameleer[^ /]* +(--json +)?(tool|policy|audit|store|guard|hook|console)")
+      && commands(args.command).exists(c, c.program == "cameleer" && !("--help" in c.args) && c.args.exists(a, a in
+        ["approve", "deny", "settle", "review", "allow", "enable", "accept", "apply", "guard", "hook", "console", "prune",
+         "erase", "restore", "--rotate", "--retire"]))
     then: deny
     message: Only a person may do that. Tell the user what you need.
 
   - name: own-guards-in-a-command
     tags: [shell]
     when: >-
-      (args.command.matches("cameleer|[.](claude|codex|gemini|copilot|cursor)") || args.command.contains(STATE_FOLDER))
+      (args.command.matches("[ /\"'][.](claude|codex|gemini|copilot|cursor)(/(settings|hooks|config)|/?($|[ ;\"']))")
+        || args.command.contains("state/cameleer") || args.command.contains(STATE_FOLDER))
       && commands(args.command).exists(c,
         (c.paths + c.writes).exists(p, (p + "/").startsWith(STATE_FOLDER + "/"))
-        || (c.program in ["cat", "ls", "head", "tail", "grep", "rg", "jq", "diff", "echo"] ? c.writes : c.writes + c.paths)
-          .exists(p, p.matches(SETTINGS_FILES)))
+        || c.writes.exists(p, p.matches(SETTINGS_FILES))
+        || c.paths.exists(p, p.matches(SETTINGS_FILES))
+          && !(c.program in ["cat", "ls", "head", "tail", "grep", "rg", "jq", "diff", "echo", "wc", "stat", "test"])
+          && !(c.program == "sed" && !c.args.exists(a, a.matches("^(-[a-zA-Z]*i|--in-place)")))
+          && !(c.program == "git" && c.args.exists(a, a in ["diff", "add", "log", "show", "status"])))
     then: deny
     message: Only a person may change what guards you. Tell the user what you need.
+
+  - name: a-clients-folder
+    tags: [shell]
+    when: >-
+      commands(args.command).exists(c, c.program in ["mv", "cp", "rm", "ln", "rsync", "chmod"]
+        && c.paths.exists(p, p.matches("/[.](claude|codex|gemini|copilot|cursor)(/[*])?$")))
+    then: ask
 
   - name: own-guards
     tags: [edit]
     when: >-
       paths(args).exists(p, p.matches(SETTINGS_FILES)
-        || p.startsWith("/") && inside(p, STATE_FOLDER))
+        || p.startsWith("/") && (inside(p, STATE_FOLDER)
+          || [".claude/settings.json", ".codex/hooks.json", ".gemini/settings.json", ".copilot/hooks", ".cursor/hooks.json"]
+            .exists(own, inside(p, HOME_FOLDER + "/" + own))))
     then: deny
     message: Only a person may change what guards you. Tell the user what you need.
 

@@ -47,12 +47,17 @@ impl Init {
 
 pub(crate) fn for_coding_agents(home: &Home) -> String {
     /// The files in which the clients keep their hooks, or can turn them off.
-    const SETTINGS: &str = r#""/[.](claude/settings[.a-z]*|codex/(hooks[.]json|config[.]toml)|gemini/settings[.]json|copilot/(hooks(/.*)?|settings[.]json|config[.]json)|cursor/hooks[.]json)$""#;
-    const KEYS: &str = r#""/[.](ssh|aws|gnupg|kube)(/|$)|/[.](netrc|npmrc|pypirc|git-credentials|env([.](local|prod[a-z]*))?)$|[^/][.]pem$""#;
+    const SETTINGS: &str = r#""/[.](claude/settings[.a-z]*|codex/(hooks[.]json|config[.]toml)|gemini/settings[.]json|copilot/(hooks(/.*)?|settings[.]json|config[.]json)|cursor/hooks[.]json)($|[{*])""#;
+    const KEYS: &str = concat!(
+        r#""/[.](ssh|aws|gnupg|kube)(/|$)|[/@=][.](netrc|npmrc|pypirc|git-credentials|env([.*][^/]*)?)$|[^/][.](pem|key)$"#,
+        r#"|/id_(rsa|ecdsa|ed25519)$|/([.]credentials[.]json|[.]codex/auth[.]json|gh/hosts[.]yml|[.]docker/config[.]json)$""#,
+    );
+    const HARMLESS: &str = r#""[.](example|sample|template|dist|pub)$""#;
 
     include_str!("coding-agents.yaml")
         .replace("SETTINGS_FILES", SETTINGS)
         .replace("KEY_FILES", KEYS)
+        .replace("HARMLESS_FILES", HARMLESS)
         .replace("STATE_FOLDER", &quoted(home.path()))
         .replace("HOME_FOLDER", &quoted(&dirs::home_dir().unwrap_or_else(|| "/".into())))
 }

@@ -11,10 +11,13 @@ impl Ledger {
         self.apply_at(tx, running, Event::Ended { attempt: running.attempt, ending })
     }
 
-    /// Like [`finish`](Self::finish), for an ending that comes from the caller, who therefore has it.
+    /// Like [`finish`](Self::finish), for an ending that comes from the caller, who therefore has it. If that is late, others
+    /// may have been told to ask again for the outcome, and it is kept for them.
     pub(crate) fn report(&self, tx: &mut Tx<'_>, running: &Call, ending: &Ending) -> Result<Option<Call>> {
-        let ended = self.finish(tx, running, ending)?;
-        if let Some(call @ Call { state: State::Ended(_), .. }) = &ended {
+        let Some(call) = tx.call_at(&running.id, running.attempt, &running.intent)? else { return Ok(None) };
+        let is_late = call.request().is_some();
+        let ended = self.apply(tx, &call, Event::Ended { attempt: call.attempt, ending })?;
+        if let Some(call @ Call { state: State::Ended(_), .. }) = ended.as_ref().filter(|_| !is_late) {
             let to = Audience::of(&call.intent.caller);
             self.apply(tx, call, Event::Answered { attempt: call.attempt, to, is_lone_session: false })?;
         }

@@ -9,7 +9,7 @@ use super::path::without_dots;
 /// Like any path that starts with `$`, `inside` cannot decide it.
 pub(super) const UNKNOWN_FOLDER: &str = "$PWD";
 
-const ARGUMENTS: [&str; 9] = [
+const ARGUMENTS: [&str; 11] = [
     "path",
     "paths",
     "file_path",
@@ -17,6 +17,8 @@ const ARGUMENTS: [&str; 9] = [
     "notebook_path",
     "dir_path",
     "target_file",
+    "include",
+    "glob",
     "source",
     "destination",
 ];

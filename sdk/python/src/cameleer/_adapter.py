@@ -1,7 +1,9 @@
+import difflib
+import functools
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ._calls import USUAL_WAIT, Call, Client, Exceptions, usual_client
+from ._calls import USUAL_WAIT, Call, Client, Exceptions, log, usual_client
 from ._connection import Json
 from ._decorator import define
 
@@ -25,7 +27,13 @@ class Options:
     def integration(self) -> Client:
         return self.client or usual_client()
 
-    def definition(self, name: str, description: str | None, schema: Json) -> Json:
+    def definition(self, name: str, description: str | None, schema: Json, tools: Collection[str]) -> Json:
+        """`tools` are the names of all that the agent has."""
+        missing = [it for it in self.destructive if it not in tools]
+        if name not in self.destructive and (near := difflib.get_close_matches(name, missing, cutoff=0.7)):
+            raise ValueError(f"`destructive` names {near[0]}, which the agent lacks: is it {name}?")
+        for other in missing:
+            warn_of_missing(other)
         return define(name, description, schema, name in self.read_only, name in self.destructive)
 
     def call(
@@ -39,3 +47,8 @@ class Options:
         """`no_effect` are the framework's own ways for a tool to decline."""
         wait = 0 if self.pause else self.wait
         return Call(definition, arguments, call_id or None, conversation, wait, self.no_effect + no_effect)
+
+
+@functools.cache
+def warn_of_missing(name: str) -> None:
+    log.warning("`destructive` names %s, and the agent has no such tool", name)

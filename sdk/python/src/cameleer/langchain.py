@@ -65,7 +65,8 @@ class Guard(Options, AgentMiddleware):
         if not isinstance(request.tool, BaseTool):
             raise Declined(message(request, f"There is no tool named {made['name']}.", is_error=True))
         tool = convert_to_openai_tool(request.tool)["function"]
-        definition = self.definition(made["name"], tool.get("description"), tool.get("parameters", {}))
+        names = [it.name for it in request.runtime.tools]
+        definition = self.definition(made["name"], tool.get("description"), tool.get("parameters", {}), names)
         thread = request.runtime.config.get("configurable", {}).get("thread_id")
         conversation = None if thread is None else str(thread)
         return self.call(definition, made["args"], made["id"], conversation, (ToolException, GraphBubbleUp))

@@ -33,13 +33,15 @@ class Guard(Options):
                 log.warning(
                     "these are no function tools of %s, and are NOT guarded here: %s", each.name, others
                 )
-            each.tools = [self._tool(tool) if isinstance(tool, FunctionTool) else tool for tool in each.tools]
+        names = {it.qualified_name for each in agents for it in each.tools if isinstance(it, FunctionTool)}
+        for each in agents:
+            each.tools = [self._tool(it, names) if isinstance(it, FunctionTool) else it for it in each.tools]
         return agent
 
-    def _tool(self, tool: FunctionTool) -> FunctionTool:
+    def _tool(self, tool: FunctionTool, names: set[str]) -> FunctionTool:
         if getattr(tool, "is_guarded", False):
             return tool
-        definition = self.definition(tool.qualified_name, tool.description, tool.params_json_schema)
+        definition = self.definition(tool.qualified_name, tool.description, tool.params_json_schema, names)
         # The SDK turns an exception into a result, which would pass for a success. It must come last.
         raising = set_function_tool_failure_error_function(copy.copy(tool), None)
 

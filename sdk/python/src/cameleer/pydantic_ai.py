@@ -28,7 +28,8 @@ class Guard(Options, AbstractCapability[Any]):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
-        definition = self.definition(tool_def.name, tool_def.description, tool_def.parameters_json_schema)
+        names = (ctx.tool_manager and ctx.tool_manager.tools) or {}
+        definition = self.definition(tool_def.name, tool_def.description, tool_def.parameters_json_schema, names)
         guarded = self.call(
             definition, call.args_as_dict(), call.tool_call_id, ctx.conversation_id, DECLINING
         )

@@ -78,7 +78,9 @@ impl World {
         }
         if let Some(ended @ Call { state: State::Ended(_), .. }) = taken {
             self.note_end(&call.id);
-            self.truth.answer_was_noted(ended);
+            if !was_waiting {
+                self.truth.answer_was_noted(ended);
+            }
             self.truth.synced();
         }
         if matches!(ending.kind, EndingKind::Done) {

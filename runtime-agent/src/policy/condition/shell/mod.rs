@@ -1,17 +1,21 @@
-//! `commands`: the programs that a shell script would start. Tree-sitter parses it, and nothing is run or expanded but `~`,
-//! `$HOME` and `$PWD`. Every branch counts as taken.
+//! `commands`: the programs that a shell script would start. Tree-sitter parses it. Nothing is run, and nothing is expanded but
+//! `~`, `$HOME`, `$PWD` and the variables that the script plainly sets once. Every branch counts as taken.
 
+mod place;
 mod runners;
 #[cfg(test)]
 mod tests;
 mod word;
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
+use self::place::Place;
 use self::runners::Inner;
-use super::files;
 
 const LONGEST: usize = 256 << 10;
 const DEEPEST: usize = 150;
@@ -56,13 +60,13 @@ struct Streams {
 
 struct Reader {
     commands: Vec<Command>,
-    /// Where the script stands, after the `cd`s so far.
-    folder: String,
+    place: Place,
+    variables: HashMap<String, String>,
     depth: usize,
 }
 
 pub(super) fn commands(script: &str, folder: &str) -> Result<Vec<Command>, Problem> {
-    let mut reader = Reader { commands: Vec::new(), folder: folder.into(), depth: 0 };
+    let mut reader = Reader { commands: Vec::new(), place: Place::at(folder), variables: HashMap::new(), depth: 0 };
     reader.script(script, Vec::new()).map(|()| reader.commands)
 }
 
@@ -93,13 +97,28 @@ fn in_field<'tree>(node: Node<'tree>, field: &str) -> Vec<Node<'tree>> {
 
 impl Reader {
     fn script(&mut self, script: &str, from: Vec<String>) -> Result<(), Problem> {
-        self.statement(parse(script)?.root_node(), script, Around { from, redirects: Vec::new() })
+        // The grammar cannot read a pipe behind these two in this order.
+        static DOCUMENT_FIRST: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#"(<<-? ?['"]?\w+['"]?) (2>&1)"#).expect("it is a pattern"));
+        let around = Around { from, redirects: Vec::new() };
+        match parse(script) {
+            Ok(tree) => self.statement(tree.root_node(), script, around),
+            Err(_) => {
+                let reordered = DOCUMENT_FIRST.replace_all(script, "$2 $1");
+                self.statement(parse(&reordered)?.root_node(), &reordered, around)
+            }
+        }
     }
 
     fn statement(&mut self, node: Node<'_>, source: &str, around: Around<'_>) -> Result<(), Problem> {
         self.deeper(|reader| match node.kind() {
             "command" => reader.command(Some(node), source, around),
             "redirected_statement" => reader.redirected(node, source, around),
+            "file_redirect" => reader.command(None, source, Around { redirects: vec![node], ..around }),
+            "variable_assignment" | "for_statement" => {
+                reader.note_variable(node, source)?;
+                reader.group(node, source, around)
+            }
             "list" | "pipeline" | "negated_command" => reader.sequence(node, source, around),
             "subshell" | "command_substitution" | "process_substitution" => {
                 reader.in_own_folder(|reader| reader.group(node, source, around))
@@ -119,6 +138,9 @@ impl Reader {
                 self.add_programs_since(start, &mut around.from);
             }
         }
+        if !node.children(&mut node.walk()).any(|child| child.kind() == "&&") {
+            self.place.go_on_regardless();
+        }
         self.statement(*last, source, around)
     }
 
@@ -128,7 +150,15 @@ impl Reader {
             self.command(None, source, around)?;
         }
         let inside = Around { from, redirects: Vec::new() };
-        children(node).into_iter().try_for_each(|child| self.statement(child, source, inside.clone()))
+        let has_statements = ["program", "subshell", "compound_statement", "do_group", "if_statement"].contains(&node.kind())
+            || node.kind().ends_with("_clause") || node.kind().ends_with("_substitution") || node.kind() == "case_item";
+        for child in children(node) {
+            self.statement(child, source, inside.clone())?;
+            if has_statements {
+                self.place.go_on_regardless();
+            }
+        }
+        Ok(())
     }
 
     fn redirected<'tree>(
@@ -205,8 +235,9 @@ impl Reader {
         if let Some(destination) =
             destinations.next().filter(|it| !(operator.ends_with('&') && it.kind() == "number"))
         {
-            let path = files::absolute(&self.word(destination, source)?, &self.folder);
-            if operator.starts_with('<') { streams.reads.push(path) } else { streams.writes.push(path) }
+            let path = self.word(destination, source)?;
+            let files = if operator.starts_with('<') { &mut streams.reads } else { &mut streams.writes };
+            files.extend(self.place.resolve(&path));
         }
         arguments.extend(destinations);
         for argument in arguments {
@@ -247,20 +278,15 @@ impl Reader {
             return Err("it has more than 2000 commands");
         }
         let operands = runners::operands(program, args);
-        let paths = operands.iter().map(|operand| files::absolute(operand, &self.folder));
+        let paths: Vec<_> = operands.iter().flat_map(|operand| self.paths_of(operand, streams)).collect();
         self.commands.push(Command {
             program: program.into(),
             args: args.to_vec(),
-            paths: paths.chain(streams.reads.iter().cloned()).collect(),
+            paths: [paths, streams.reads.clone()].concat(),
             writes: streams.writes.clone(),
             from: streams.from.clone(),
         });
-        match (program, operands.first()) {
-            ("cd", None) if args.is_empty() => self.folder = files::home(),
-            ("cd" | "pushd", Some(folder)) => self.folder = files::absolute(folder, &self.folder),
-            ("cd" | "pushd" | "popd", _) => self.folder = files::UNKNOWN_FOLDER.into(),
-            _ => {}
-        }
+        self.place.follow(program, args, operands.first());
         for inner in runners::started_by(program, args, streams.text.as_deref())? {
             self.deeper(|reader| match inner {
                 Inner::Command(words) => reader.start(&words, streams),
@@ -268,6 +294,13 @@ impl Reader {
             })?;
         }
         Ok(())
+    }
+
+    fn paths_of(&self, operand: &str, streams: &Streams) -> Vec<String> {
+        let is_found = operand == runners::INPUT && streams.from == ["find"];
+        let finds = self.commands.iter().filter(|command| is_found && command.program == "find");
+        let found: Vec<_> = finds.flat_map(|find| find.paths.clone()).collect();
+        if found.is_empty() { self.place.resolve(operand) } else { found }
     }
 
     fn add_programs_since(&self, start: usize, programs: &mut Vec<String>) {
@@ -287,7 +320,7 @@ impl Reader {
     }
 
     fn in_own_folder(&mut self, read: impl FnOnce(&mut Self) -> Result<(), Problem>) -> Result<(), Problem> {
-        let outer = self.folder.clone();
-        read(self).map(|()| self.folder = outer)
+        let outer = self.place.clone();
+        read(self).map(|()| self.place = outer)
     }
 }

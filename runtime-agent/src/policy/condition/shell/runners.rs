@@ -24,7 +24,7 @@ const WRAPPERS: [(&str, &[&str], usize); 15] = [
 ];
 
 /// In place of what `xargs` reads.
-const INPUT: &str = "$INPUT";
+pub(super) const INPUT: &str = "$INPUT";
 
 pub(super) enum Inner {
     Command(Vec<String>),
@@ -46,6 +46,7 @@ pub(super) fn started_by(program: &str, args: &[String], text: Option<&str>) -> 
     let inner = match program {
         "find" => return Ok(started_by_find(args)),
         "eval" => Some(Inner::Script(args.join(" "))),
+        "trap" => args.iter().find(|it| !it.starts_with('-')).map(|it| Inner::Script(it.clone())),
         "command" if args.first().is_some_and(|it| it == "-v" || it == "-V") => None,
         _ if SHELLS.contains(&program) => script_of_shell(args).or(text).map(|it| Inner::Script(it.into())),
         _ => wrapped(program, args)?.map(Inner::Command),
@@ -71,13 +72,22 @@ fn wrapped(program: &str, args: &[String]) -> Result<Option<Vec<String>>, Proble
         if program == "env" && changes_all {
             return Err("`env` is given an option that changes its command");
         }
-        at += 1 + usize::from(with_values.contains(&option.as_str()));
+        at += 1 + usize::from(takes_next_word(option, with_values));
     }
     let mut words = args.get(at + own_operands..).unwrap_or_default().to_vec();
     if program == "xargs" && !words.is_empty() {
         words.push(INPUT.into());
     }
     Ok(Some(words).filter(|words| !words.is_empty()))
+}
+
+/// Of short options in one word, the first that takes a value takes the rest of the word, or else the next word.
+fn takes_next_word(option: &str, with_values: &[&str]) -> bool {
+    let Some(letters) = option.strip_prefix('-').filter(|rest| !rest.starts_with('-')) else {
+        return with_values.contains(&option);
+    };
+    let first = letters.find(|letter| with_values.contains(&format!("-{letter}").as_str()));
+    first.is_some_and(|at| at + 1 == letters.len())
 }
 
 fn is_assignment(word: &str) -> bool {

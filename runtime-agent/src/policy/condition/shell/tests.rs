@@ -1,3 +1,4 @@
+use super::super::files;
 use super::*;
 
 fn read(script: &str) -> Vec<Command> {
@@ -24,6 +25,9 @@ fn a_command_is_found_wherever_it_stands() {
         "f() { case a in a) rm -rf /x;; esac; }",
         "bash -o pipefail -lc 'sh -c \"rm -rf /x\"'",
         "sudo -u root env -i A=b timeout -k 1 5 nice -n 3 rm -rf /x",
+        "sudo -Hu root -uroot rm -rf /x",
+        "trap 'rm -rf /x' EXIT",
+        "python3 - <<'E' 2>&1 | rm -rf /x\na\nE",
         "eval 'rm -rf' /x",
         "rm >/dev/null -rf /x",
         "2>&1 rm -rf \\\n /x",
@@ -56,18 +60,30 @@ fn paths_follow_the_folder() {
     for (script, path) in [
         ("rm -f a", "/repo/a"),
         ("rm -- -a", "/repo/-a"),
-        ("cd .. && cd b; rm ./a", "/b/a"),
+        ("cd .. && cd b && rm ./a", "/b/a"),
         ("(cd /b); rm a", "/repo/a"),
         ("rm \"$PWD\"/a 2>/dev/null", "/repo/a"),
         ("rm ~/a", &format!("{home}/a")),
         ("cd; rm \"${HOME}/a\"", &format!("{home}/a")),
         ("rm \"$A/b\"", "$A/b"),
         ("cd - && rm a", "$PWD/a"),
-        ("ls | xargs -n 1 rm", "$INPUT"),
+        ("ls | xargs -rn 1 rm", "$INPUT"),
+        ("find /b | xargs rm", "/b/*"),
+        ("pushd b && make && popd && rm a", "/repo/a"),
+        ("cd b && cd - && rm a", "/repo/a"),
+        ("for f in *.tmp; do rm \"$f\"; done", "/repo/*.tmp"),
+        ("d=$(mktemp -d) && ls; rm -r \"$d\"", "/tmp/mktemp"),
+        ("d=a; d=$B; rm $d", "$d"),
+        ("d=a; read d; rm $d", "$d"),
+        ("true && d=a; rm $d", "$d"),
         ("find /b -name x -exec rm {} \\;", "/b/*"),
     ] {
         assert_eq!(the("rm", script).paths, [path], "{script}");
     }
+    for script in ["cd b; rm ../a", "cd b & rm ../a", "cd b || rm ../a", "if c; then cd b; fi; rm ../a"] {
+        assert_eq!(the("rm", script).paths, ["/repo/a", "/a"], "{script}");
+    }
+    assert_eq!(the("", "echo $(<c)").paths, ["/repo/c"]);
     assert_eq!(the("b", "a && b >>c 2>&1").writes, ["/repo/c"]);
     assert_eq!(the("cat", "cat <<E >c\nx\nE").writes, ["/repo/c"]);
     assert_eq!(the("", "{ a; } >c").writes, ["/repo/c"]);
