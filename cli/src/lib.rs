@@ -7,6 +7,7 @@ mod commands;
 mod complete;
 mod exit;
 mod output;
+mod progress;
 mod table;
 mod target;
 

@@ -92,6 +92,13 @@ pub enum Command {
     ApplyPolicy(PolicyFile),
     /// Reads the policy in force, or the one with this hash: `StoredPolicy`.
     ShowPolicy(Option<String>),
+    /// Decides past calls again, under another policy: `Replay`.
+    ReplayPolicy {
+        /// That policy.
+        file: PolicyFile,
+        /// The calls from then on.
+        since: DateTime<Utc>,
+    },
     /// Says what would become of a call: `Explanation`.
     Explain(Call),
     /// Describes the imported servers: `Servers`.
@@ -126,8 +133,18 @@ pub enum Command {
         /// The last `seq` that it wants.
         through: u64,
     },
-    /// Reads the next audit lines that match: `AuditPage`.
+    /// Searches some of the chain: `AuditRows`.
     AuditSearch(AuditSearch),
+    /// Finds the records of the call that has this `seq` or handle: `AuditRows`, with that record's `seq` as `through`.
+    AuditShow(String),
+    /// Removes entries from the journal: `Erased`.
+    AuditErase(Erase),
+    /// Changes the keys that sign checkpoints, and lists the public ones, the newest first.
+    AuditKeys(Option<KeyChange>),
+    /// Signs a checkpoint: its note.
+    AuditCheckpoint,
+    /// Proves that this record is in a checkpoint: its receipt.
+    AuditProve(u64),
     /// Finds the `seq` of the last record from before this time: a number.
     AuditBefore(DateTime<Utc>),
     /// Removes the records through this one, which the sender has archived: `null`.
@@ -163,7 +180,12 @@ impl Command {
                 | Self::CheckPolicy(_)
                 | Self::ShowPolicy(_)
                 | Self::Explain(_)
+                | Self::ReplayPolicy { .. }
                 | Self::AuditSearch(_)
+                | Self::AuditShow(_)
+                | Self::AuditKeys(None)
+                | Self::AuditCheckpoint
+                | Self::AuditProve(_)
                 | Self::AuditBefore(_)
                 | Self::AuditHead
                 | Self::AuditPage { .. }
@@ -319,8 +341,14 @@ pub struct DecideAll {
 pub struct AuditSearch {
     /// The last `seq` that the reader does not want.
     pub after: u64,
-    /// Start with the last so many that match.
-    pub last: Option<usize>,
+    /// The last `seq` that it wants, or nothing for the chain's end.
+    pub through: Option<u64>,
+    /// Whether the newest come first.
+    pub backwards: bool,
+    /// How many it wants at most. It may get fewer at a time.
+    pub most: Option<usize>,
+    /// A text in its words, its arguments or its result, in any case.
+    pub grep: Option<String>,
     /// A tool's name, or a pattern.
     pub tool: Option<String>,
     /// A caller.
@@ -329,4 +357,24 @@ pub struct AuditSearch {
     pub decision: Option<Decision>,
     /// The arguments of the call.
     pub arguments: Option<Value>,
+}
+
+/// Which entries of the journal to remove.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Erase {
+    /// Only this caller's.
+    pub principal: Option<String>,
+    /// Only those that hold this text, in any case.
+    pub grep: Option<String>,
+}
+
+/// A step in the rotation of the keys that sign checkpoints.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum KeyChange {
+    /// Adds a key. The others go on signing.
+    Rotate,
+    /// Removes all but the newest.
+    Retire,
 }

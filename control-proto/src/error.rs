@@ -64,6 +64,8 @@ pub enum ErrorCode {
     UnknownServer,
     /// No grant has the id.
     UnknownGrant,
+    /// The chain has no such record.
+    UnknownRecord,
     /// The store cannot be read or written.
     StoreUnavailable,
     /// The process is stopping, or runs as many calls as it may.

@@ -49,6 +49,11 @@ impl Home {
         self.path.join("state").join(name)
     }
 
+    /// The folder of the keys that sign checkpoints. It is apart from the stores, so that their backups hold none.
+    pub fn keys_dir(&self) -> PathBuf {
+        self.path.join("keys")
+    }
+
     /// The integrations that have state here, in order.
     pub fn known_names(&self) -> Vec<String> {
         let folders = fs::read_dir(self.path.join("state")).into_iter().flatten().flatten();

@@ -11,6 +11,7 @@
 pub mod audit;
 pub mod command;
 pub mod error;
+mod evidence;
 pub mod frame;
 pub mod home;
 pub mod hook;

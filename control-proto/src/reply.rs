@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::Error;
+pub use crate::evidence::{AuditRow, AuditRows, Erased, JournalState, Replay, ReplayedCall};
 pub use crate::policy::{Explanation, GrantRow, Grants, PolicyReport, RuleRow, StoredPolicy, Would};
 pub use crate::servers::{LeftOut, ServerRow, ServerStatus, Servers};
 
@@ -446,6 +447,9 @@ pub struct AuditPage {
     pub lines: Vec<String>,
     /// The `after` of the next page.
     pub next: u64,
+    /// How many records were passed over because their archives are missing.
+    #[serde(default)]
+    pub missing: u64,
 }
 
 /// Some of the log.
@@ -476,4 +480,4 @@ macro_rules! display_as_serialized {
         }
     )*};
 }
-display_as_serialized!(Status, ToolStatus, crate::audit::Decision, crate::audit::Outcome);
+display_as_serialized!(Would, JournalState, Status, ToolStatus, crate::audit::Decision, crate::audit::Outcome);

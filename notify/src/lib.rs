@@ -1,4 +1,5 @@
 //! Tells people of the calls that wait: in Slack, where they can also decide them, by a webhook, and on the desktop.
+//! It also tells a witness of each checkpoint.
 //!
 //! The agent keeps track of who has been told what. A messenger here only words one bulletin, and sends it.
 
@@ -6,6 +7,7 @@ mod desktop;
 mod http;
 mod slack;
 mod webhook;
+mod witness;
 
 use std::sync::Arc;
 
@@ -15,17 +17,19 @@ use tokio_util::task::AbortOnDropHandle;
 use self::desktop::Desktop;
 use self::slack::{Slack, SlackConfig};
 use self::webhook::{Webhook, WebhookConfig};
+use self::witness::Witness;
 
 /// The `camel.ai.notify.*` properties.
 pub struct NotifyConfig {
     slack: Option<SlackConfig>,
     webhook: Option<WebhookConfig>,
     has_desktop: bool,
+    witness: Option<Witness>,
 }
 
-/// Dropping it ends the connection over which Slack's users decide calls.
+/// Dropping it ends the connection over which Slack's users decide calls, and that to the witness.
 pub struct Notifying {
-    _clicks: Option<AbortOnDropHandle<()>>,
+    _tasks: Vec<AbortOnDropHandle<()>>,
 }
 
 impl NotifyConfig {
@@ -35,6 +39,7 @@ impl NotifyConfig {
         Self {
             slack: SlackConfig::read(options),
             webhook: WebhookConfig::read(options),
+            witness: Witness::read(options),
             has_desktop: options.flag("camel.ai.notify.desktop").unwrap_or(is_local),
         }
     }
@@ -48,9 +53,15 @@ impl NotifyConfig {
         if let Some(config) = self.webhook {
             serving.tell(Arc::new(Webhook { config, client: http::client()?, integration }));
         }
-        let Some(config) = self.slack else { return Ok(Notifying { _clicks: None }) };
-        let slack = Arc::new(Slack::new(config, http::client()?, serving));
-        serving.tell(slack.clone());
-        Ok(Notifying { _clicks: Some(AbortOnDropHandle::new(tokio::spawn(slack.listen()))) })
+        let mut tasks = Vec::new();
+        if let Some(config) = self.slack {
+            let slack = Arc::new(Slack::new(config, http::client()?, serving));
+            serving.tell(slack.clone());
+            tasks.push(tokio::spawn(slack.listen()));
+        }
+        if let Some(witness) = self.witness {
+            tasks.push(tokio::spawn(witness.follow(serving.registry().clone(), http::client()?)));
+        }
+        Ok(Notifying { _tasks: tasks.into_iter().map(AbortOnDropHandle::new).collect() })
     }
 }

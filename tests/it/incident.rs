@@ -155,7 +155,7 @@ fn a_switch_reaches_the_store_of_a_stopped_or_frozen_integration() {
     tool refund disabled
     note: not running, so this goes to the store: app (STORE)
     $ cameleer audit log app
-    TIME  tool-disabled        *                -
+    TIME  tool-disabled        *                -  #1
                           by unix:USER; --writes
     note: not running, so this goes to the store: app (STORE)
     "#);

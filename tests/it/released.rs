@@ -122,6 +122,8 @@ fn check_that_it_is_whole(world: &World) {
     assert_eq!(Chat::roles(&model, 0), "user assistant tool assistant user");
     says(world.ok(r#"audit log --json --args '{"id": "denied"}'"#), r#"{"seq":3,"#);
     assert_eq!(world.json("audit verify app --file audit.jsonl")["ok"], true);
+    world.write("receipt", world.ok("audit prove 3"));
+    world.ok(&format!("audit verify --receipt receipt --key {}", world.ok("audit key")));
     world.ok("stop");
 
     world.start("app.camel.yaml --name app --prop replay=file:said.jsonl");

@@ -10,6 +10,7 @@ mod init;
 mod log;
 mod login;
 mod logout;
+mod moment;
 mod policy;
 mod ps;
 mod run;
@@ -43,7 +44,7 @@ pub(crate) enum Command {
     /// Write, check and apply the rules for all tools
     #[command(subcommand, after_long_help = policy::EXAMPLES)]
     Policy(policy::Command),
-    /// Read and verify the audit chain
+    /// Read, verify and prove what is on record
     #[command(subcommand, after_long_help = audit::EXAMPLES)]
     Audit(audit::Command),
     Init(init::Init),

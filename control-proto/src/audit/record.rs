@@ -5,10 +5,13 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+use super::journal::JournalEntry;
 
 /// A record as it is read back.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -56,6 +59,12 @@ pub struct Entry {
     /// A keyed digest of the result.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result_digest: Option<String>,
+    /// The SHA-256 of its journal entry, if that holds more or less than the arguments.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub journal_digest: Option<String>,
+    /// The trace that the call belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
     /// What the envelope or the operator decided.
     pub decision: Decision,
     /// The hash of the policy that it was decided under.
@@ -88,6 +97,12 @@ pub struct Entry {
     /// Anything else. It never holds arguments or results.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
+    /// For `pruned`: the hashes of the [subtrees](super::Subtrees) that cover what has gone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subtrees: Option<String>,
+    /// What goes into the journal with it. That is never in its line.
+    #[serde(skip)]
+    pub journal: Option<Arc<JournalEntry>>,
 }
 
 impl Entry {
@@ -103,6 +118,8 @@ impl Entry {
             attempt,
             arguments_digest,
             result_digest,
+            journal_digest,
+            trace_id,
             decision,
             policy,
             rule,
@@ -114,6 +131,8 @@ impl Entry {
             outcome,
             duration_ms,
             note,
+            subtrees,
+            journal: _,
         } = self;
         head.seq += 1;
         let mut line = LineWriter(Vec::with_capacity(512));
@@ -128,6 +147,8 @@ impl Entry {
         line.value(r#","attempt":"#, *attempt);
         line.text(r#","argumentsDigest":"#, arguments_digest.as_ref());
         line.text(r#","resultDigest":"#, result_digest.as_ref());
+        line.text(r#","journalDigest":"#, journal_digest.as_ref());
+        line.text(r#","traceId":"#, trace_id.as_ref());
         line.value(r#","decision":"#, Some(decision));
         line.text(r#","policy":"#, policy.as_ref());
         line.text(r#","rule":"#, rule.as_ref());
@@ -139,6 +160,7 @@ impl Entry {
         line.value(r#","outcome":"#, *outcome);
         line.value(r#","durationMs":"#, *duration_ms);
         line.text(r#","note":"#, note.as_ref());
+        line.text(r#","subtrees":"#, subtrees.as_ref());
         line.text(r#","prev":"#, Some(&head.hash));
         head.hash = const_hex::encode(Sha256::new().chain_update(&line.0).chain_update("}").finalize());
         line.text(r#","hash":"#, Some(&head.hash));
@@ -270,6 +292,10 @@ pub enum Decision {
     Settled,
     /// Its caller cancelled a call that waited.
     Withdrawn,
+    /// Entries were removed from the journal.
+    JournalErased,
+    /// An operator added or retired a key that signs checkpoints.
+    KeysChanged,
 }
 
 /// How a call that started ended.
@@ -371,6 +397,10 @@ mod tests {
                 outcome: Some(Outcome::Unknown),
                 duration_ms: Some(7),
                 note: text(),
+                journal_digest: text(),
+                trace_id: text(),
+                subtrees: text(),
+                journal: Some(Arc::default()),
             };
             for entry in [full, Entry::default()] {
                 let mut head = Head::default();

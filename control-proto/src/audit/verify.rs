@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
+use super::checkpoint::Checkpoint;
 use super::record::{Head, Link, Record};
+use super::tree::Subtrees;
 
 /// No record comes near this, because every field that a caller fills is limited.
 const LONGEST_LINE: u64 = 1 << 20;
@@ -61,6 +63,12 @@ pub enum Problem {
     /// The head names a record from before the chain's start.
     #[error("the head names record {0}, which was pruned: verify the archive joined to this chain")]
     HeadPruned(u64),
+    /// The chain is whole, but it is not the one that the checkpoint covers.
+    #[error("the records through {0} are not those of the checkpoint: the chain was rewritten, or is another one")]
+    Rewritten(u64),
+    /// The chain lacks the start of the checkpoint's records, and what stands in for those.
+    #[error("the checkpoint covers records through {0}, which were pruned: verify the archive joined to this chain")]
+    CheckpointPruned(u64),
     /// A file has no records.
     #[error("the file has no records")]
     Empty,
@@ -84,8 +92,8 @@ impl Problem {
             Self::Torn => "torn",
             Self::Cut(..) => "cut",
             Self::Headless(_) => "headless",
-            Self::Diverged(_) => "diverged",
-            Self::HeadPruned(_) => "head-pruned",
+            Self::Diverged(_) | Self::Rewritten(_) => "diverged",
+            Self::HeadPruned(_) | Self::CheckpointPruned(_) => "head-pruned",
             Self::Empty => "empty",
         }
     }
@@ -98,11 +106,53 @@ pub struct Verifier {
     /// What the first line says came before it.
     start: Option<Head>,
     start_is_named: bool,
+    may_start_late: bool,
     head: Head,
     problem: Option<Problem>,
+    checkpoint: Option<Box<Covered>>,
+}
+
+/// What the chain has of a checkpoint's records.
+#[derive(Debug)]
+struct Covered {
+    checkpoint: Checkpoint,
+    start: u64,
+    leaves: Subtrees,
+    /// From the `pruned` record that names the chain's start.
+    pruned: Option<String>,
+}
+
+impl Covered {
+    /// For a chain that is whole from the record after `start` through `last`.
+    fn problem(self, start: u64, last: u64) -> Option<Problem> {
+        let through = self.checkpoint.last_seq();
+        if last < through {
+            return Some(Problem::Cut(last + 1, through));
+        }
+        let lacking = start.saturating_sub(self.start);
+        let before = Subtrees::parse(lacking, self.pruned.as_deref().unwrap_or_default());
+        let Some(mut tree) = before.filter(|_| lacking == 0 || start < through) else {
+            return Some(Problem::CheckpointPruned(start.min(through)));
+        };
+        tree.join(self.leaves);
+        (tree.root() != self.checkpoint.root).then_some(Problem::Rewritten(through))
+    }
 }
 
 impl Verifier {
+    /// Also requires the chain to start with the records that `checkpoint` covers.
+    #[must_use]
+    pub fn covered_by(self, checkpoint: Checkpoint) -> Self {
+        let covered = Covered { start: checkpoint.start(), checkpoint, leaves: Subtrees::default(), pruned: None };
+        Self { checkpoint: Some(covered.into()), ..self }
+    }
+
+    /// Takes the lines for a part of a chain, as an archive is.
+    #[must_use]
+    pub fn starting_anywhere(self) -> Self {
+        Self { may_start_late: true, ..self }
+    }
+
     /// Also requires the chain to hold the record that `head` names.
     #[must_use]
     pub fn expecting(mut self, head: Head) -> Self {
@@ -167,9 +217,17 @@ impl Verifier {
         if self.expected.iter().any(|head| head.seq == link.seq && head.hash != link.hash) {
             return Some(Problem::Diverged(link.seq));
         }
-        if !self.start_is_named {
-            let named = serde_json::from_slice::<Record>(line).ok().and_then(|it| it.entry.pruned_through());
-            self.start_is_named = named == self.start;
+        if !self.start_is_named
+            && let Ok(Record { entry, .. }) = serde_json::from_slice(line)
+            && entry.pruned_through() == self.start
+        {
+            self.start_is_named = true;
+            self.checkpoint.iter_mut().for_each(|covered| covered.pruned.clone_from(&entry.subtrees));
+        }
+        if let Some(covered) = &mut self.checkpoint
+            && let Some(index) = link.seq.checked_sub(covered.start + 1).filter(|it| *it < covered.checkpoint.size)
+        {
+            covered.leaves.push_line(index, line);
         }
         self.head.seq = link.seq;
         link.hash.clone_into(&mut self.head.hash);
@@ -178,7 +236,7 @@ impl Verifier {
 
     /// Ends the verification.
     pub fn finish(self) -> Verification {
-        let headless = self.start.is_some() && !self.start_is_named;
+        let headless = self.start.is_some() && !self.start_is_named && !self.may_start_late;
         let start = self.start.unwrap_or_default();
         let unmet = self.expected.iter().find_map(|head| match head.seq {
             seq if seq > self.head.seq => Some(Problem::Cut(self.head.seq + 1, seq)),
@@ -186,6 +244,7 @@ impl Verifier {
             seq if seq > 0 && seq < start.seq => Some(Problem::HeadPruned(seq)),
             _ => None,
         });
+        let unmet = unmet.or_else(|| self.checkpoint?.problem(start.seq, self.head.seq));
         let problem = match self.problem {
             // A torn line must not excuse anything worse.
             None | Some(Problem::Torn) => {

@@ -2,6 +2,7 @@
 
 mod desktop;
 mod lineage;
+mod whole_file;
 
 use std::fs::{DirBuilder, File, Metadata, OpenOptions};
 use std::io;
@@ -16,6 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::desktop::notify_desktop;
 pub use self::lineage::ProcessId;
+pub use self::whole_file::{create_file_once, replace_file};
 
 /// Creates `path` and its missing parents, for their owner alone.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {

@@ -1,27 +1,32 @@
 //! The audit chain. The store gives each record its time, its `seq` and its `prev`.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use cameleer_control_proto::audit::{Entry, Head, Record};
 use cameleer_control_proto::reply::AuditPage;
 use futures_util::future::Either;
 
-use crate::store::{BLOCK, Store, StoreError, Tx};
+use super::archive::Archive;
+use super::{Result, tree};
+use crate::store::{BLOCK, Store, Tx};
 
 /// Lines in one read, so that calls are not held up by an export.
 const PAGE: u64 = 2000;
-
-type Result<T> = std::result::Result<T, StoreError>;
 
 /// The chain in a store.
 #[derive(Clone)]
 pub(crate) struct Chain {
     pub(super) store: Arc<Store>,
+    pub(super) archive: Archive,
+    /// The integration's.
+    pub(super) name: Arc<str>,
 }
 
 impl Chain {
-    pub(crate) fn new(store: Arc<Store>) -> Self {
-        Self { store }
+    /// `archive` is the folder that old records move to.
+    pub(crate) fn new(store: Arc<Store>, name: &str, archive: Option<PathBuf>) -> Self {
+        Self { store, name: name.into(), archive: Archive::at(archive) }
     }
 
     /// The last `most` records, oldest first.
@@ -78,10 +83,23 @@ impl Chain {
         self.store.read(|tx| Ok(tx.totals.synced)).await
     }
 
+    /// The next lines, from the archives or the store.
     pub(crate) async fn audit_page(&self, after: u64, through: u64) -> Result<AuditPage> {
-        let rows = self.store.read_aside(move |tx| tx.audit_lines(after, through, PAGE)).await?;
-        let next = rows.last().map_or(after, |(seq, _)| *seq);
-        Ok(AuditPage { lines: rows.into_iter().map(|(_, line)| line).collect(), next })
+        let archive = self.archive.clone();
+        let read = move |tx: &mut Tx<'_>| {
+            let mut page = AuditPage { next: after, ..AuditPage::default() };
+            let mut after = after.max(tx.totals.pruned);
+            while after < through.min(tx.totals.archived) && !archive.has(after / BLOCK) {
+                page.missing += BLOCK - after % BLOCK;
+                after += BLOCK - after % BLOCK;
+            }
+            for (seq, line) in archive.lines(tx, after, through, PAGE)? {
+                page.next = seq;
+                page.lines.push(line);
+            }
+            Ok(page)
+        };
+        self.store.read_aside(read).await
     }
 
     /// Lets a chain without records carry on from `head`. A chain that has some is left alone.
@@ -91,7 +109,8 @@ impl Chain {
                 return Ok(());
             }
             tx.totals.head = head.clone();
-            prune_through(tx, &head, None)
+            tree::forget(tx)?;
+            prune_through(tx, &head, Entry::default())
         };
         self.store.sync(carry_on).await
     }
@@ -106,27 +125,39 @@ impl Chain {
             }
             let Some((_, line)) = tx.audit_lines(through - 1, through, 1)?.pop() else { return Ok(()) };
             let Record { seq, hash, .. } = serde_json::from_str(&line)?;
-            prune_through(tx, &Head { seq, hash }, None)
+            prune_through(tx, &Head { seq, hash }, Entry::default())
         };
         self.store.commit(trim).await
     }
 
-    /// Drops the records through `last`, and says whether that is one of them.
+    /// Drops the records through `last`, with their archives, and says whether that is one of them.
     pub(crate) async fn prune(&self, last: Head, operator: String) -> Result<bool> {
-        let prune =
-            move |tx: &mut Tx<'_>| match tx.audit_lines(last.seq.saturating_sub(1), last.seq, 1)?.pop() {
-                Some((_, line)) if serde_json::from_str::<Record>(&line)?.hash == last.hash => {
-                    prune_through(tx, &last, Some(operator.clone())).map(|()| true)
-                }
-                _ => Ok(false),
+        while self.extend_tree().await? {}
+        let archive = self.archive.clone();
+        let prune = move |tx: &mut Tx<'_>| {
+            // The record after it names it too, and is there even if its own archive has gone.
+            let is_ours = match archive.lines(tx, last.seq, last.seq + 1, 1)?.pop() {
+                Some((_, next)) => serde_json::from_str::<Record>(&next)?.prev == last.hash,
+                None => tx.totals.head == last,
             };
-        self.store.sync(prune).await
+            if !is_ours || last.seq <= tx.totals.pruned {
+                return Ok(None);
+            }
+            let blocks = tx.totals.pruned / BLOCK..last.seq.min(tx.totals.archived) / BLOCK;
+            let subtrees = tree::note_pruned(tx, &archive, last.seq)?;
+            prune_through(tx, &last, Entry { operator: Some(operator.clone()), subtrees, ..Entry::default() })?;
+            Ok(Some(blocks))
+        };
+        let Some(blocks) = self.store.sync(prune).await? else { return Ok(false) };
+        let archive = self.archive.clone();
+        super::blocking(move || archive.remove(blocks)).await?;
+        Ok(true)
     }
 }
 
 /// From here on nobody is shown those records. Removing them takes long, and is left to the sweep.
-fn prune_through(tx: &mut Tx<'_>, last: &Head, operator: Option<String>) -> Result<()> {
+fn prune_through(tx: &mut Tx<'_>, last: &Head, Entry { operator, subtrees, .. }: Entry) -> Result<()> {
     tx.totals.pruned = last.seq;
     tx.totals.indexed_blocks = tx.totals.indexed_blocks.max(last.seq / BLOCK);
-    tx.append(&Entry { operator, ..Entry::pruned(last) })
+    tx.append(&Entry { operator, subtrees, ..Entry::pruned(last) })
 }

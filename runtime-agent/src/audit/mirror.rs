@@ -11,6 +11,7 @@ use std::time::Duration;
 use cameleer_control_proto::audit::{Head, Problem, Record, Verifier};
 use cameleer_control_proto::platform;
 
+use super::blocking;
 use super::chain::Chain;
 use crate::store::StoreError;
 
@@ -166,8 +167,4 @@ fn tail(mut file: &File) -> io::Result<(Head, u64)> {
         None if start == 0 => Ok((Head::default(), 0)),
         None => Err(io::Error::other("it does not end in a record")),
     }
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
 }

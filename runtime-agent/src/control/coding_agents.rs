@@ -74,6 +74,8 @@ pub(super) async fn check(store: &Store, command: &Command, pid: u32) -> Result<
         Command::ApplyPolicy(_) => "change the policy",
         Command::Enable(_) => "lift a switch",
         Command::Accept(_) => "accept a tool",
+        Command::AuditErase(_) | Command::AuditPrune(_) => "remove what is on record",
+        Command::AuditKeys(Some(_)) => "change the keys",
         Command::Console => "read the console's token",
         _ => return Ok(()),
     };

@@ -197,7 +197,7 @@ impl IntoResponse for Failure {
         use ErrorCode as Code;
         let status = match self.0.code {
             Code::NoPermission => StatusCode::UNAUTHORIZED,
-            Code::UnknownTool | Code::UnknownHandle => StatusCode::NOT_FOUND,
+            Code::UnknownTool | Code::UnknownHandle | Code::UnknownRecord => StatusCode::NOT_FOUND,
             Code::BadRequest | Code::AmbiguousHandle => StatusCode::BAD_REQUEST,
             Code::StoreUnavailable | Code::Busy => StatusCode::SERVICE_UNAVAILABLE,
             Code::OutcomeUnknown | Code::Failed => StatusCode::INTERNAL_SERVER_ERROR,

@@ -22,6 +22,7 @@ use cameleer_control_proto::audit::{Decision, Entry};
 use cameleer_control_proto::command::{Call, Request};
 use cameleer_control_proto::reply::{CallReply, Calls, Compensation, Console, Hello, Reply};
 use cameleer_control_proto::{Command, Error, ErrorCode, PROTOCOL, VERSION, home, text};
+use chrono::DateTime;
 use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -31,7 +32,7 @@ pub(crate) use self::monitor::routes as monitor_routes;
 pub use self::servers::ImportedServers;
 pub(crate) use self::socket::ControlSocket;
 pub use self::tokens::Tokens;
-use crate::audit::{Chain, Mirror};
+use crate::audit::{Chain, Mirror, Notary};
 use crate::call::{ToolCall, ToolResult};
 use crate::catalog::Catalog;
 use crate::envelope::{Envelope, Hold};
@@ -59,6 +60,7 @@ pub(crate) struct Integration {
     pub(crate) store: Arc<Store>,
     pub(crate) chain: Chain,
     pub(crate) mirror: Mirror,
+    pub(crate) notary: Notary,
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) switchboard: Arc<Switchboard>,
     pub(crate) envelope: Arc<Envelope>,
@@ -114,7 +116,7 @@ impl Control {
     /// The reply, and the receipt for its carrier to confirm.
     async fn carry_out(&self, command: Command, operator: &Operator) -> Result<(Value, Receipt), Error> {
         let integration = &*self.integration;
-        let Integration { chain, envelope, .. } = integration;
+        let Integration { chain, notary, envelope, .. } = integration;
         // This account could as well open the store. Any other needs the right to make calls.
         let is_own_hook = matches!(command, Command::Hook(_)) && *operator == Operator::this_process();
         if !is_own_hook {
@@ -142,6 +144,12 @@ impl Control {
             Command::CheckPolicy(file) => json(integration.check_policy(&file).await?.1),
             Command::ApplyPolicy(file) => json(integration.apply_policy(&file, operator).await?),
             Command::ShowPolicy(hash) => json(integration.show_policy(hash).await?),
+            Command::ReplayPolicy { file, since } => {
+                let (policy, report) = integration.check_policy(&file).await?;
+                let mut replay = envelope.replay(policy, since.max(DateTime::UNIX_EPOCH)).await?;
+                replay.warnings.extend(report.warnings);
+                json(replay)
+            }
             Command::Explain(mut call) => {
                 let workplace = call.workplace.take().map(Box::new);
                 let mut call = tool_call(call, operator);
@@ -178,6 +186,11 @@ impl Control {
             }
             Command::AuditPage { after, through } => json(chain.audit_page(after, through).await?),
             Command::AuditSearch(asked) => json(audit::search(integration, asked, self.settings.json).await?),
+            Command::AuditShow(name) => json(audit::show(integration, &name).await?),
+            Command::AuditErase(asked) => json(audit::erase(integration, asked, operator).await?),
+            Command::AuditKeys(change) => json(notary.change_keys(change, operator.to_string()).await?),
+            Command::AuditCheckpoint => json(notary.checkpoint().await?),
+            Command::AuditProve(seq) => json(notary.receipt(seq).await?.to_string()),
             Command::AuditBefore(time) => json(chain.last_before(time).await?),
             Command::AuditPrune(last) => json(audit::prune(integration, last, operator).await?),
             Command::Log { from } => {

@@ -12,7 +12,7 @@ use crate::audit::Wanted;
 use crate::envelope::Backoff;
 use crate::operator::{Operator, narrowing, words};
 use crate::policy::{Lift, Subject, switchboard};
-use crate::store::{Role, Selector, Switch};
+use crate::store::{RecordRow, Role, Selector, Switch};
 
 /// How long `--cancel` waits for the calls to end. Other processes act within a quarter of it.
 const CANCEL_WAIT: Duration = Duration::from_secs(2);
@@ -124,17 +124,8 @@ impl Integration {
     /// Whether the chain has a call of `principal`. In doubt it has.
     async fn has_seen(&self, principal: &str) -> bool {
         let most = 100;
-        let last = async {
-            self.chain
-                .last_records(
-                    Wanted::new(None, Some(principal), None, None),
-                    0,
-                    self.chain.last_seq().await?,
-                    most,
-                )
-                .await
-        };
-        let is_switch = |(_, line): &(u64, String)| line.contains(r#","decision":"tool-"#);
+        let last = self.chain.last_records(Wanted::new(None, Some(principal), None, None), most);
+        let is_switch = |row: &RecordRow| row.line.contains(r#","decision":"tool-"#);
         !last.await.is_ok_and(|last| last.len() < most && last.iter().all(is_switch))
     }
 

@@ -57,6 +57,7 @@ pub(super) async fn admit(
     seat: Option<&mut Seat>,
 ) -> Result<NextStep, Refusal> {
     let tool = envelope.catalog.tool(&call.tool).ok_or(Refusal::UnknownTool)?;
+    responder.note_sent(&tool, &call.arguments);
     elsewhere::check_place(&tool, &call)?;
     if envelope.store.is_stale() && envelope.store.failure().is_none() {
         envelope.store.refresh().await?;

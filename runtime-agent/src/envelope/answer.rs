@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use cameleer_control_proto::audit::Entry;
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::oneshot;
 
 use super::refusal::Refusal;
 use super::{Envelope, repeat};
 use crate::call::{AsTask, Begin, Caller, ToolCall, ToolResult};
+use crate::catalog::Tool;
 use crate::client::ClientLink;
 use crate::lifecycle::{Audience, Call, Citation, Intent, State};
 use crate::limits::Room;
@@ -42,6 +44,8 @@ pub(super) struct Responder {
     envelope: Arc<Envelope>,
     /// Which call this is.
     subject: Box<Entry>,
+    /// Its arguments as they were sent, until they have passed their check.
+    sent: Option<Box<RawValue>>,
     is_audited: bool,
     is_published: bool,
     /// The undeclared arguments that the call runs without.
@@ -86,6 +90,7 @@ impl Responder {
             envelope: Arc::clone(envelope),
             subject: call.caller.entry(&call.tool).into(),
             is_audited: (envelope.settings.audits && tool_is_audited) || call.caller.operator.is_some(),
+            sent: None,
             is_published: tool.is_some(),
             dropped: Vec::new(),
             audience: None,
@@ -112,7 +117,14 @@ impl Responder {
         Self { subject: call.attempt_entry().into(), ..self }
     }
 
+    /// Keeps them for the journal, in case the call is refused before they have been checked, or for what they are.
+    pub(super) fn note_sent(&mut self, tool: &Tool, arguments: &Value) {
+        self.sent = self.envelope.keeps_journal(tool).then(|| to_raw_value(arguments).ok()).flatten();
+    }
+
     pub(super) fn identify(&mut self, intent: &Intent, dropped: Vec<String>) {
+        self.sent = None;
+        self.subject.journal.clone_from(&intent.journal);
         self.subject.arguments_digest = Some(intent.arguments_digest.clone());
         self.dropped = dropped;
     }
@@ -140,7 +152,14 @@ impl Responder {
         if let Some(Audience::Conversation(named)) = &self.audience { Some(named.clone()) } else { None }
     }
 
-    pub(super) async fn refuse(self, refusal: Refusal) {
+    pub(super) async fn refuse(mut self, refusal: Refusal) {
+        let (tool, principal) = self.parties();
+        if let Some((sent, tool)) = self.sent.as_ref().zip(self.envelope.catalog.tool(tool))
+            && let Some(Value::Object(arguments)) = self.envelope.settings.limits.json.parse(sent.get())
+        {
+            let caller = Caller { principal: principal.into(), ..Caller::default() };
+            self.subject.journal = self.envelope.journal_entry(&tool, &caller, &arguments);
+        }
         let answer = refusal.answer(self.subject.tool.as_deref().unwrap_or_default());
         self.answer(answer).await;
     }
@@ -169,6 +188,7 @@ impl Responder {
             }
             let Entry { tool, principal, call_id, conversation_id, arguments_digest, operator, .. } =
                 *subject;
+            record.journal = subject.journal.take();
             *subject =
                 Entry { tool, principal, call_id, conversation_id, arguments_digest, operator, ..record };
             subject

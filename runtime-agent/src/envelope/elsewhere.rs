@@ -185,7 +185,8 @@ impl Envelope {
     async fn take_report(&self, call: Call, report: Report) -> Result<Option<ToolResult>, StoreError> {
         let tool = self.catalog.tool(&call.intent.tool);
         let is_unread = report.result.is_none();
-        let (ending, answer) = self.judge(tool.as_deref(), &call, report).await;
+        let (mut ending, answer) = self.judge(tool.as_deref(), &call, report).await;
+        self.journal_result(tool.as_deref(), &call.intent, &mut ending);
         let mut notes = Vec::new();
         let owner = call.intent.caller.history_owner().into_owned();
         if let Some(noting) = self.noting(tool.as_deref(), &call).await? {

@@ -55,6 +55,7 @@ pub(super) fn intent(
     Intent {
         tool: tool.name().to_owned(),
         definition: tool.definition.fingerprint(),
+        journal: envelope.journal_entry(tool, &caller, arguments),
         caller,
         arguments_digest: digests.arguments(arguments),
         arguments_size: JsonSize::of_arguments(arguments).bytes,

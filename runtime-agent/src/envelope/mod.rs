@@ -22,12 +22,14 @@ mod explain;
 mod hold;
 mod identity;
 mod in_flight;
+mod journaling;
 mod ledger;
 mod notice;
 mod noting;
 mod refusal;
 mod relay;
 mod repeat;
+mod replay;
 mod run;
 mod seats;
 mod stats;
@@ -54,6 +56,7 @@ use self::endpoints::EndpointSlot;
 pub use self::endpoints::{Delivery, Endpoints};
 pub use self::hold::Hold;
 use self::in_flight::InFlight;
+use self::journaling::JournalRoom;
 use self::ledger::Ledger;
 pub(crate) use self::ledger::NotWaiting;
 pub use self::notice::{Bulletin, Flood, Messenger, PendingCall, Undelivered};
@@ -94,6 +97,7 @@ pub(crate) struct Envelope {
     history: Arc<History>,
     ledger: Arc<Ledger>,
     cache: Cache,
+    journal_room: JournalRoom,
     seats: Seats,
     held: Quota,
     watch: Watch,
@@ -115,13 +119,14 @@ impl Envelope {
     pub(crate) fn new(
         settings: EnvelopeSettings,
         store: Arc<Store>,
+        chain: Chain,
         catalog: Arc<Catalog>,
         switchboard: Arc<Switchboard>,
     ) -> Self {
         let limits = settings.limits;
         Self {
             settings,
-            chain: Chain::new(Arc::clone(&store)),
+            chain,
             ledger: Ledger::new(store.digests().clone(), limits, Arc::clone(&switchboard)).into(),
             rulebook: Rulebook::new(Arc::clone(&store)),
             history: History::new(Arc::clone(&store), limits.history.into()).into(),
@@ -129,6 +134,7 @@ impl Envelope {
             catalog,
             switchboard,
             cache: Cache::new(limits.cache_size),
+            journal_room: JournalRoom::default(),
             seats: Seats::new(&limits),
             held: Quota::new(limits.held_calls),
             watch: Watch::default(),

@@ -243,6 +243,7 @@ async fn see_through(
     drop(work);
     let mut ending = ending::conclude(envelope, tool, &context, returned, &mut pass).await;
     ending.duration = Some(started.elapsed());
+    envelope.journal_result(tool, &call.intent, &mut ending);
     if is_late {
         ending.note.get_or_insert_with(|| "it ended after its timeout".into());
     } else {

@@ -14,7 +14,7 @@ use super::registry::AiRegistry;
 use super::serving::Serving;
 use super::start_error::StartError;
 use super::store_location::StoreLocation;
-use super::{assembly, upkeep};
+use super::{assembly, evidence, upkeep};
 use crate::control;
 use crate::control::{ControlSocket, Integration};
 use crate::fault::Faults;
@@ -51,7 +51,7 @@ impl Agent {
         {
             return Err(StartError::NameTaken { name: config.name.clone(), owner });
         }
-        if let Some(path) = &config.audit.file {
+        if let Some(path) = &config.audit.files.audit_file {
             mirror.open().await.map_err(|source| StartError::AuditFile { path: path.clone(), source })?;
         }
         if let Some(policy) = &config.policy {
@@ -154,6 +154,7 @@ impl Agent {
         let listening = Arc::clone(store);
         chores.spawn(async move { listening.listen().await });
         chores.spawn(upkeep::run(registry.clone()));
+        chores.spawn(evidence::keep(registry.clone()));
         chores.spawn(Arc::clone(envelope).send_notices());
         if let Some(listener) = listener {
             let console = config.server.console.then(|| control::console_routes(control.clone()));

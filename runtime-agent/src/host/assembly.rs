@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::config::Config;
 use super::registry::AiRegistry;
-use crate::audit::{Chain, Mirror};
+use crate::audit::{Chain, Mirror, Notary};
 use crate::catalog::{Catalog, ManifestPins};
 use crate::control::{Control, ControlSettings, Integration};
 use crate::envelope::{Envelope, EnvelopeSettings};
@@ -14,7 +14,9 @@ use crate::store::{Role, Store, StoreError, Switch};
 
 pub(super) async fn integration(config: &Config, role: Role) -> Result<Integration, StoreError> {
     let store = Arc::new(Store::open(config.store.clone(), role, config.clock.clone()).await?);
-    let chain = Chain::new(Arc::clone(&store));
+    let (files, home, name) = (&config.audit.files, &config.home, &config.name);
+    let archive = files.archive_dir(home, name, !config.store.is_server()).filter(|_| !config.store.is_memory());
+    let chain = Chain::new(Arc::clone(&store), name, archive);
 
     let disabled = config.disabled_tools.iter().flat_map(Setting::items);
     let configured = disabled.map(|tool| Switch::configured(tool, store.now())).collect();
@@ -30,11 +32,12 @@ pub(super) async fn integration(config: &Config, role: Role) -> Result<Integrati
         is_token_shared: config.server.tokens.generated().is_some(),
     };
     let envelope =
-        Envelope::new(settings, Arc::clone(&store), Arc::clone(&catalog), Arc::clone(&switchboard));
+        Envelope::new(settings, Arc::clone(&store), chain.clone(), Arc::clone(&catalog), Arc::clone(&switchboard));
 
     Ok(Integration {
         name: config.name.clone(),
-        mirror: Mirror::new(config.audit.file.clone(), chain.clone()),
+        mirror: Mirror::new(files.audit_file.clone(), chain.clone()),
+        notary: Notary::new(chain.clone(), files.key_file(home, name), files.checkpoint_file(home, name)),
         store,
         chain,
         catalog,

@@ -8,6 +8,7 @@ use cameleer_control_proto::home::Home;
 use cameleer_control_proto::platform;
 use serde::{Deserialize, Serialize};
 
+use super::evidence::AuditConfig;
 use super::http::ServerConfig;
 use crate::catalog::{CallsConfig, Tool, check_manifest};
 use crate::fault::{Fault, Faults, Origin};
@@ -57,13 +58,6 @@ pub struct Provenance {
     /// Whether the user chose the name, and so means the store that goes with it.
     #[serde(skip)]
     pub name_is_chosen: bool,
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct AuditConfig {
-    pub(crate) enabled: bool,
-    pub(crate) file: Option<PathBuf>,
-    pub(crate) max_records: u64,
 }
 
 impl Config {
@@ -119,11 +113,7 @@ impl Config {
             group,
             disabled_tools: options.take("camel.ai.disabled-tools"),
             manifest: options.path("camel.ai.manifest"),
-            audit: AuditConfig {
-                enabled: options.flag("camel.ai.audit.enabled").unwrap_or(true),
-                file: options.path("camel.ai.audit.file"),
-                max_records: options.number::<u32>("camel.ai.audit.max-records").unwrap_or(1000).into(),
-            },
+            audit: AuditConfig::read(options),
             limits: Limits::read(options),
             shutdown_timeout: options
                 .duration("camel.ai.shutdown-timeout")

@@ -3,6 +3,7 @@
 mod agent;
 mod assembly;
 mod config;
+mod evidence;
 mod http;
 mod policy;
 mod registry;

@@ -420,6 +420,26 @@ impl AuditLog<'_> {
         self.0.parts().chain.head().await
     }
 
+    /// Signs a checkpoint of every record so far, and returns its note.
+    pub async fn checkpoint(&self) -> Result<String, Error> {
+        self.0.parts().notary.checkpoint().await
+    }
+
+    /// Wakes whenever this process has signed a new checkpoint.
+    pub fn signings(&self) -> watch::Receiver<()> {
+        self.0.parts().notary.signed.subscribe()
+    }
+
+    /// The hashes, in Base64, which prove that a checkpoint of `size` records follows from one of `old`.
+    pub async fn consistency(&self, old: u64, size: u64) -> Result<Vec<String>, Error> {
+        self.0.parts().notary.consistency(old, size).await
+    }
+
+    /// Keeps a witness's signature `line` with the checkpoint `note`, if that is still the last.
+    pub async fn add_cosignature(&self, note: &str, line: &str) -> Result<(), Error> {
+        self.0.parts().notary.add_cosignature(note, line).await
+    }
+
     /// The last `camel.ai.audit.max-records` records, oldest first.
     pub async fn records(&self) -> Result<Vec<Record>, StoreError> {
         self.0.parts().chain.last(self.0.config().audit.max_records).await

@@ -108,6 +108,9 @@ impl Serving {
         };
         let recorded = recorded.await;
         mirror.catch_up().await;
+        if recorded.is_ok() {
+            super::evidence::sign_off(self.registry.parts()).await;
+        }
         let signed_off = envelope.sign_off().await;
         store.close().await;
         if let Err(error) = signed_off.and(recorded) {

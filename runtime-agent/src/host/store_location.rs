@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::assembly;
 use super::config::Config;
+use super::evidence::AuditFiles;
 use super::registry::AiRegistry;
 use crate::control::Control;
 use crate::digest;
@@ -22,7 +23,8 @@ use crate::store::Role;
 pub struct StoreLocation {
     /// As `camel.ai.store` has it.
     store: String,
-    audit_file: Option<PathBuf>,
+    #[serde(flatten)]
+    files: AuditFiles,
 }
 
 fn records(home: &Home, name: &str) -> PathBuf {
@@ -35,15 +37,8 @@ impl StoreLocation {
         if config.store.is_memory() {
             return Ok(());
         }
-        let folder = records(&config.home, &config.name);
-        let path = Self::record_of(config);
-        let audit_file = config.audit.file.as_ref().map(std::path::absolute).transpose()?;
-        let draft = path.with_extension(digest::random_id(8));
-        platform::create_private_dir(&folder)?;
-        let file = platform::private_file().write(true).create_new(true).open(&draft)?;
-        serde_json::to_writer(&file, &Self { store: config.store.setting().into(), audit_file })?;
-        file.sync_data()?;
-        std::fs::rename(draft, path)
+        let record = Self { store: config.store.setting().into(), files: config.audit.files.clone() };
+        platform::replace_file(&Self::record_of(config), &serde_json::to_vec(&record)?)
     }
 
     pub(crate) fn record_of(config: &Config) -> PathBuf {
@@ -62,9 +57,9 @@ impl StoreLocation {
         let restored =
             (recorded.is_empty() && home.state_dir(name).join("store.db").exists()).then(|| "sqlite".into());
         let Some(store) = std::env::var("CAMEL_AI_STORE").ok().or(restored) else { return recorded };
-        let chosen = Self { store, audit_file: None };
+        let chosen = Self { store, files: AuditFiles::default() };
         let same = recorded.into_iter().find(|it| it.location(home, name) == chosen.location(home, name));
-        vec![Self { audit_file: same.and_then(|it| it.audit_file), ..chosen }]
+        vec![Self { files: same.map(|it| it.files).unwrap_or_default(), ..chosen }]
     }
 
     /// Where it is, as a process that runs on it says.
@@ -75,7 +70,7 @@ impl StoreLocation {
     fn config(&self, home: &Home, name: &str) -> Result<Config, Faults> {
         let mut options = Options::from_iter([Setting::new("camel.ai.store", &self.store)]);
         let mut config = Config::read(name, home.clone(), &mut options);
-        config.audit.file = self.audit_file.clone();
+        config.audit.files = self.files.clone();
         options.finish("property").map(|()| config)
     }
 

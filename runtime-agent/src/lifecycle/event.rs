@@ -129,6 +129,8 @@ pub(crate) struct Ending {
     pub(crate) result_digest: Option<String>,
     /// The result before redaction, if that differs and an undo step will need it.
     pub(crate) unredacted: Option<String>,
+    /// What the journal keeps of the result.
+    pub(crate) journaled: Option<String>,
     pub(crate) duration: Option<Duration>,
     /// For the audit record, so it holds no data.
     pub(crate) note: Option<String>,
@@ -200,6 +202,7 @@ impl Ending {
             result: result.into(),
             result_digest: None,
             unredacted: None,
+            journaled: None,
             duration: None,
             note: None,
         }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use cameleer_control_proto::audit::JournalEntry;
 use serde::{Deserialize, Serialize};
 
 use super::keys::CallKey;
@@ -29,6 +30,9 @@ pub(crate) struct Intent {
     pub(crate) terms: Terms,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) citation: Option<Box<Citation>>,
+    /// What the journal keeps with each of its records. It is stored with its arguments, and for as long.
+    #[serde(skip)]
+    pub(crate) journal: Option<Arc<JournalEntry>>,
 }
 
 /// What the policy and the grants said of a call, when it was last made or approved.

@@ -1,6 +1,6 @@
 //! What the audit chain says of a call.
 
-use cameleer_control_proto::audit::{Decision, Entry};
+use cameleer_control_proto::audit::{Decision, Entry, JournalEntry};
 use cameleer_control_proto::text;
 
 use super::event::{Ending, EndingKind};
@@ -31,6 +31,7 @@ impl Call {
             attempt: Some(self.attempt).filter(|attempt| *attempt > 0),
             arguments_digest: Some(self.intent.arguments_digest.clone()),
             decision,
+            journal: self.intent.journal.clone(),
             ..Citation::sign(self.intent.citation.as_deref(), self.intent.caller.entry(&self.intent.tool))
         }
     }
@@ -83,7 +84,12 @@ impl Ending {
     pub(crate) fn entry(&self, base: Entry) -> Entry {
         // A round that ends with a question is no ending.
         let has_outcome = !self.result.needs_input && !matches!(self.kind, EndingKind::Unreported);
+        let journal = base.journal.clone().map(|entry| match &self.journaled {
+            Some(result) => JournalEntry { result: Some(result.clone()), ..JournalEntry::clone(&entry) }.into(),
+            None => entry,
+        });
         Entry {
+            journal,
             outcome: has_outcome.then_some(self.outcome),
             result_digest: self.result_digest.clone(),
             duration_ms: self.duration.map(|duration| duration.as_millis() as u64),

@@ -31,6 +31,7 @@ fn intent(session: &str) -> Arc<Intent> {
         elsewhere: None,
     };
     Arc::new(Intent {
+        journal: None,
         tool: "pay".into(),
         definition: "1".into(),
         caller: Caller { session: Some(session.into()), ..Caller::default() },

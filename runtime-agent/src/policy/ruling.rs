@@ -1,5 +1,6 @@
 //! Whether a call runs, waits or is denied: `deny` beats `ask`, which beats `allow`.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use bigdecimal::{BigDecimal, One};
@@ -52,6 +53,8 @@ pub(crate) struct Spend {
     pub(crate) key: String,
     pub(crate) amount: BigDecimal,
     pub(crate) until: Time,
+    /// The rule, unless it is a use of a grant.
+    pub(crate) budget: Option<String>,
 }
 
 impl Assessment {
@@ -79,6 +82,7 @@ impl Assessment {
             key: it.key(),
             amount: BigDecimal::one(),
             until: it.until,
+            budget: None,
         }));
         let citation = ruling.citation.get_or_insert_default();
         citation.rule = grants.first().map(|grant| grant.key());
@@ -94,6 +98,20 @@ impl Assessment {
 
     /// The findings without the budgets that have room, and what the call would take from all of them.
     pub(crate) fn applying(&self, tx: &mut Tx<'_>) -> Result<(Vec<Finding>, Vec<Spend>), StoreError> {
+        self.applying_at(tx.now, |key| tx.spent(key))
+    }
+
+    /// For a call that was made at `now`, when `spent` had been taken from each budget. Grants play no part.
+    pub(crate) fn ruling_at(&self, now: Time, spent: impl Fn(&str) -> BigDecimal) -> Ruling {
+        let Ok((applying, spends)) = self.applying_at::<Infallible>(now, |key| Ok(spent(key)));
+        self.rule(applying.iter(), spends)
+    }
+
+    fn applying_at<E>(
+        &self,
+        now: Time,
+        mut spent: impl FnMut(&str) -> Result<BigDecimal, E>,
+    ) -> Result<(Vec<Finding>, Vec<Spend>), E> {
         let mut applying = Vec::new();
         let mut spends = Vec::new();
         for finding in &self.findings {
@@ -102,7 +120,7 @@ impl Assessment {
                 applying.push(finding.clone());
                 continue;
             };
-            let spent = tx.spent(key)?;
+            let spent = spent(key)?;
             if &spent + amount > budget.max {
                 let [spent, max, amount] =
                     [&spent, &budget.max, amount].map(|it| it.normalized().to_plain_string());
@@ -116,7 +134,7 @@ impl Assessment {
                 });
                 applying.push(passed);
             }
-            spends.push(Spend { key: key.clone(), amount: amount.clone(), until: tx.now + budget.window });
+            spends.push(Spend { key: key.clone(), amount: amount.clone(), until: now + budget.window, budget: Some(finding.rule.name.clone()) });
         }
         Ok((applying, spends))
     }
@@ -259,7 +277,7 @@ fn joined(parts: impl Iterator<Item = String>, between: &str) -> Option<String> 
 }
 
 /// A day is written as people write it in a policy.
-fn in_words(window: Duration) -> String {
+pub(crate) fn in_words(window: Duration) -> String {
     if window == Duration::from_hours(24) {
         "24h".into()
     } else {

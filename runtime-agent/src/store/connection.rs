@@ -42,6 +42,13 @@ pub(crate) trait Connection: Send {
     /// Does what is due between two transactions.
     fn tidy(&mut self) {}
 
+    /// Makes emptying its log due.
+    fn empty_log_soon(&self) {}
+
+    fn is_log_to_be_emptied(&self) -> bool {
+        false
+    }
+
     /// The file that commits are written to, if they can wait there unsynced.
     fn log(&self) -> Option<&Arc<File>> {
         None

@@ -25,7 +25,7 @@ pub(crate) use self::database::{Process, Shared};
 pub use self::error::StoreError;
 use self::locks::Locks;
 pub(crate) use self::rows::{
-    BLOCK, Cursor, ENDPOINT, Holding, NoticeRow, Owner, RequestRow, Sighting, TaskRow, Tx,
+    BLOCK, Cursor, ENDPOINT, Holding, NoticeRow, Owner, RecordRow, RequestRow, Sighting, TaskRow, Tx,
 };
 pub(crate) use self::switches::{Selector, StoredSwitches, Switch};
 pub(crate) use self::writer::Need;

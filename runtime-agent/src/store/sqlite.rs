@@ -1,5 +1,6 @@
 //! The store on SQLite. Processes take turns by its write lock.
 
+use std::cell::Cell;
 use std::fs::{File, Metadata};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -29,6 +30,7 @@ pub(crate) struct Sqlite {
     log: Option<Arc<File>>,
     /// When the log is next emptied, and how many rows had been changed at the last time.
     emptying: (Instant, u64),
+    is_emptying_wanted: Cell<bool>,
 }
 
 impl Sqlite {
@@ -50,6 +52,7 @@ impl Sqlite {
             is_patient: true,
             checkpoints: path.map(|path| Checkpoints::of(path.into())),
             emptying: (Instant::now() + LOG_KEPT, 0),
+            is_emptying_wanted: Cell::new(false),
         };
         sqlite.upgrade(path)?;
         // A new store has no log before that.
@@ -173,16 +176,27 @@ impl Connection for Sqlite {
     fn tidy(&mut self) {
         let (due, before) = self.emptying;
         let changes = self.connection.total_changes();
-        if changes > before && Instant::now() > due {
+        if self.is_emptying_wanted.get() || (changes > before && Instant::now() > due) {
             let is_busy = self.be_patient(false).and_then(|()| {
                 self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))
             });
             self.emptying = match is_busy {
-                Ok(false) => (Instant::now() + LOG_KEPT, changes),
+                Ok(false) => {
+                    self.is_emptying_wanted.set(false);
+                    (Instant::now() + LOG_KEPT, changes)
+                }
                 // Another connection is in the way.
                 _ => (Instant::now() + LOG_KEPT / 60, before),
             };
         }
+    }
+
+    fn empty_log_soon(&self) {
+        self.is_emptying_wanted.set(true);
+    }
+
+    fn is_log_to_be_emptied(&self) -> bool {
+        self.is_emptying_wanted.get()
     }
 
     fn log(&self) -> Option<&Arc<File>> {

@@ -1,16 +1,19 @@
 use std::time::Duration;
 
-use cameleer_control_proto::audit::{Decision, Record};
+use cameleer_control_proto::audit::Decision;
 use cameleer_control_proto::command::AuditSearch;
-use cameleer_control_proto::reply::AuditPage;
+use cameleer_control_proto::reply::{AuditRow, AuditRows};
 use cameleer_control_proto::{Command, text};
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, Days, Utc};
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
-use crate::exit::{self, Exit, Result};
+use super::row;
+use crate::client::Integration;
+use crate::commands::moment;
+use crate::exit::{Exit, Result};
 use crate::output::{self, Output};
-use crate::table;
+use crate::progress;
 use crate::target::Target;
 
 const USUAL_LIMIT: usize = 50;
@@ -19,11 +22,12 @@ const POLL: Duration = Duration::from_millis(200);
 /// Print the audit records that match, oldest first
 ///
 /// It prints the last 50. With --since, or with --json and no --follow, it prints all. With --json, each line is a record
-/// as it is stored.
+/// with `arguments` and `result` while the journal has them. A time without an offset is this machine's.
 #[derive(clap::Args)]
 #[command(after_long_help = "\
 Examples:
   cameleer audit log orders --since 1h --principal support-bot
+  cameleer audit log --since yesterday --until yesterday --grep A-1
   cameleer audit log --decision approved --follow
   cameleer audit log --tool refund --args '{\"orderId\": \"A-1\", \"amount\": 25.5}'")]
 pub(crate) struct Log {
@@ -38,9 +42,15 @@ pub(crate) struct Log {
     /// Only those with this decision, such as approved or disabled
     #[arg(long, value_parser = decision)]
     decision: Option<Decision>,
-    /// Only those from this long ago on, such as 1h, or from this time on, such as 2030-01-31T03:00:00Z
-    #[arg(long, value_name = "WHEN", value_parser = super::moment)]
+    /// Only those from then on: 2h, yesterday, 14:30, 2030-01-31 or 2030-01-31T03:00:00Z
+    #[arg(long, value_name = "WHEN", value_parser = moment::start)]
     since: Option<DateTime<Utc>>,
+    /// Only those from before then. A day counts to its end
+    #[arg(long, value_name = "WHEN", value_parser = moment::end, conflicts_with = "follow")]
+    until: Option<DateTime<Utc>>,
+    /// Only those with this text in their arguments, result, names or note, in any case
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    grep: Option<String>,
     /// Only those of calls with exactly these arguments
     #[arg(long, value_name = "JSON|@FILE|-")]
     args: Option<String>,
@@ -58,41 +68,47 @@ fn decision(word: &str) -> std::result::Result<Decision, serde::de::value::Error
 
 impl Log {
     pub(super) async fn run(self, output: Output) -> Result {
-        let Self { target, tool, principal, decision, since, args, limit, follow } = self;
+        let Self { target, tool, principal, decision, since, until, grep, args, limit, follow } = self;
         let arguments = args.as_deref().map(crate::commands::tool::arguments).transpose()?;
         let mut integration = target.one_or_store().await?;
-        let after = match since {
-            Some(time) => integration.send(&Command::AuditBefore(time)).await?,
-            None => 0,
-        };
+        let before = async |time| integration.send::<u64>(&Command::AuditBefore(time)).await;
+        let after = if let Some(time) = since { before(time).await? } else { 0 };
+        let through = before(until.unwrap_or(Utc::now() + Days::new(36_500))).await?;
         let usual = (since.is_none() && (follow || !output.json)).then_some(USUAL_LIMIT);
-        let mut search = AuditSearch { after, last: limit.or(usual), tool, principal, decision, arguments };
+        let filters = AuditSearch { tool, principal, decision, arguments, grep, ..AuditSearch::default() };
+        let search = AuditSearch { after, through: Some(through), ..filters.clone() };
+
         let mut printed = 0;
-        loop {
-            let page: AuditPage = match integration.send(&Command::AuditSearch(search.clone())).await {
+        let mut print = |rows: Vec<AuditRow>| {
+            printed += rows.len();
+            let line = |it| if output.json { row::json(it).map(|it| text::json(&it)) } else { row::lines(it) };
+            let lines = rows.iter().map(line).collect::<Result<Vec<_>>>()?;
+            if lines.is_empty() { Ok(true) } else { output::print(lines.join("\n")) }
+        };
+        let mut is_read = match limit.or(usual) {
+            Some(most) => print(last(&integration, search, most).await?)?,
+            None => each_page(&integration, search, &mut print).await?,
+        };
+
+        let mut search = AuditSearch { after: through, ..filters };
+        while follow && is_read {
+            let page: AuditRows = match integration.send(&Command::AuditSearch(search.clone())).await {
                 // A restart is a part of many an incident.
-                Err(error) if follow && Exit::from(&error) == Exit::Unreached => {
+                Err(error) if Exit::from(&error) == Exit::Unreached => {
                     integration = target.come_back(integration, &error).await;
                     continue;
                 }
                 page => page?,
             };
-            (search.after, search.last, printed) = (page.next, None, printed + page.lines.len());
-            let lines: Result<Vec<_>> = page
-                .lines
-                .into_iter()
-                .map(|line| if output.json { Ok(line) } else { render(&line) })
-                .collect();
-            match lines?.join("\n") {
-                none if none.is_empty() && follow => tokio::time::sleep(POLL).await,
-                none if none.is_empty() => break,
-                lines if output::print(&lines)? => {}
-                _ => return Ok(Exit::Done),
+            search.after = page.after;
+            is_read = print(page.rows)?;
+            if page.after >= page.through {
+                tokio::time::sleep(POLL).await;
             }
         }
         match printed {
             0 if !output.json => output::note("no record matches"),
-            USUAL_LIMIT if limit.is_none() && usual.is_some() => {
+            USUAL_LIMIT if is_read && limit.is_none() && usual.is_some() => {
                 output::note("these are the last 50; --since and --limit show more")
             }
             _ => {}
@@ -101,19 +117,37 @@ impl Log {
     }
 }
 
-/// Records come as a stream, so the columns have widths of their own, and remarks go below.
-fn render(line: &str) -> Result<String> {
-    let Record { time, entry, .. } =
-        serde_json::from_str(line).map_err(|error| exit::failed("a record cannot be read", error))?;
-    let [tool, principal] =
-        [&entry.tool, &entry.principal].map(|cell| text::visible(cell.as_deref().unwrap_or("-")));
-    let remarks = Some(entry.remarks())
-        .filter(|it| !it.is_empty())
-        .map(|it| format!("\n{:22}{}", "", text::visible(&it)));
-    Ok(format!(
-        "{}  {:20} {tool:16} {principal}{}",
-        table::time(time),
-        entry.verdict(),
-        remarks.unwrap_or_default()
-    ))
+/// Oldest first.
+async fn last(integration: &Integration, search: AuditSearch, most: usize) -> Result<Vec<AuditRow>> {
+    let mut rows = Vec::new();
+    let keep = |found: Vec<AuditRow>| {
+        rows.extend(found);
+        Ok(rows.len() < most)
+    };
+    each_page(integration, AuditSearch { backwards: true, most: Some(most), ..search }, keep).await?;
+    rows.truncate(most);
+    rows.reverse();
+    Ok(rows)
+}
+
+/// Hands the matches to `take` for as long as it wants more, and says whether it still did at the end.
+async fn each_page(
+    integration: &Integration,
+    mut search: AuditSearch,
+    mut take: impl FnMut(Vec<AuditRow>) -> Result<bool>,
+) -> Result<bool> {
+    let all = search.through.unwrap_or_default().saturating_sub(search.after);
+    let bar = progress::bar(all);
+    let mut missing = 0;
+    loop {
+        let page: AuditRows = integration.send(&Command::AuditSearch(search.clone())).await?;
+        missing += page.missing;
+        let wants_more = bar.suspend(|| take(page.rows))?;
+        if !wants_more || page.after >= page.through {
+            bar.suspend(|| super::warn_of_missing(missing));
+            return Ok(wants_more);
+        }
+        (search.after, search.through) = (page.after, Some(page.through));
+        bar.set_position(all.saturating_sub(page.through - page.after));
+    }
 }

@@ -2,6 +2,7 @@ mod apply;
 mod check;
 mod explain;
 mod init;
+mod replay;
 mod show;
 
 use std::path::Path;
@@ -28,6 +29,7 @@ pub(crate) enum Command {
     Apply(apply::Apply),
     Show(show::Show),
     Explain(explain::Explain),
+    Replay(replay::Replay),
 }
 
 impl Command {
@@ -37,6 +39,7 @@ impl Command {
             Self::Check(command) => command.run(output).await,
             Self::Apply(command) => command.run(output).await,
             Self::Show(command) => command.run(output).await,
+            Self::Replay(command) => command.run(output).await,
             Self::Explain(command) => command.run(output).await,
         }
     }

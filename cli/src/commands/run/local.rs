@@ -1,6 +1,6 @@
 //! The integrations that need no set-up: one for the hooks of all coding agents, and one for each program that uses an SDK.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -95,13 +95,13 @@ async fn serve(home: Home, name: String, output: Output) -> Result {
 /// Hooks come over the control socket, so there is no port.
 fn for_hooks(home: &Home, settings: &Path) -> io::Result<Vec<Setting>> {
     let policy = settings.with_extension("yaml");
-    create_unless_there(&policy, &for_coding_agents(home))?;
+    platform::create_file_once(&policy, for_coding_agents(home).as_bytes())?;
     Ok(vec![Setting::new("camel.ai.policy", policy.to_string_lossy())])
 }
 
 fn for_an_sdk(home: &Home, name: &str) -> io::Result<Vec<Setting>> {
     let file = key_file(home, name);
-    create_unless_there(&file, &uuid::Uuid::new_v4().simple().to_string())?;
+    platform::create_file_once(&file, uuid::Uuid::new_v4().simple().to_string().as_bytes())?;
     let keys = format!("local={}", std::fs::read_to_string(file)?);
     let pairs = [
         ("camel.server.calls-enabled", "true"),
@@ -114,19 +114,6 @@ fn for_an_sdk(home: &Home, name: &str) -> io::Result<Vec<Setting>> {
 
 fn key_file(home: &Home, name: &str) -> PathBuf {
     settings_file(home, &wrapped::server_name(name)).with_extension("key")
-}
-
-/// It gets its name only once it is whole.
-fn create_unless_there(path: &Path, text: &str) -> io::Result<()> {
-    if path.exists() {
-        return Ok(());
-    }
-    platform::create_private_dir(&path.with_file_name(""))?;
-    let draft = path.with_added_extension("new");
-    let mut file = platform::private_file().write(true).create(true).truncate(true).open(&draft)?;
-    file.write_all(text.as_bytes())?;
-    file.sync_all()?;
-    std::fs::rename(draft, path)
 }
 
 /// Two programs may each have a `refund` of their own.

@@ -28,6 +28,9 @@ pub(crate) struct Guards {
     pub(crate) timeout: Option<Duration>,
     pub(crate) redaction: Redaction,
     pub(crate) audit: bool,
+    pub(crate) journal: bool,
+    /// The arguments that the journal leaves out.
+    pub(crate) journal_omit: Vec<String>,
     pub(crate) task: TaskUse,
 }
 
@@ -131,6 +134,19 @@ impl Guards {
         let roles = options.read("allowedRoles", |it| {
             Some(it.items()).filter(|roles| !roles.is_empty()).ok_or_else(|| it.expected("one role or more"))
         });
+        let audit = options.flag("audit").unwrap_or(true);
+        // A misspelt name would leave its argument in. The options of a server are for tools with all kinds of arguments.
+        let journal_omit = options.read("journalOmit", |it| {
+            let names = || definition.argument_names();
+            let is_wrong = |name: &&String| {
+                let is_declared = names().any(|own| own.eq_ignore_ascii_case(name));
+                knows_arguments && !is_imported && !is_declared
+            };
+            match it.items().iter().find(is_wrong) {
+                Some(name) => Err(it.fault(format!("the tool has no argument `{name}`")).suggest(name, names())),
+                None => Ok(it.items()),
+            }
+        });
         Self {
             policy: options.take("authorizationPolicy"),
             allowed_roles: roles.unwrap_or_default(),
@@ -150,7 +166,9 @@ impl Guards {
             compensation: options.filled("compensation"),
             timeout: Some(options.duration("timeout").unwrap_or(usual_timeout)).filter(|it| !it.is_zero()),
             redaction: options.read("redact", Redaction::parse).unwrap_or_default(),
-            audit: options.flag("audit").unwrap_or(true),
+            audit,
+            journal: options.flag("journal").unwrap_or(audit),
+            journal_omit: journal_omit.unwrap_or_default(),
             task: options.choice("task", &TASK_USES).unwrap_or(TaskUse::Auto),
         }
     }
@@ -194,6 +212,8 @@ impl Guards {
             ("timeout", Some(self.timeout.map_or("0".into(), time))),
             ("redact", Some(self.redaction.names()).filter(|it| !it.is_empty())),
             ("audit", Some(self.audit.to_string())),
+            ("journal", (self.journal != self.audit).then(|| self.journal.to_string())),
+            ("journalOmit", Some(self.journal_omit.join(",")).filter(|it| !it.is_empty())),
             ("task", TASK_USES[1..].iter().find(|(_, it)| *it == self.task).map(|(word, _)| (*word).into())),
         ];
         options.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.into()))).collect()

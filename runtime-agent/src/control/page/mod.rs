@@ -59,7 +59,7 @@ async fn overview(door: Door) -> Result<Response, Failure> {
     });
     let waiting = store.read_aside(|tx| tx.waiting_requests(None, u64::MAX)).await?;
     let records =
-        chain.last_records(Wanted::new(None, None, None, None), 0, chain.last_seq().await?, MOST).await?;
+        chain.last_records(Wanted::default(), MOST).await?;
     let overview = json!({
         "name": integration.name,
         "operator": text::visible(&door.operator.to_string()),
@@ -67,7 +67,7 @@ async fn overview(door: Door) -> Result<Response, Failure> {
         "tools": tools.collect::<Value>(),
         "waiting": waiting.iter().map(|call| (call.handle.clone(), call.votes.into())).collect::<serde_json::Map<_, _>>(),
         "order": waiting.iter().take(MOST).map(|call| call.handle.as_str()).collect::<Value>(),
-        "records": records.iter().filter_map(|(_, line)| serde_json::from_str(line).ok()).map(record).collect::<Value>(),
+        "records": records.iter().filter_map(|row| serde_json::from_str(&row.line).ok()).map(record).collect::<Value>(),
     });
     Ok(document(StatusCode::OK, &overview))
 }

@@ -184,7 +184,11 @@ fn take_spends(tx: &mut Tx<'_>, call: &Call, spends: &[Spend]) -> Result<()> {
     if call.attempt > 1 {
         tx.settle_spends(call.id.row)?;
     }
-    spends.iter().try_for_each(|it| tx.spend(&it.key, &it.amount, it.until, Some(call.id.row)))
+    for Spend { key, amount, until, budget } in spends {
+        tx.spend(key, amount, *until, Some(call.id.row))?;
+        budget.iter().try_for_each(|budget| tx.name_balance(key, budget, &call.intent.caller.principal))?;
+    }
+    Ok(())
 }
 
 /// What `event` would make of `call` in this transaction.

@@ -8,6 +8,7 @@ mod memory;
 mod notes;
 mod pieces;
 mod recollection;
+mod rehearsal;
 
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
@@ -19,6 +20,7 @@ use self::memory::Memory;
 pub(crate) use self::notes::{Foreword, Note};
 use self::pieces::{Digester, Piece};
 pub(crate) use self::recollection::Recollection;
+pub(crate) use self::rehearsal::Rehearsal;
 use crate::call::Caller;
 use crate::lock;
 use crate::store::{Store, StoreError};

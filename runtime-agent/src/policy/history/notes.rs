@@ -171,18 +171,12 @@ impl History {
             for (key, most) in &bounds {
                 has_room &= tx.spent(key)? + &count <= *most;
             }
-            // It lasts a little longer than it must, so that a piece that is seen often is stored seldom.
-            let until = tx.now + note.window + note.window / 10;
+            let sighting = note.sighting(tx.now, has_room);
             if has_room {
-                bounds.iter().try_for_each(|(key, _)| tx.spend(key, &count, until, None))?;
+                bounds.iter().try_for_each(|(key, _)| tx.spend(key, &count, sighting.until, None))?;
             }
-            let kept = if has_room || note.pieces.is_empty() { &note.pieces } else { &note.overflow };
-            let pieces = [&note.markers[..], kept].concat();
-            if !pieces.is_empty() {
-                tx.add_sighting(
-                    &subject,
-                    &Sighting { tool: note.tool.clone(), since: tx.now, until, pieces },
-                )?;
+            if !sighting.pieces.is_empty() {
+                tx.add_sighting(&subject, &sighting)?;
             }
         }
         Ok(())
@@ -206,6 +200,14 @@ impl Note {
             pieces: Vec::new(),
             overflow: Vec::new(),
         }
+    }
+
+    /// As it is remembered from `now` on, within its bound or past it.
+    pub(super) fn sighting(&self, now: Time, has_room: bool) -> Sighting {
+        // It lasts a little longer than it must, so that a piece that is seen often is stored seldom.
+        let until = now + self.window + self.window / 10;
+        let kept = if has_room || self.pieces.is_empty() { &self.pieces } else { &self.overflow };
+        Sighting { tool: self.tool.clone(), since: now, until, pieces: [&self.markers[..], kept].concat() }
     }
 
     fn add(&mut self, pieces: &[Piece], mark: Piece) {

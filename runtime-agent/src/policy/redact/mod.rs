@@ -112,6 +112,22 @@ impl Redaction {
         self.aside(text, limits, |redactor, text| redactor.string(text)).await.0
     }
 
+    /// Redacts secrets and these kinds in a value that is small, on this thread, and says how many there were.
+    pub(crate) fn with_secrets(&self, value: &mut serde_json::Value, limits: JsonLimits) -> usize {
+        static SECRETS: LazyLock<Redaction> = LazyLock::new(Redaction::secrets);
+        let redact = |kinds: &Self| {
+            let mut redactor = Redactor::new(&kinds.0, limits);
+            redactor.tree(value);
+            redactor.count
+        };
+        [&SECRETS, self].into_iter().filter(|kinds| !kinds.is_empty()).map(redact).sum()
+    }
+
+    /// Whether [`with_secrets`](Self::with_secrets) could find anything in `text`. That is told far more quickly.
+    pub(crate) fn may_find_in(&self, text: &str) -> bool {
+        !self.is_empty() || secret::may_be_in(text)
+    }
+
     /// Works on a thread of its own, so that a large result holds up no other caller.
     async fn aside<T: Send + 'static>(
         &self,

@@ -10,6 +10,18 @@ use regex::Regex;
 use super::named::named_values;
 use super::{matches, pattern};
 
+/// False only if `text` has no part of a secret's name or shape, and nothing that decoding could turn into one.
+pub(super) fn may_be_in(text: &str) -> bool {
+    static SIGN: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
+        let signs = concat!(
+            r"(?i-u)pass|pwd|secret|credential|token|key|authorization|cookie|bearer|://",
+            r"|sk-|k_live|k_test|akia|asia|gh[pousr]_|github_pat|glpat|xox|aiza|eyj|[\\%&\x1b\x80-\xff]",
+        );
+        regex::bytes::Regex::new(signs).expect("our own patterns are valid")
+    });
+    SIGN.is_match(text.as_bytes())
+}
+
 pub(super) fn secrets(text: &str) -> Vec<Range<usize>> {
     static API_KEY: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(

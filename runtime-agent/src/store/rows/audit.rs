@@ -1,19 +1,61 @@
-//! The audit chain and its index.
+//! The audit chain, with its journal, its index and its tree.
 
-use cameleer_control_proto::audit::{Entry, Head};
+use cameleer_control_proto::audit::{Entry, Head, JournalEntry};
+use serde_json::to_string;
+use tlog_tiles::Hash;
 
-use super::Tx;
-use crate::store::Result;
+use super::{Totals, Tx};
 use crate::store::connection::{Param, Row};
+use crate::store::{Result, StoreError};
 
 /// Block `n` holds the records after `n * BLOCK`. This is a part of the stored format.
 pub(crate) const BLOCK: u64 = 2048;
+/// 80 bits.
+const SALT_LENGTH: usize = 16;
+
+#[derive(Debug, Clone)]
+pub(crate) struct RecordRow {
+    pub(crate) seq: u64,
+    pub(crate) line: String,
+    /// Its entry as it is stored, or else empty.
+    pub(crate) journal: String,
+}
+
+impl RecordRow {
+    pub(crate) fn is_erased(&self) -> bool {
+        self.journal.starts_with(' ')
+    }
+
+    pub(crate) fn has_entry(&self) -> bool {
+        !self.journal.is_empty() && !self.is_erased()
+    }
+}
+
+impl Totals {
+    /// The last record that has left the store. The sweep may have yet to remove it.
+    pub(crate) fn gone(&self) -> u64 {
+        self.pruned.max(self.archived)
+    }
+}
 
 impl Tx<'_> {
     pub(crate) fn append(&mut self, entry: &Entry) -> Result<()> {
-        let line = entry.seal(&mut self.totals.head, self.now, &self.process.instance);
-        self.unwritten_records.get_mut().push((self.totals.head.seq, line));
+        match entry.journal.as_deref() {
+            None => self.append_with(entry, String::new()),
+            Some(journal) if journal.is_only_arguments() && entry.arguments_digest.is_some() => {
+                self.append_with(entry, to_string(journal)?)
+            }
+            Some(journal) => {
+                let salted = to_string(&JournalEntry { salt: Some(self.random_id(SALT_LENGTH)), ..journal.clone() })?;
+                self.append_with(&Entry { journal_digest: Some(JournalEntry::digest(&salted)), ..entry.clone() }, salted)
+            }
+        }
         Ok(())
+    }
+
+    fn append_with(&mut self, entry: &Entry, journal: String) {
+        let line = entry.seal(&mut self.totals.head, self.now, &self.process.instance);
+        self.unwritten_records.get_mut().push(RecordRow { seq: self.totals.head.seq, line, journal });
     }
 
     /// Moves the head on to the last record, if that was committed without the totals.
@@ -29,27 +71,72 @@ impl Tx<'_> {
     /// Most of what an insert costs is for its statement, so records go in together.
     pub(crate) fn write_records(&self) -> Result<()> {
         let records = self.unwritten_records.take();
-        let params: Vec<_> =
-            records.iter().flat_map(|(seq, line)| [Param::from(*seq), line.into()]).collect();
-        let (sixes, rest) = params.as_chunks::<12>();
-        let sql = "INSERT INTO audit VALUES (?1, ?2), (?3, ?4), (?5, ?6), (?7, ?8), (?9, ?10), (?11, ?12)";
+        let mut params = Vec::with_capacity(3 * records.len());
+        for RecordRow { seq, line, journal } in &records {
+            params.extend([Param::from(*seq), line.into(), Some(journal).filter(|it| !it.is_empty()).into()]);
+        }
+        let (sixes, rest) = params.as_chunks::<18>();
+        let sql = "INSERT INTO audit VALUES
+            (?1, ?2, ?3), (?4, ?5, ?6), (?7, ?8, ?9), (?10, ?11, ?12), (?13, ?14, ?15), (?16, ?17, ?18)";
         sixes.iter().try_for_each(|six| self.sql.execute(sql, six))?;
-        rest.chunks(2).try_for_each(|one| self.sql.execute("INSERT INTO audit VALUES (?1, ?2)", one))
+        rest.chunks(3).try_for_each(|one| self.sql.execute("INSERT INTO audit VALUES (?1, ?2, ?3)", one))
     }
 
+    /// Of those that are still in the store.
     pub(crate) fn audit_lines(&self, after: u64, through: u64, most: u64) -> Result<Vec<(u64, String)>> {
         self.write_records()?;
         let sql = "SELECT seq, line FROM audit WHERE seq > ?1 AND seq <= ?2 ORDER BY seq LIMIT ?3";
-        self.rows(sql, params![after.max(self.totals.pruned), through, most], |row| {
+        self.rows(sql, params![after.max(self.totals.gone()), through, most], |row| {
             Ok((row.int(0)?.unsigned_abs(), row.text(1)?.into()))
         })
     }
 
-    pub(crate) fn remove_pruned_records(&self, most: u64) -> Result<()> {
+    /// The first or the last `most` of those whose line holds `text`, from that end.
+    pub(crate) fn audit_rows(
+        &self,
+        (after, through): (u64, u64),
+        text: &str,
+        is_backwards: bool,
+        most: u64,
+    ) -> Result<Vec<RecordRow>> {
+        macro_rules! ordered {
+            ($order:literal) => {
+                concat!(
+                    "SELECT seq, line, journal FROM audit WHERE seq > ?1 AND seq <= ?2 AND instr(line, ?3) > 0 ORDER BY seq ",
+                    $order,
+                    " LIMIT ?4"
+                )
+            };
+        }
+        self.write_records()?;
+        let sql = if is_backwards { ordered!("DESC") } else { ordered!("ASC") };
+        self.rows(sql, params![after.max(self.totals.gone()), through, text, most], |row| {
+            Ok(RecordRow { seq: row.int(0)?.unsigned_abs(), line: row.text(1)?.into(), journal: row.text(2)?.into() })
+        })
+    }
+
+    /// Overwrites its entry with as many spaces. SQLite would move the rows around a shorter one, and leave copies of those.
+    pub(crate) fn erase_entry(&self, seq: u64, bytes: usize) -> Result<()> {
+        self.sql.execute("UPDATE audit SET journal = ?2 WHERE seq = ?1", params![seq, &" ".repeat(bytes)])
+    }
+
+    pub(crate) fn remove_gone_records(&self, most: u64) -> Result<()> {
         let sql =
             "DELETE FROM audit WHERE seq IN (SELECT seq FROM audit WHERE seq <= ?1 ORDER BY seq LIMIT ?2)";
-        self.sql.execute(sql, params![self.totals.pruned, most])?;
+        self.sql.execute(sql, params![self.totals.gone(), most])?;
         self.sql.execute("DELETE FROM audit_blocks WHERE block < ?1", params![self.totals.pruned / BLOCK])
+    }
+
+    pub(crate) fn subtree(&self, level: u8, place: u64) -> Result<Hash> {
+        let sql = "SELECT hash FROM subtrees WHERE level = ?1 AND place = ?2";
+        let read = |row: &dyn Row| Ok(Hash::parse_hash(row.text(0)?).ok());
+        let hash = self.rows(sql, params![u64::from(level), place], read)?.pop().flatten();
+        hash.ok_or_else(|| StoreError::Damaged("a hash of the chain's tree is missing".into()))
+    }
+
+    pub(crate) fn add_subtree(&self, level: u8, place: u64, hash: Hash) -> Result<()> {
+        let sql = "INSERT INTO subtrees VALUES (?1, ?2, ?3)";
+        self.sql.execute(sql, params![u64::from(level), place, &hash.to_string()])
     }
 
     pub(crate) fn add_indexed_block(&mut self, hashes: &str) -> Result<()> {

@@ -15,7 +15,7 @@ const RANDOM_LENGTH: usize = 16;
 
 macro_rules! select_calls {
     ($rest:literal) => {
-        select_calls!(", intent", $rest)
+        select_calls!(", intent, journal", $rest)
     };
     ($more:literal, $rest:literal) => {
         concat!(
@@ -39,9 +39,17 @@ fn read_call(row: &dyn Row, intent: Arc<Intent>) -> Result<Call> {
     })
 }
 
+/// It leaves the store with the arguments.
+fn journal_of(call: &Call) -> Result<Option<String>> {
+    Ok(call.intent.journal.as_ref().filter(|_| call.needs_arguments()).map(to_string).transpose()?)
+}
+
 impl Tx<'_> {
     fn calls(&self, sql: &'static str, params: &[Param<'_>]) -> Result<Vec<Call>> {
-        self.rows(sql, params, |row| read_call(row, from_str(row.text(6)?)?))
+        self.rows(sql, params, |row| {
+            let journal = Some(row.text(7)?).filter(|it| !it.is_empty()).map(from_str).transpose()?;
+            read_call(row, Intent { journal, ..from_str(row.text(6)?)? }.into())
+        })
     }
 
     /// A new id for a call in `row`.
@@ -95,7 +103,7 @@ impl Tx<'_> {
             call.undo.as_ref().map(|_| to_string(&call.intent.caller.conversation_id())).transpose()?;
         let undo = call.undo.as_ref().map(to_string).transpose()?;
         self.sql.execute(
-            "INSERT INTO calls VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
+            "INSERT INTO calls VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)",
             params![
                 call.id.row,
                 &call.id.random,
@@ -107,7 +115,8 @@ impl Tx<'_> {
                 &to_string(&call.state)?,
                 undo.as_ref(),
                 &to_string(&call.intent)?,
-                call.needs_arguments().then_some(arguments)
+                call.needs_arguments().then_some(arguments),
+                journal_of(call)?.as_ref()
             ],
         )?;
         self.count_call(call, 1);
@@ -122,7 +131,8 @@ impl Tx<'_> {
         let sql = if call.needs_arguments() {
             "UPDATE calls SET attempt = ?2, holder = ?3, due = ?4, state = ?5, undo = ?6 WHERE id = ?1"
         } else {
-            "UPDATE calls SET attempt = ?2, holder = ?3, due = ?4, state = ?5, undo = ?6, arguments = NULL WHERE id = ?1"
+            "UPDATE calls SET attempt = ?2, holder = ?3, due = ?4, state = ?5, undo = ?6, arguments = NULL, journal = NULL
+             WHERE id = ?1"
         };
         self.sql.execute(
             sql,
@@ -135,7 +145,8 @@ impl Tx<'_> {
             )?;
         }
         if let Some(arguments) = arguments {
-            self.sql.execute("UPDATE calls SET arguments = ?2 WHERE id = ?1", params![row, arguments])?;
+            let sql = "UPDATE calls SET arguments = ?2, journal = ?3 WHERE id = ?1";
+            self.sql.execute(sql, params![row, arguments, journal_of(call)?.as_ref()])?;
         }
         self.count_call(before, -1);
         self.count_call(call, 1);

@@ -28,7 +28,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{from_str, to_string};
 
-pub(crate) use self::audit::BLOCK;
+pub(crate) use self::audit::{BLOCK, RecordRow};
 use self::keys::Indexing;
 pub(crate) use self::keys::NewKeys;
 pub(crate) use self::notices::{ENDPOINT, NoticeRow};
@@ -62,7 +62,7 @@ pub(crate) struct Tx<'a> {
     new_keys: &'a mut NewKeys,
     keys_added: usize,
     /// The records that it has appended, and has yet to insert.
-    unwritten_records: RefCell<Vec<(u64, String)>>,
+    unwritten_records: RefCell<Vec<RecordRow>>,
     tallies: Tallies,
     balances: BTreeMap<String, Balance>,
 }
@@ -77,6 +77,10 @@ pub(crate) struct Totals {
     pub(crate) synced: u64,
     /// The last record that was pruned. The sweep may have yet to remove it.
     pub(crate) pruned: u64,
+    /// The last record that is in an archive.
+    pub(crate) archived: u64,
+    /// The records through this one have no entry in the journal any more.
+    pub(crate) journal_erased: u64,
     /// The blocks of records before this one are indexed.
     pub(crate) indexed_blocks: u64,
     /// The last id that was given to a row.
@@ -193,10 +197,24 @@ impl<'a> Tx<'a> {
         )
     }
 
+    pub(crate) fn remove_meta(&self, name: &str) -> Result<()> {
+        self.sql.execute("DELETE FROM meta WHERE name = ?1", params![name])
+    }
+
     /// Writes about as much as a call does, to see whether that is possible.
     pub(crate) fn probe(&self) -> Result<()> {
         self.set_meta("probe", &format!("{:>60000}", self.now.timestamp_subsec_millis()))?;
-        self.sql.execute("DELETE FROM meta WHERE name = 'probe'", &[])
+        self.remove_meta("probe")
+    }
+
+    /// Has the database's log emptied soon, since that still holds what has been overwritten.
+    pub(crate) fn empty_log_soon(&self) {
+        self.sql.empty_log_soon();
+    }
+
+    /// Whether that has yet to happen.
+    pub(crate) fn is_log_to_be_emptied(&self) -> bool {
+        self.sql.is_log_to_be_emptied()
     }
 
     pub(crate) fn set_switches(&mut self, switches: Vec<Switch>) -> Result<()> {
@@ -215,7 +233,7 @@ impl<'a> Tx<'a> {
             OR EXISTS (SELECT 1 FROM grants WHERE expires <= ?1) OR EXISTS (SELECT 1 FROM sightings WHERE expires <= ?1)
             OR EXISTS (SELECT 1 FROM conversations WHERE expires <= ?1) OR EXISTS (SELECT 1 FROM audit WHERE seq <= ?2)
             OR EXISTS (SELECT 1 FROM tasks WHERE expires <= ?1)";
-        Ok(self.count(sql, params![self.now, self.totals.pruned])? > 0)
+        Ok(self.count(sql, params![self.now, self.totals.gone()])? > 0)
     }
 
     /// Up to about `most` of each kind.
@@ -227,7 +245,7 @@ impl<'a> Tx<'a> {
         self.remove_expired_grants()?;
         self.remove_expired_spends(most)?;
         self.remove_expired_sightings(most / 8)?;
-        self.remove_pruned_records(4 * most)
+        self.remove_gone_records(4 * most)
     }
 }
 

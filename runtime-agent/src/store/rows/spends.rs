@@ -17,6 +17,8 @@ pub(super) struct Balance {
     /// Of those that have expired, and have yet to be removed.
     expired: Option<BigDecimal>,
     has_changed: bool,
+    /// The budget and the principal that it is now to be listed under.
+    names: Option<(String, String)>,
 }
 
 impl Tx<'_> {
@@ -72,6 +74,18 @@ impl Tx<'_> {
         self.sql.execute(sql, params![id, key, until, &amount.to_string(), call])
     }
 
+    /// Says that `principal` has spent under `key` from the budget of the rule `budget`.
+    pub(crate) fn name_balance(&mut self, key: &str, budget: &str, principal: &str) -> Result<()> {
+        self.balance(key)?.names = Some((budget.into(), serde_json::to_string(principal)?));
+        Ok(())
+    }
+
+    /// Up to `most` of that budget's balances, each with who has last spent from it. They count what has just expired.
+    pub(crate) fn balances_of(&self, budget: &str, most: u64) -> Result<Vec<(String, BigDecimal)>> {
+        let sql = "SELECT principal, total FROM balances WHERE budget = ?1 LIMIT ?2";
+        self.rows(sql, params![budget, most], |row| Ok((serde_json::from_str(row.text(0)?)?, amount(row, 1)?)))
+    }
+
     /// Removes what the call in the row `call` may give back.
     pub(crate) fn give_back(&mut self, call: i64) -> Result<()> {
         self.remove_spends("DELETE FROM spends WHERE call = ?1 RETURNING key, amount", params![call])
@@ -92,7 +106,9 @@ impl Tx<'_> {
         self.totals.rate_uses = self.totals.rate_uses.saturating_sub(removed.len() as u64);
         for (key, amount) in removed.into_iter().filter(|(_, amount)| !amount.is_zero()) {
             let balance = self.balance(&key)?;
-            *balance = Balance { total: &balance.total - amount, expired: None, has_changed: true };
+            balance.total -= amount;
+            balance.expired = None;
+            balance.has_changed = true;
         }
         Ok(())
     }
@@ -108,12 +124,14 @@ impl Tx<'_> {
     }
 
     pub(super) fn write_balances(&self) -> Result<()> {
-        for (key, Balance { total, .. }) in self.balances.iter().filter(|(_, balance)| balance.has_changed) {
+        for (key, Balance { total, names, .. }) in self.balances.iter().filter(|(_, balance)| balance.has_changed) {
             if total.is_zero() {
                 self.sql.execute("DELETE FROM balances WHERE key = ?1", params![key])?;
             } else {
-                let sql = "INSERT INTO balances VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET total = ?2";
-                self.sql.execute(sql, params![key, &total.normalized().to_string()])?;
+                let sql = "INSERT INTO balances VALUES (?1, ?2, ?3, ?4) ON CONFLICT (key) DO UPDATE
+                    SET total = ?2, budget = coalesce(?3, balances.budget), principal = coalesce(?4, balances.principal)";
+                let (budget, principal) = names.as_ref().map(|(budget, principal)| (budget, principal)).unzip();
+                self.sql.execute(sql, params![key, &total.normalized().to_string(), budget, principal])?;
             }
         }
         Ok(())

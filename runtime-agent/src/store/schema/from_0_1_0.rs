@@ -279,6 +279,7 @@ fn intent(digests: &Digests, old: &OldIntent) -> Result<Intent> {
     // An attempt to undo had the key `undo-KEY-ROW`, which is now made from the key of its call.
     let key = old.key.as_ref().split('-').nth(1).filter(|_| old.undoes.is_some()).unwrap_or(old.key.as_ref());
     Ok(Intent {
+        journal: None,
         tool: old.tool.clone(),
         definition: old.definition.clone(),
         caller: old.caller.clone(),

@@ -238,6 +238,7 @@ impl World {
             depth: 0,
             terms,
             citation: None,
+            journal: None,
         };
         self.replicas[replica].ledger.arrival(subject(tool), intent.into(), Arguments::new())
     }
