@@ -16,6 +16,7 @@ use crate::client::{Client, ClientLink};
 use crate::effect::Effect;
 use crate::limits::{JsonSize, Quota, Room};
 use crate::receipt::{Receipt, Session};
+use crate::trace::{Span, TraceContext};
 
 /// A tool's arguments, by name.
 pub type Arguments = Map<String, Value>;
@@ -44,6 +45,7 @@ pub struct ToolCall {
     pub(crate) room: Option<Room>,
     /// Set if its caller wants to run it.
     pub(crate) begin: Option<Arc<Begin>>,
+    pub(crate) span: Option<Span>,
 }
 
 /// How a caller asks to run a tool itself.
@@ -114,6 +116,7 @@ impl ToolCall {
             goes_on: false,
             room: None,
             begin: None,
+            span: None,
         }
     }
 
@@ -213,6 +216,9 @@ pub struct Caller {
     /// Set if it is a coding agent's hook.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workplace: Option<Box<Workplace>>,
+    /// The span that the call's work belongs under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Box<TraceContext>>,
 }
 
 impl Caller {
@@ -243,6 +249,7 @@ impl Default for Caller {
             properties: Map::new(),
             variables: Map::new(),
             workplace: None,
+            trace: None,
         }
     }
 }

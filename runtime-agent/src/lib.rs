@@ -29,6 +29,7 @@ mod policy;
 pub mod postgres;
 mod receipt;
 mod store;
+mod trace;
 pub mod yaml;
 
 pub use audit::AuditFileError;
@@ -57,6 +58,7 @@ pub use pattern::{is_pattern, may_start_with};
 pub use policy::{Policy, Rule, RuleCompiler, RuleScope, ToolAuthorizationPolicy};
 pub use receipt::{Receipt, Receipts, Session};
 pub use store::StoreError;
+pub use trace::{Span, SpanAttributes, SpanEnd, SpanKind, TraceContext, Tracer};
 
 /// Our locks guard data that is whole between any two statements, so a panic elsewhere does not spoil it.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -57,7 +57,7 @@ fn the_agents_imports_run_one_way() {
     let parts = ["host", "control", "envelope", "catalog", "policy", "audit", "store", "lifecycle"];
     let leaves = [
         "call", "client", "digest", "effect", "fault", "limits", "lock", "number", "operator", "options",
-        "pattern", "postgres", "receipt", "yaml",
+        "pattern", "postgres", "receipt", "trace", "yaml",
     ];
     check_imports("runtime-agent/src", &parts, &leaves);
 }

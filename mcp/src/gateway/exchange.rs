@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cameleer_runtime_agent::{CallContext, EntryKind, Evidence, ToolError, Unanswered};
+use cameleer_runtime_agent::{CallContext, EntryKind, Evidence, Span, ToolError, Unanswered};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use rmcp::model::TASKS_EXTENSION_ID;
@@ -132,6 +132,7 @@ impl Exchange<'_> {
     async fn request(&self, client: &Client, params: &mut Value) -> Result<Value, Failure> {
         let id = client.next_id();
         self.write_meta(client, id, params);
+        let span = self.trace(id, params);
         let (sender, mut asides) = mpsc::channel(Inbox::BACKLOG);
         let entry = &self.forward.entry;
         let mut request = Request {
@@ -154,7 +155,28 @@ impl Exchange<'_> {
             }
         }
         *params = request.params;
+        match (span, &answer) {
+            (Some(span), Ok(result)) if result["isError"] == true => span.set("error.type", "tool_error"),
+            (Some(span), Err(_)) => span.set("error.type", "_OTHER"),
+            _ => {}
+        }
         answer
+    }
+
+    /// Starts the span of the request `id`, and names it in `params` as the server's parent.
+    fn trace(&self, id: u64, params: &mut Value) -> Option<Span> {
+        let tool = params["name"].as_str().filter(|_| self.forward.entry.key.0 == EntryKind::Tool);
+        let name = || tool.map_or(self.method.into(), |tool| format!("{} {tool}", self.method));
+        let span = self.context.trace_request(name)?;
+        span.set("mcp.method.name", self.method);
+        span.set("jsonrpc.request.id", id.to_string());
+        span.set("cameleer.server", self.forward.upstream.name());
+        if let Some(tool) = tool {
+            span.set("gen_ai.operation.name", "execute_tool");
+            span.set("gen_ai.tool.name", tool);
+        }
+        span.context().fields().for_each(|(name, value)| params["_meta"][name] = value.into());
+        Some(span)
     }
 
     pub(super) fn write_meta(&self, client: &Client, id: u64, params: &mut Value) {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use cameleer_runtime_agent::limits::JsonSize;
-use cameleer_runtime_agent::{EntryKind, OverLimit, Receipt, Tool, ToolCall, ToolResult, discovery};
+use cameleer_runtime_agent::{
+    EntryKind, OverLimit, Receipt, Tool, ToolCall, ToolResult, TraceContext, discovery,
+};
 use rmcp::ErrorData;
 use rmcp::model::{
     CallToolResponse, CallToolResult, CreateTaskResult, InputRequiredResult, InputResponses, JsonObject,
@@ -14,6 +16,7 @@ use super::round::Round;
 use super::{Server, exact, oversized, tasks};
 use crate::auth::Identity;
 use crate::channel::{Abilities, CallChannel, Guest, Leaving, Memory, Way};
+use crate::config::Transport;
 use crate::gateway::Visitor;
 use crate::wire;
 
@@ -92,13 +95,43 @@ impl Asked {
         let mut call = Box::new(ToolCall::new(tool, arguments.into()).confirming());
         identity.vouch_for(&mut call.caller);
         (call.caller.call_id, call.caller.conversation) = (call_id, conversation);
+        call.caller.trace =
+            TraceContext::read(|name| abilities.meta.as_ref()?.get(name)?.as_str()).map(Box::new);
         Self { kind: EntryKind::Tool, call, abilities, state: None, responses: InputResponses::new() }
     }
 }
 
 impl Server {
-    /// The rare ways are boxed, because their futures are large and every call would pay for moving them.
     pub(super) async fn call(
+        self: &Arc<Self>,
+        mut asked: Asked,
+        identity: &Identity,
+        reach: Option<Reach<'_>>,
+    ) -> Result<Answer, ErrorData> {
+        let method = match asked.kind {
+            EntryKind::Tool => "tools/call",
+            EntryKind::Prompt => "prompts/get",
+            _ => "resources/read",
+        };
+        let span = self.registry.trace_request(method, &mut asked.call);
+        let answer = self.answer_call(asked, identity, reach).await;
+        if let Some(span) = span {
+            span.set("mcp.method.name", method);
+            span.set(
+                "network.transport",
+                if self.config.transport == Some(Transport::Stdio) { "pipe" } else { "tcp" },
+            );
+            match &answer {
+                Ok(Answer::Result(result)) => span.conclude(result),
+                Ok(Answer::Question(_) | Answer::Task(_)) => {}
+                Err(error) => span.fail_with_code(error.code.0.into()),
+            }
+        }
+        answer
+    }
+
+    /// The rare ways are boxed, because their futures are large and every call would pay for moving them.
+    async fn answer_call(
         self: &Arc<Self>,
         asked: Asked,
         identity: &Identity,

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::Request;
-use axum::http::{Method, StatusCode, header};
+use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use cameleer_control_proto::hook::Reported;
 use cameleer_control_proto::reply::{CallReply, Reply};
 use cameleer_control_proto::{Error, ErrorCode, text};
 use cameleer_runtime_agent::{
-    Agent, Begin, Lapse, Mount, OverLimit, Receipts, Report, ToolCall, ToolResult, Visit,
+    Agent, Begin, Lapse, Mount, OverLimit, Receipts, Report, ToolCall, ToolResult, TraceContext, Visit,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
@@ -80,7 +80,7 @@ async fn serve(server: Arc<Server>, request: Request, visit: Visit) -> Response 
     };
 
     let answered = match head.uri.path()[PATH.len()..].split('/').collect::<Vec<_>>()[..] {
-        [""] => server.begin(&body.bytes, &identity).await,
+        [""] => server.begin(&head.headers, &body.bytes, &identity).await,
         ["", lease, "renew"] => server.renew(lease, &identity).await,
         ["", lease, "finish"] => server.finish(lease, &body.bytes, &identity).await,
         _ => Err((
@@ -99,12 +99,18 @@ async fn serve(server: Arc<Server>, request: Request, visit: Visit) -> Response 
 }
 
 impl Server {
-    async fn begin(&self, body: &[u8], identity: &Identity) -> Result<Response, Refusal> {
+    async fn begin(
+        &self,
+        headers: &HeaderMap,
+        body: &[u8],
+        identity: &Identity,
+    ) -> Result<Response, Refusal> {
         let asked: Asked = parse(body)?;
         let mut call = ToolCall::new(asked.tool, asked.arguments).confirming();
         identity.vouch_for(&mut call.caller);
         call.caller.call_id = asked.call_id;
         call.caller.conversation = asked.conversation_id;
+        call.caller.trace = TraceContext::read(|name| headers.get(name)?.to_str().ok()).map(Box::new);
         let mut begin = Begin::new(asked.definition);
         begin.patience = Duration::from_millis(asked.wait_ms.unwrap_or(0));
         begin.places = Some(self.streams.clone());

@@ -3,6 +3,7 @@
 
 mod archive;
 mod chain;
+mod feed;
 mod index;
 mod journal;
 mod mirror;
@@ -19,6 +20,8 @@ pub use cameleer_control_proto::audit::*;
 
 type Result<T> = std::result::Result<T, crate::store::StoreError>;
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> std::io::Result<T> + Send + 'static) -> std::io::Result<T> {
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
+) -> std::io::Result<T> {
     tokio::task::spawn_blocking(work).await?
 }

@@ -15,6 +15,7 @@ use crate::client::ClientLink;
 use crate::lifecycle::{Audience, Call, Citation, Intent, State};
 use crate::limits::Room;
 use crate::receipt::{Receipt, Session};
+use crate::trace::Span;
 
 /// A result, and what the chain must say about it.
 pub(super) struct Answer {
@@ -60,6 +61,7 @@ pub(super) struct Responder {
     pub(super) begin: Option<Arc<Begin>>,
     /// That of the call that this one is inside.
     pub(super) room: Option<Room>,
+    pub(super) span: Option<Span>,
     reply: oneshot::Sender<ToolResult>,
 }
 
@@ -100,6 +102,7 @@ impl Responder {
             goes_on: call.goes_on,
             begin: call.begin.clone(),
             room: call.room.clone(),
+            span: call.span.clone(),
             reply,
         };
         (responder, Awaited { result, confirms: call.confirms })
@@ -114,7 +117,8 @@ impl Responder {
 
     /// Says which attempt that decision has set off.
     pub(super) fn about(self, call: &Call) -> Self {
-        Self { subject: call.attempt_entry().into(), ..self }
+        let span = self.envelope.trace_run(&call.intent.tool, &call.intent.caller);
+        Self { subject: call.attempt_entry().into(), span, ..self }
     }
 
     /// Keeps them for the journal, in case the call is refused before they have been checked, or for what they are.
@@ -174,7 +178,8 @@ impl Responder {
     pub(super) fn answer(self, answer: Answer) -> impl Future<Output = ()> {
         let Answer { mut result, record, ended } = answer;
         record.iter().for_each(|record| self.count(record));
-        let Self { envelope, mut subject, is_audited, reply, dropped, audience, session, .. } = self;
+        let Self { envelope, mut subject, is_audited, reply, dropped, audience, session, span, .. } = self;
+        span.iter().for_each(|span| envelope.show_arguments(span, subject.journal.as_deref()));
         result.dropped_arguments = dropped;
         if let Some((call, audience)) = ended.zip(audience) {
             result.receipt = receipt(&envelope, *call, audience, session);
@@ -186,11 +191,20 @@ impl Responder {
                 record.rule = subject.rule.take();
                 record.watched = subject.watched.take();
             }
-            let Entry { tool, principal, call_id, conversation_id, arguments_digest, operator, .. } =
-                *subject;
+            let Entry {
+                tool, principal, call_id, conversation_id, arguments_digest, operator, trace_id, ..
+            } = *subject;
             record.journal = subject.journal.take();
-            *subject =
-                Entry { tool, principal, call_id, conversation_id, arguments_digest, operator, ..record };
+            *subject = Entry {
+                tool,
+                principal,
+                call_id,
+                conversation_id,
+                arguments_digest,
+                operator,
+                trace_id,
+                ..record
+            };
             subject
         });
         async move {
@@ -201,6 +215,7 @@ impl Responder {
                     result = Refusal::Store(error).answer(&name).result;
                 }
             }
+            span.into_iter().for_each(|span| span.conclude(&result));
             // A caller who has gone drops the receipt.
             let _ = reply.send(result);
         }

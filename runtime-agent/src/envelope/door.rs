@@ -17,6 +17,7 @@ use crate::call::{ToolCall, ToolResult};
 use crate::catalog::{CallContext, EnvelopeAccess, Tool};
 use crate::lifecycle::Intent;
 use crate::limits::JsonLimits;
+use crate::trace::Tracer;
 
 /// A call that has yet to end.
 struct Unfinished(Option<Pin<Box<dyn Future<Output = ()> + Send>>>);
@@ -34,7 +35,8 @@ impl Drop for Unfinished {
 
 impl Envelope {
     /// Without the box, every future that the call passed through would hold a copy.
-    pub(crate) async fn call(self: &Arc<Self>, call: Box<ToolCall>) -> ToolResult {
+    pub(crate) async fn call(self: &Arc<Self>, mut call: Box<ToolCall>) -> ToolResult {
+        self.trace_call(&mut call);
         let is_nested = call.depth > 0;
         let (responder, awaited) = Responder::new(self, &call);
         let mut call =
@@ -116,6 +118,10 @@ impl EnvelopeAccess for Envelope {
 
     fn is_held(&self, holder: &str) -> bool {
         self.store.is_held(holder)
+    }
+
+    fn tracer(&self) -> Option<&dyn Tracer> {
+        self.tracer.get().map(|tracer| &**tracer)
     }
 
     fn json_limits(&self) -> JsonLimits {

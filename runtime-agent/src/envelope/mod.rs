@@ -32,6 +32,7 @@ mod repeat;
 mod replay;
 mod run;
 mod seats;
+mod spans;
 mod stats;
 mod task;
 mod upkeep;
@@ -58,7 +59,7 @@ pub use self::hold::Hold;
 use self::in_flight::InFlight;
 use self::journaling::JournalRoom;
 use self::ledger::Ledger;
-pub(crate) use self::ledger::NotWaiting;
+pub(crate) use self::ledger::{NotWaiting, WaitingBrief};
 pub use self::notice::{Bulletin, Flood, Messenger, PendingCall, Undelivered};
 pub use self::repeat::Recalled;
 use self::seats::Seats;
@@ -72,6 +73,7 @@ use crate::catalog::Catalog;
 use crate::limits::{Limits, Quota};
 use crate::policy::{History, Rulebook, Switchboard};
 use crate::store::{Store, StoreError, Tx};
+use crate::trace::Tracer;
 
 /// How long to wait before trying again to write what must be written.
 const RETRY: Duration = Duration::from_millis(250);
@@ -111,6 +113,7 @@ pub(crate) struct Envelope {
     pub(crate) stats: Stats,
     /// The address of the page, once it is served.
     pub(crate) console_url: OnceLock<String>,
+    pub(crate) tracer: OnceLock<Arc<dyn Tracer>>,
     /// Everything that a stop waits for. It is closed once the stop has begun.
     pub(crate) tasks: TaskTracker,
 }
@@ -145,6 +148,7 @@ impl Envelope {
             endpoints: EndpointSlot::default(),
             stats: Stats::default(),
             console_url: OnceLock::new(),
+            tracer: OnceLock::new(),
             tasks: TaskTracker::new(),
         }
     }

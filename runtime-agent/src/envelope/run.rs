@@ -112,6 +112,7 @@ pub(super) fn of_stored(call: &Call, now: Time) -> Run {
         holder: lease.map(|lease| Arc::clone(&lease.holder)),
         is_undo_step: call.undo.is_some(),
         client: None,
+        trace: None,
     }
 }
 
@@ -125,11 +126,17 @@ fn unclaimed(envelope: &Envelope, intent: Arc<Intent>) -> Run {
         holder: None,
         is_undo_step: false,
         client: None,
+        trace: None,
     }
 }
 
 fn context(envelope: &Arc<Envelope>, run: Run, responder: &mut Responder) -> CallContext {
-    CallContext::new(envelope.clone(), Run { client: responder.client.take(), ..run }, responder.room.take())
+    let trace = responder.span.as_ref().map(|span| span.context().clone().into());
+    CallContext::new(
+        envelope.clone(),
+        Run { client: responder.client.take(), trace, ..run },
+        responder.room.take(),
+    )
 }
 
 /// Runs a call that changes nothing. At its timeout it is simply dropped.

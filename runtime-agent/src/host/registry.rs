@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use cameleer_control_proto::audit::{Head, Record};
 use cameleer_control_proto::command::Decide;
-use cameleer_control_proto::reply::{ApprovalRow, SwitchResults, UndoRow};
+use cameleer_control_proto::reply::{ApprovalRow, AuditRow, SwitchResults, UndoRow};
 use cameleer_control_proto::{Error, ErrorCode, command};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -26,6 +26,7 @@ use crate::fault::Faults;
 use crate::operator::Operator;
 use crate::policy::{Policy, Rate, ToolAuthorizationPolicy, rate_limit};
 use crate::store::{Role, Store, StoreError};
+use crate::trace::{Span, Tracer};
 
 /// The tools of one integration. Clones share it.
 #[derive(Clone)]
@@ -190,6 +191,16 @@ impl AiRegistry {
         patience: Duration,
     ) -> Result<(Conversation, T), Error> {
         Conversation::take(self.envelope(), key, patience).await
+    }
+
+    /// Has a span made for every call from now on. Only the first tracer counts.
+    pub fn set_tracer(&self, tracer: Arc<dyn Tracer>) {
+        let _ = self.envelope().tracer.set(tracer);
+    }
+
+    /// Starts the span of a request of `method`, which then stands for its `call` too. Nothing, without a tracer.
+    pub fn trace_request(&self, method: &'static str, call: &mut ToolCall) -> Option<Span> {
+        self.envelope().trace_request(method, call)
     }
 
     // Callers that stay, or come back.
@@ -438,6 +449,21 @@ impl AuditLog<'_> {
     /// Keeps a witness's signature `line` with the checkpoint `note`, if that is still the last.
     pub async fn add_cosignature(&self, note: &str, line: &str) -> Result<(), Error> {
         self.0.parts().notary.add_cosignature(note, line).await
+    }
+
+    /// Has the store keep how far `reader` is. One that is new begins with the next record.
+    pub async fn open_feed(&self, reader: &str) -> Result<(), StoreError> {
+        self.0.parts().chain.open_feed(reader).await
+    }
+
+    /// The next of the synced records that `reader` lacks. None while another process feeds it.
+    pub async fn unfed(&self, reader: &str) -> Result<Vec<AuditRow>, StoreError> {
+        self.0.parts().chain.unfed(reader).await
+    }
+
+    /// Says that `reader` has the records through `seq`.
+    pub async fn note_fed(&self, reader: &str, seq: u64) -> Result<(), StoreError> {
+        self.0.parts().chain.note_fed(reader, seq).await
     }
 
     /// The last `camel.ai.audit.max-records` records, oldest first.

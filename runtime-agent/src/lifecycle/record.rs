@@ -19,6 +19,7 @@ impl Caller {
             call_id: self.call_id.as_deref().map(short),
             conversation_id: self.conversation_id().map(short),
             operator: self.operator.clone(),
+            trace_id: self.trace.as_ref().map(|trace| trace.trace_id().into()),
             ..Entry::default()
         }
     }
@@ -85,7 +86,9 @@ impl Ending {
         // A round that ends with a question is no ending.
         let has_outcome = !self.result.needs_input && !matches!(self.kind, EndingKind::Unreported);
         let journal = base.journal.clone().map(|entry| match &self.journaled {
-            Some(result) => JournalEntry { result: Some(result.clone()), ..JournalEntry::clone(&entry) }.into(),
+            Some(result) => {
+                JournalEntry { result: Some(result.clone()), ..JournalEntry::clone(&entry) }.into()
+            }
             None => entry,
         });
         Entry {

@@ -96,13 +96,15 @@ impl Run {
     async fn serve(&self, is_detached: bool) -> Result {
         let log = logging::start();
         let seen = reload::Seen::now(&self.sources);
-        let Plan { mut config, mcp, mut gateway, notify, routes, property_files, read_once } = self.plan()?;
+        let Plan { mut config, mcp, mut gateway, notify, telemetry, routes, property_files, read_once } =
+            self.plan()?;
         config.unpinned = self.dev;
         config.log = Some(log.open(config.home.log(config.name()))?);
         property_files.iter().for_each(|file| tracing::info!("read {}", file.display()));
 
         let serves_http = routes.serves_http();
         let mut agent = Agent::open(config).await.map_err(not_started)?;
+        let mut telemetry = telemetry.start(agent.registry()).await;
         let mut routes = routes.start(agent.registry()).await.map_err(exit::invalid)?;
         let for_calls = listeners_runtime().map_err(|error| exit::failed("cannot start", error))?;
         gateway.connect_on(for_calls.clone());
@@ -142,8 +144,9 @@ impl Run {
             () = serving.stop_requested() => {}
             () = reload::watch(self, seen, &read_once, &mut routes, &registry), if self.dev => {}
         }
-        serving.stop_after(routes.stop()).await;
+        serving.stop_after(async { _ = tokio::join!(routes.stop(), telemetry.send_last_records()) }).await;
         gateway.stop().await;
+        telemetry.stop().await;
         Ok(Exit::Done)
     }
 

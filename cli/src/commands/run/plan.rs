@@ -9,6 +9,7 @@ use cameleer_mcp::{GatewayConfig, McpConfig, Transport};
 use cameleer_notify::NotifyConfig;
 use cameleer_routes::{CamelContext, Compiled, Properties, SimpleRules};
 use cameleer_runtime_agent::{Config, Faults, Options, Origin, Provenance, Setting, check_tools, squash};
+use cameleer_telemetry::TelemetryConfig;
 use serde_json::{Map, Value};
 
 #[derive(clap::Args)]
@@ -49,6 +50,7 @@ pub(crate) struct Plan {
     pub(crate) mcp: McpConfig,
     pub(crate) gateway: GatewayConfig,
     pub(crate) notify: NotifyConfig,
+    pub(crate) telemetry: TelemetryConfig,
     pub(crate) routes: Compiled,
     pub(crate) property_files: Vec<PathBuf>,
     pub(crate) read_once: ReadOnce,
@@ -229,6 +231,7 @@ impl Plan {
         };
         let notify =
             NotifyConfig::read(sources.is_local || mcp.transport == Some(Transport::Stdio), &mut options);
+        let telemetry = TelemetryConfig::read(sources.is_local, &mut options);
         let has_no_other_fault = options.faults().iter().next().is_none();
         faults.keep(options.finish("property"));
 
@@ -264,6 +267,7 @@ impl Plan {
             mcp,
             gateway,
             notify,
+            telemetry,
             property_files,
             read_once,
         })

@@ -10,7 +10,7 @@ use crate::run::headers::{Source, is_secret_name};
 use crate::run::{Exception, Exchange, value};
 
 pub(super) struct Request {
-    method: Method,
+    pub(super) method: Method,
     pub(super) url: Url,
     pub(super) access: Access,
     /// Its type and its text.

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use cameleer_runtime_agent::{Evidence, ToolError};
-use reqwest::header::{HeaderMap, LOCATION, RETRY_AFTER};
+use cameleer_runtime_agent::{Evidence, Span, ToolError};
+use reqwest::header::{HeaderMap, HeaderName, LOCATION, RETRY_AFTER};
 use reqwest::{Response, StatusCode};
 
 use super::request::{Access, Request};
@@ -74,7 +74,11 @@ impl<'a> Transfer<'a> {
             .get(&self.request.url, self.endpoint.connect_timeout);
         let client = client.map_err(|error| Exception::new("java.io.IOException", causes(&error)))?;
         let request = self.request.prepare(&client, self.endpoint, self.exchange);
+        let span =
+            self.exchange.call().and_then(|call| call.trace_request(|| self.request.method.to_string()));
+        let request = span.iter().fold(request, |request, span| request.headers(trace_headers(span)));
         let sent = request.timeout(self.endpoint.timeout).send().await;
+        span.into_iter().for_each(|span| self.describe(&span, sent.as_ref().ok()));
         self.saw(match &sent {
             Ok(response) if is_in(&self.endpoint.refusals, response.status().as_u16()) => {
                 Evidence::NamedRefusal
@@ -84,6 +88,19 @@ impl<'a> Transfer<'a> {
             Err(_) => Evidence::NoAnswer,
         });
         sent.map_err(|error| self.failure(error))
+    }
+
+    /// Without the path and the query, which hold arguments.
+    fn describe(&self, span: &Span, response: Option<&Response>) {
+        let url = &self.request.url;
+        span.set("http.request.method", self.request.method.as_str());
+        span.set("server.address", url.host_str().unwrap_or_default());
+        span.set("server.port", url.port_or_known_default());
+        let Some(status) = response.map(Response::status) else { return span.set("error.type", "_OTHER") };
+        span.set("http.response.status_code", status.as_u16());
+        if status.is_client_error() || status.is_server_error() {
+            span.set("error.type", status.as_str());
+        }
     }
 
     fn saw(&mut self, evidence: Evidence) {
@@ -156,6 +173,11 @@ impl<'a> Transfer<'a> {
         };
         Exception::new(class, format!("{} {what}: {}", self.request.server(), causes(&error.without_url())))
     }
+}
+
+fn trace_headers(span: &Span) -> HeaderMap {
+    let fields = span.context().fields();
+    fields.filter_map(|(name, value)| Some((HeaderName::from_static(name), value.parse().ok()?))).collect()
 }
 
 fn retry_after(response: &Response) -> Option<Duration> {

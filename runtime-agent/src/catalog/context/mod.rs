@@ -15,6 +15,7 @@ use crate::client::ClientLink;
 use crate::effect::{Effect, Evidence};
 use crate::lifecycle::{CallId, Intent, Time};
 use crate::limits::{JsonLimits, Room};
+use crate::trace::{Span, SpanKind, TraceContext, Tracer};
 
 /// One running call, as its handler sees it. Clones share it.
 #[derive(Clone)]
@@ -54,6 +55,8 @@ pub(crate) struct Run {
     pub(crate) holder: Option<Arc<str>>,
     pub(crate) is_undo_step: bool,
     pub(crate) client: Option<Arc<ClientLink>>,
+    /// That of the span of this run, which after an approval is not its caller's.
+    pub(crate) trace: Option<Box<TraceContext>>,
 }
 
 /// What a running call needs of the envelope that it runs in.
@@ -70,6 +73,8 @@ pub(crate) trait EnvelopeAccess: Send + Sync {
 
     /// Whether this process still holds what it took as `holder`.
     fn is_held(&self, holder: &str) -> bool;
+
+    fn tracer(&self) -> Option<&dyn Tracer>;
 
     fn json_limits(&self) -> JsonLimits;
 }
@@ -131,6 +136,12 @@ impl CallContext {
     pub fn idempotency_key(&self) -> &str {
         let Running { envelope, run, .. } = &*self.0;
         run.effect_key.get_or_init(|| envelope.effect_key(&run.intent))
+    }
+
+    /// Starts the span of a request that this call makes, if the host has a [`Tracer`]. Send its context along.
+    pub fn trace_request(&self, name: impl FnOnce() -> String) -> Option<Span> {
+        let parent = self.0.run.trace.as_deref().or(self.caller().trace.as_deref());
+        Some(Span::start(self.0.envelope.tracer()?, name(), SpanKind::Client, parent))
     }
 
     /// Whether the call must stop, as when its time is up. Stop before the next step with [`ToolError::Cancelled`].
