@@ -15,7 +15,8 @@ pub(crate) fn bar(length: u64) -> ProgressBar {
 /// Shows that `work` goes on, and for how long it has.
 pub(crate) async fn while_doing<T>(what: &'static str, work: impl Future<Output = T>) -> T {
     let style = ProgressStyle::with_template("{spinner} {msg} ({elapsed})").expect("the template is valid");
-    let spinner = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear).with_message(what);
+    let spinner =
+        ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear).with_message(what);
     let mut work = std::pin::pin!(work);
     loop {
         match tokio::time::timeout(Duration::from_millis(200), &mut work).await {

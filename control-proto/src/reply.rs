@@ -480,4 +480,11 @@ macro_rules! display_as_serialized {
         }
     )*};
 }
-display_as_serialized!(Would, JournalState, Status, ToolStatus, crate::audit::Decision, crate::audit::Outcome);
+display_as_serialized!(
+    Would,
+    JournalState,
+    Status,
+    ToolStatus,
+    crate::audit::Decision,
+    crate::audit::Outcome
+);

@@ -27,7 +27,8 @@ impl Witness {
     pub(crate) fn read(options: &mut Options) -> Option<Self> {
         let mut url = http::address("camel.ai.audit.witness.url", options)?;
         url.set_path(&format!("{}/add-checkpoint", url.path().trim_end_matches('/')));
-        let key = options.read("camel.ai.audit.witness.key", |it| it.value.parse().map_err(|why| it.fault(why)));
+        let key =
+            options.read("camel.ai.audit.witness.key", |it| it.value.parse().map_err(|why| it.fault(why)));
         Some(Self { url, key, size: 0 })
     }
 
@@ -72,7 +73,8 @@ impl Witness {
                 _ => bail!("it answered {status}"),
             }
             if let Some(key) = self.key.as_ref().filter(|key| key.cosignature(&note).is_none()) {
-                let line = key.cosignature(&format!("{note}{answer}")).context("it has not signed with that key")?;
+                let line =
+                    key.cosignature(&format!("{note}{answer}")).context("it has not signed with that key")?;
                 registry.audit().add_cosignature(&note, &line).await?;
             }
             return Ok(());

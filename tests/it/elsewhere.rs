@@ -162,7 +162,11 @@ fn a_late_report_settles_its_own_attempt_and_no_later_one() {
     world.next_handle();
     assert_eq!(caller.finish(&lease, "completed", json!("paid"))["text"], "paid");
     assert_eq!(world.decisions(), ["allowed/unknown", "approval-required", "settled/completed"]);
-    assert_eq!(caller.begin(&pay(json!({})))["text"], "paid", "another process may have been told to ask again");
+    assert_eq!(
+        caller.begin(&pay(json!({})))["text"],
+        "paid",
+        "another process may have been told to ask again"
+    );
 
     let first = caller.lease(&pay(json!({})));
     world.ok(&format!("tool approve {}", world.next_handle()));

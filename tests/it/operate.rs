@@ -266,7 +266,9 @@ fn enable_lists_what_it_lifts_and_the_pages_button_lifts_one_switch() {
     world.ok("tool disable '*'");
     let overview = crate::harness::http().get(format!("{}/q/dev/page/overview", app.url)).bearer_auth("t");
     let overview: serde_json::Value = overview.send().unwrap().json().unwrap();
-    post("tools/*/enable").json(&overview["tools"][0]["switches"][0]["lift"]).send().unwrap();
+    let since =
+        &overview["switches"].as_array().unwrap().iter().find(|it| it["tool"] == "*").unwrap()["since"];
+    post("tools/*/enable").json(&serde_json::json!({"since": since})).send().unwrap();
     let tools = world.json("tool list")["tools"].take();
     assert_eq!([&tools[0]["status"], &tools[1]["status"]], ["enabled", "disabled"]);
     says(world.ok("tool enable '*'"), "lifted the switch refund, by unix:");

@@ -35,10 +35,14 @@ fn one_old_checkpoint_finds_out_a_store_that_is_rewritten_or_set_back() {
     let (world, mcp) = with_records(5, "");
     let against = keep(&world, "old");
     call(&mcp, 2);
-    assert_eq!(world.json(&format!("audit verify {against}"))["checkpoint"], json!({"seq": 5, "signed": true}));
+    assert_eq!(
+        world.json(&format!("audit verify {against}"))["checkpoint"],
+        json!({"seq": 5, "signed": true})
+    );
     world.ok("stop");
 
-    let records: Vec<Record> = world.ok("audit export app").lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+    let records: Vec<Record> =
+        world.ok("audit export app").lines().map(|it| serde_json::from_str(it).unwrap()).collect();
     let rewrite = |count: usize, tool: &str| {
         let mut head = Head::default();
         let mut sql = "DELETE FROM audit; DELETE FROM subtrees;".to_owned();
@@ -52,7 +56,10 @@ fn one_old_checkpoint_finds_out_a_store_that_is_rewritten_or_set_back() {
         assert_eq!(world.json("audit verify app")["ok"], true);
         kind(&world, &format!("app {against}"))
     };
-    assert_eq!([rewrite(8, "read"), rewrite(8, "other"), rewrite(4, "read")], [Value::Null, json!("diverged"), json!("cut")]);
+    assert_eq!(
+        [rewrite(8, "read"), rewrite(8, "other"), rewrite(4, "read")],
+        [Value::Null, json!("diverged"), json!("cut")]
+    );
     world.run("audit checkpoint app").fails(1, "rewritten or set back");
 }
 
@@ -74,7 +81,10 @@ fn a_receipt_needs_only_the_public_key() {
     assert_eq!(verify(&receipts[0], &stranger)["kind"], "signature");
     assert_eq!(verify(&receipts[0].replace("index 0", "index 1"), &key)["kind"], "not-included");
     assert_eq!(verify(&receipts[0].replace("\n300\n", "\n301\n"), &key)["kind"], "signature");
-    assert_eq!(verify(&receipts[0].replace("\n300\n", "\n18446744073709551615\n"), &key)["kind"], "malformed");
+    assert_eq!(
+        verify(&receipts[0].replace("\n300\n", "\n18446744073709551615\n"), &key)["kind"],
+        "malformed"
+    );
     assert_eq!(world.number("SELECT count(*) FROM meta WHERE data LIKE '%PRIVATE%'"), 0);
 }
 
@@ -102,7 +112,10 @@ fn a_pruned_chain_is_still_covered() {
     call(&mcp, 200);
     let after = keep(&world, "after");
 
-    assert_eq!([&early, &late, &after].map(|flags| kind(&world, flags)), [json!("head-pruned"), Value::Null, Value::Null]);
+    assert_eq!(
+        [&early, &late, &after].map(|flags| kind(&world, flags)),
+        [json!("head-pruned"), Value::Null, Value::Null]
+    );
     world.write("joined.jsonl", world.read("old.jsonl") + &world.ok("audit export"));
     assert_eq!(kind(&world, &format!("--file joined.jsonl {early}")), Value::Null);
     world.write("receipt", world.ok("audit prove 301"));

@@ -67,7 +67,8 @@ impl Checkpoint {
     /// Reads a signed note, and believes it.
     pub fn read(note: &str) -> Result<Self, ProofError> {
         let read = || {
-            let text = tlog_tiles::Checkpoint::from_bytes(Note::from_bytes(note.as_bytes()).ok()?.text()).ok()?;
+            let text =
+                tlog_tiles::Checkpoint::from_bytes(Note::from_bytes(note.as_bytes()).ok()?.text()).ok()?;
             let checkpoint = Self { origin: text.origin().into(), size: text.size(), root: *text.hash() };
             (checkpoint.size.max(checkpoint.start()) < MOST_RECORDS).then_some(checkpoint)
         };
@@ -81,7 +82,9 @@ impl Checkpoint {
         keys.sort_by_key(PublicKey::to_string);
         keys.dedup();
         let keys = VerifierList::new(keys.iter().map(PublicKey::verifier).collect());
-        Note::from_bytes(note.as_bytes()).and_then(|it| it.verify(&keys)).map_err(|_| ProofError::Unsigned)?;
+        Note::from_bytes(note.as_bytes())
+            .and_then(|it| it.verify(&keys))
+            .map_err(|_| ProofError::Unsigned)?;
         match witnesses.iter().find(|witness| witness.cosignature(note).is_none()) {
             Some(witness) => Err(ProofError::NotWitnessed(witness.name().into())),
             None => Ok(checkpoint),

@@ -86,7 +86,8 @@ impl WitnessKey {
         let (text, lines) = note.rsplit_once("\n\n")?;
         let is_ours = |line: &&str| {
             let signature = Signature::from_bytes(line.as_bytes()).ok();
-            signature.is_some_and(|it| (it.name(), it.id()) == (&self.name, self.id) && self.verifies(text, &it))
+            signature
+                .is_some_and(|it| (it.name(), it.id()) == (&self.name, self.id) && self.verifies(text, &it))
         };
         lines.lines().find(is_ours).map(|line| format!("{line}\n"))
     }

@@ -44,12 +44,21 @@ impl Subtrees {
 
     /// The root, if the run starts at the first leaf or is one subtree.
     pub fn root(&self) -> Hash {
-        self.0.iter().rev().map(|it| it.hash).reduce(|right, left| node_hash(left, right)).unwrap_or(EMPTY_HASH)
+        self.0
+            .iter()
+            .rev()
+            .map(|it| it.hash)
+            .reduce(|right, left| node_hash(left, right))
+            .unwrap_or(EMPTY_HASH)
     }
 
     fn push(&mut self, mut next: Subtree) {
         while let Some(left) = self.0.pop_if(|left| left.level == next.level && next.place % 2 == 1) {
-            next = Subtree { level: next.level + 1, place: next.place / 2, hash: node_hash(left.hash, next.hash) };
+            next = Subtree {
+                level: next.level + 1,
+                place: next.place / 2,
+                hash: node_hash(left.hash, next.hash),
+            };
         }
         self.0.push(next);
     }

@@ -64,10 +64,14 @@ pub enum Problem {
     #[error("the head names record {0}, which was pruned: verify the archive joined to this chain")]
     HeadPruned(u64),
     /// The chain is whole, but it is not the one that the checkpoint covers.
-    #[error("the records through {0} are not those of the checkpoint: the chain was rewritten, or is another one")]
+    #[error(
+        "the records through {0} are not those of the checkpoint: the chain was rewritten, or is another one"
+    )]
     Rewritten(u64),
     /// The chain lacks the start of the checkpoint's records, and what stands in for those.
-    #[error("the checkpoint covers records through {0}, which were pruned: verify the archive joined to this chain")]
+    #[error(
+        "the checkpoint covers records through {0}, which were pruned: verify the archive joined to this chain"
+    )]
     CheckpointPruned(u64),
     /// A file has no records.
     #[error("the file has no records")]
@@ -143,7 +147,8 @@ impl Verifier {
     /// Also requires the chain to start with the records that `checkpoint` covers.
     #[must_use]
     pub fn covered_by(self, checkpoint: Checkpoint) -> Self {
-        let covered = Covered { start: checkpoint.start(), checkpoint, leaves: Subtrees::default(), pruned: None };
+        let covered =
+            Covered { start: checkpoint.start(), checkpoint, leaves: Subtrees::default(), pruned: None };
         Self { checkpoint: Some(covered.into()), ..self }
     }
 
@@ -225,7 +230,8 @@ impl Verifier {
             self.checkpoint.iter_mut().for_each(|covered| covered.pruned.clone_from(&entry.subtrees));
         }
         if let Some(covered) = &mut self.checkpoint
-            && let Some(index) = link.seq.checked_sub(covered.start + 1).filter(|it| *it < covered.checkpoint.size)
+            && let Some(index) =
+                link.seq.checked_sub(covered.start + 1).filter(|it| *it < covered.checkpoint.size)
         {
             covered.leaves.push_line(index, line);
         }

@@ -31,13 +31,20 @@ impl Archive {
     }
 
     /// The next lines after `after`, from wherever they are. There are none if their file is missing.
-    pub(super) fn lines(&self, tx: &Tx<'_>, after: u64, through: u64, most: u64) -> Result<Vec<(u64, String)>> {
+    pub(super) fn lines(
+        &self,
+        tx: &Tx<'_>,
+        after: u64,
+        through: u64,
+        most: u64,
+    ) -> Result<Vec<(u64, String)>> {
         let after = after.max(tx.totals.pruned);
         if after >= tx.totals.archived {
             return tx.audit_lines(after, through, most);
         }
         let Some(path) = self.path(after / BLOCK).filter(|path| path.exists()) else { return Ok(Vec::new()) };
-        let unreadable = |error| StoreError::Damaged(format!("the archive {} cannot be read: {error}", path.display()));
+        let unreadable =
+            |error| StoreError::Damaged(format!("the archive {} cannot be read: {error}", path.display()));
         let text = read(&path).map_err(unreadable)?;
         // The first file may lack the start of its block.
         let end = (after / BLOCK + 1) * BLOCK;
@@ -85,7 +92,8 @@ impl Chain {
         let text: String = lines.iter().flat_map(|(_, line)| [line.as_str(), "\n"]).collect();
         let verified = Verifier::default().starting_anywhere().read(text.as_bytes())?;
         if verified.problem.is_some() || (verified.from, verified.head.seq) != (gone + 1, end) {
-            let problem = format!("the records {} to {end} do not verify, so they are not archived", gone + 1);
+            let problem =
+                format!("the records {} to {end} do not verify, so they are not archived", gone + 1);
             return Err(StoreError::Damaged(problem));
         }
         blocking(move || write(&path, &text)).await?;

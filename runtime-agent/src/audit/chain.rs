@@ -145,7 +145,11 @@ impl Chain {
             }
             let blocks = tx.totals.pruned / BLOCK..last.seq.min(tx.totals.archived) / BLOCK;
             let subtrees = tree::note_pruned(tx, &archive, last.seq)?;
-            prune_through(tx, &last, Entry { operator: Some(operator.clone()), subtrees, ..Entry::default() })?;
+            prune_through(
+                tx,
+                &last,
+                Entry { operator: Some(operator.clone()), subtrees, ..Entry::default() },
+            )?;
             Ok(Some(blocks))
         };
         let Some(blocks) = self.store.sync(prune).await? else { return Ok(false) };

@@ -14,7 +14,8 @@ use super::chain::Chain;
 use crate::store::{BLOCK, Tx};
 
 /// These and their hashes are a part of the stored format.
-pub(super) const FIELDS: [&str; 4] = [r#","tool":"#, r#","principal":"#, r#","argumentsDigest":"#, r#","decision":"#];
+pub(super) const FIELDS: [&str; 4] =
+    [r#","tool":"#, r#","principal":"#, r#","argumentsDigest":"#, r#","decision":"#];
 
 /// A block is indexed in parts of this many records, with a pause between them unless more blocks wait. A call that needs the
 /// same core would otherwise stand still for milliseconds.

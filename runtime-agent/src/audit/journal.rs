@@ -52,7 +52,8 @@ impl Chain {
     /// Erases the entries that are `wanted`. `record` comes first, so that no crash leaves an erasure without one.
     pub(crate) async fn erase(&self, wanted: Wanted, record: Entry) -> Result<Erased> {
         self.record(Entry { decision: Decision::JournalErased, ..record }).await?;
-        let range = |tx: &mut Tx<'_>| Ok((tx.totals.journal_erased.max(tx.totals.gone()), tx.totals.head.seq));
+        let range =
+            |tx: &mut Tx<'_>| Ok((tx.totals.journal_erased.max(tx.totals.gone()), tx.totals.head.seq));
         let (after, through) = self.store.read(range).await?;
         let erased = self.erase_found(Search::new(wanted, after, through, false), None).await?;
 
@@ -68,9 +69,9 @@ impl Chain {
             Result::Ok(())
         };
         let warning = match tokio::time::timeout(WAIT_FOR_THE_LOG, emptied).await {
-            Ok(emptied) if self.store.address().is_server() => {
-                emptied.map(|()| Some("PostgreSQL keeps old rows in its files until it vacuums them, and in its log"))?
-            }
+            Ok(emptied) if self.store.address().is_server() => emptied.map(|()| {
+                Some("PostgreSQL keeps old rows in its files until it vacuums them, and in its log")
+            })?,
             Ok(emptied) => emptied.map(|()| None)?,
             Err(_) => Some("the store's log is in use, and holds the entries until it is next emptied"),
         };

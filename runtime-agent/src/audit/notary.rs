@@ -40,7 +40,9 @@ impl Notary {
         let checkpoint = self.read_tree(|hashes| hashes.checkpoint()).await?;
 
         match &before {
-            Some(before) if before.origin == checkpoint.origin => self.check_follows(before, &checkpoint).await?,
+            Some(before) if before.origin == checkpoint.origin => {
+                self.check_follows(before, &checkpoint).await?
+            }
             _ => self.set_aside(last.as_deref()).await?,
         }
         let note = checkpoint.sign(&self.keys().await?);
@@ -66,8 +68,13 @@ impl Notary {
         let note = self.checkpoint().await?;
         let checkpoint = Checkpoint::read(&note).expect("it has just been signed");
         let page = self.chain.audit_page(seq.saturating_sub(1), seq).await?;
-        let line = page.lines.into_iter().next().filter(|_| (checkpoint.start() + 1..=checkpoint.last_seq()).contains(&seq));
-        let line = line.ok_or_else(|| Error::new(ErrorCode::UnknownRecord, format!("the chain has no record {seq}")))?;
+        let line = page
+            .lines
+            .into_iter()
+            .next()
+            .filter(|_| (checkpoint.start() + 1..=checkpoint.last_seq()).contains(&seq));
+        let line = line
+            .ok_or_else(|| Error::new(ErrorCode::UnknownRecord, format!("the chain has no record {seq}")))?;
         let index = seq - checkpoint.start() - 1;
         let path = self.read_tree(move |hashes| hashes.inclusion(index, checkpoint.size)).await?;
         Ok(RecordReceipt { line, index, path, note })
@@ -80,7 +87,11 @@ impl Notary {
     }
 
     /// The public keys after `change`, the newest first.
-    pub(crate) async fn change_keys(&self, change: Option<KeyChange>, operator: String) -> Result<Vec<String>, Error> {
+    pub(crate) async fn change_keys(
+        &self,
+        change: Option<KeyChange>,
+        operator: String,
+    ) -> Result<Vec<String>, Error> {
         let _turn = self.turn.lock().await;
         let mut keys = self.keys().await?;
         match change {
@@ -93,7 +104,9 @@ impl Notary {
             write(&self.key_file, keys.iter().map(|key| key.secret() + "\n").collect()).await?;
             let note = Some(format!("checkpoints are signed by {}", public.join(" and ")));
             let operator = Some(operator);
-            self.chain.record(Entry { decision: Decision::KeysChanged, operator, note, ..Entry::default() }).await?;
+            self.chain
+                .record(Entry { decision: Decision::KeysChanged, operator, note, ..Entry::default() })
+                .await?;
         }
         Ok(public)
     }
@@ -103,12 +116,16 @@ impl Notary {
         let path = &self.key_file;
         if !path.exists() {
             let (file, secret) = (path.clone(), self.new_key().await?.secret() + "\n");
-            blocking(move || platform::create_file_once(&file, secret.as_bytes())).await.map_err(unusable(path))?;
+            blocking(move || platform::create_file_once(&file, secret.as_bytes()))
+                .await
+                .map_err(unusable(path))?;
             tracing::info!("the key that signs checkpoints is new, and is in {}", path.display());
         }
         let text = read(path).await?.unwrap_or_default();
         let keys: Option<Vec<_>> = text.split_whitespace().map(SigningKey::parse).collect();
-        let not_keys = || unusable(path)(io::Error::other("each of its lines must be a key, as PRIVATE+KEY+NAME+ID+KEY"));
+        let not_keys = || {
+            unusable(path)(io::Error::other("each of its lines must be a key, as PRIVATE+KEY+NAME+ID+KEY"))
+        };
         keys.filter(|keys| !keys.is_empty()).ok_or_else(not_keys)
     }
 
@@ -132,7 +149,10 @@ impl Notary {
             "no checkpoint was signed: the records through {} are not those that were last signed, so the store was rewritten or set back",
             before.last_seq()
         );
-        let hint = format!("{} is the evidence; to go on with the store as it is, move that away", self.checkpoint_file.display());
+        let hint = format!(
+            "{} is the evidence; to go on with the store as it is, move that away",
+            self.checkpoint_file.display()
+        );
         Err(Error::new(ErrorCode::Failed, message).hint(hint))
     }
 
@@ -148,8 +168,14 @@ impl Notary {
         &self,
         read: impl Fn(&Hashes<'_>) -> super::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
-        let why = if self.chain.store.address().is_memory() { "its store is in memory" } else { "it has no records" };
-        let none = || Error::new(ErrorCode::Unsupported, format!("`{}` has nothing to sign: {why}", self.chain.name));
+        let why = if self.chain.store.address().is_memory() {
+            "its store is in memory"
+        } else {
+            "it has no records"
+        };
+        let none = || {
+            Error::new(ErrorCode::Unsupported, format!("`{}` has nothing to sign: {why}", self.chain.name))
+        };
         self.chain.read_tree(read).await?.ok_or_else(none)
     }
 }

@@ -86,7 +86,9 @@ impl Wanted {
 
     /// A text that every match has, and few other lines do.
     fn needle(&self) -> String {
-        let whole = [2, 1, 0, 3].into_iter().find_map(|at| Some(format!("{}{}", FIELDS[at], self.values[at].as_ref()?)));
+        let whole = [2, 1, 0, 3]
+            .into_iter()
+            .find_map(|at| Some(format!("{}{}", FIELDS[at], self.values[at].as_ref()?)));
         self.field.clone().or(whole).unwrap_or_default()
     }
 
@@ -95,7 +97,8 @@ impl Wanted {
         let is_tool = |pattern: &str| {
             value(line, 0).is_some_and(|tool| pattern::matches(pattern, tool.trim_matches('"')))
         };
-        let has_value = |(at, wanted): (usize, &Option<String>)| wanted.is_none() || value(line, at) == wanted.as_deref();
+        let has_value =
+            |(at, wanted): (usize, &Option<String>)| wanted.is_none() || value(line, at) == wanted.as_deref();
         self.values.iter().enumerate().all(has_value)
             && self.tool_pattern.as_deref().is_none_or(is_tool)
             && self.field.iter().all(|field| line.contains(field))
@@ -109,7 +112,10 @@ impl Wanted {
         let Entry { tool, principal, call_id, conversation_id, rule, approver, operator, note, .. } = entry;
         let is_whole = |id: &String| grep.find(id).is_some_and(|found| found.len() == id.len());
         [tool, principal, rule, approver, operator, note].iter().flatten().any(|words| grep.is_match(words))
-            || [call_id, conversation_id, entry.call, entry.handle, entry.trace_id].iter().flatten().any(is_whole)
+            || [call_id, conversation_id, entry.call, entry.handle, entry.trace_id]
+                .iter()
+                .flatten()
+                .any(is_whole)
     }
 }
 
@@ -129,13 +135,16 @@ impl Search {
         let archive = chain.archive.clone();
         let search = move |tx: &mut Tx<'_>| {
             let (after, through) = (after.max(tx.totals.pruned), through.min(tx.totals.head.seq));
-            let Some(block) = nearest_block(tx, &wanted, after, through, is_backwards)? else { return Ok(None) };
+            let Some(block) = nearest_block(tx, &wanted, after, through, is_backwards)? else {
+                return Ok(None);
+            };
             let mut searched = (after.max(block * BLOCK), through.min((block + 1) * BLOCK));
             let mut missing = 0;
             let mut rows;
             if searched.0 < tx.totals.archived {
                 let lines = archive.lines(tx, searched.0, searched.1, BLOCK)?.into_iter();
-                rows = Vec::from_iter(lines.map(|(seq, line)| RecordRow { seq, line, journal: String::new() }));
+                rows =
+                    Vec::from_iter(lines.map(|(seq, line)| RecordRow { seq, line, journal: String::new() }));
                 missing = searched.1 - searched.0 - rows.len() as u64;
                 if is_backwards {
                     rows.reverse();
@@ -155,7 +164,11 @@ impl Search {
             self.after = self.through;
             return Ok(None);
         };
-        if is_backwards { self.through = searched.0 } else { self.after = searched.1 }
+        if is_backwards {
+            self.through = searched.0
+        } else {
+            self.after = searched.1
+        }
         self.missing += missing;
         Ok(Some(rows))
     }
@@ -172,7 +185,13 @@ impl Search {
 }
 
 /// The first or last block in the range that may hold a match.
-fn nearest_block(tx: &Tx<'_>, wanted: &Wanted, after: u64, through: u64, is_last: bool) -> Result<Option<u64>> {
+fn nearest_block(
+    tx: &Tx<'_>,
+    wanted: &Wanted,
+    after: u64,
+    through: u64,
+    is_last: bool,
+) -> Result<Option<u64>> {
     if after >= through {
         return Ok(None);
     }
@@ -244,7 +263,8 @@ mod tests {
         let found = async |principal, is_backwards, most| {
             let wanted = Wanted::new(Some("ref*"), principal, None, Some("allowed"));
             let mut search = Search::new(wanted, 0, last, is_backwards);
-            let rows = [search.take(&chain, 1).await.unwrap(), search.take(&chain, most).await.unwrap()].concat();
+            let rows =
+                [search.take(&chain, 1).await.unwrap(), search.take(&chain, most).await.unwrap()].concat();
             let mut seqs: Vec<_> = rows.iter().map(|row| row.seq).collect();
             if is_backwards {
                 seqs.reverse();

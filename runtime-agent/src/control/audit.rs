@@ -60,7 +60,9 @@ pub(super) async fn show(integration: &Integration, name: &str) -> Result<AuditR
     let last = chain.last_seq().await?;
     let seq = name.parse::<u64>().ok();
     let named = match seq {
-        Some(seq) => Search::new(Wanted::default(), seq.saturating_sub(1), seq, false).take(chain, 1).await?.pop(),
+        Some(seq) => {
+            Search::new(Wanted::default(), seq.saturating_sub(1), seq, false).take(chain, 1).await?.pop()
+        }
         None => parked_as(integration, name).await?,
     };
     let named = named.ok_or_else(|| {
@@ -92,7 +94,8 @@ pub(super) async fn show(integration: &Integration, name: &str) -> Result<AuditR
 /// A record of the call that has waited under the handle that starts with `prefix`.
 async fn parked_as(integration: &Integration, prefix: &str) -> Result<Option<RecordRow>, Error> {
     let decision = Decision::ApprovalRequired.to_string();
-    let wanted = Wanted::new(None, None, None, Some(&decision)).with_field("handle", &prefix.to_ascii_lowercase());
+    let wanted =
+        Wanted::new(None, None, None, Some(&decision)).with_field("handle", &prefix.to_ascii_lowercase());
     let most = if prefix.len() >= HANDLE_LENGTH { 1 } else { MOST_RECORDS_SHOWN };
     let mut found = integration.chain.last_records(wanted, most).await?;
     found.dedup_by_key(|row| entry_of(row).ok().and_then(|entry| entry.handle));
@@ -107,7 +110,11 @@ fn entry_of(row: &RecordRow) -> Result<Entry, StoreError> {
     Ok(serde_json::from_str::<Record>(&row.line)?.entry)
 }
 
-pub(super) async fn erase(integration: &Integration, asked: Erase, operator: &Operator) -> Result<Erased, Error> {
+pub(super) async fn erase(
+    integration: &Integration,
+    asked: Erase,
+    operator: &Operator,
+) -> Result<Erased, Error> {
     let principal = narrowing("principal", asked.principal.as_deref())?;
     let grep = narrowing("text", asked.grep.as_deref())?;
     let wanted = Wanted::new(None, principal.as_deref(), None, None).with_text(grep.as_deref());

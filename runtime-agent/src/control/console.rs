@@ -149,13 +149,14 @@ impl FromRequestParts<Control> for Door {
 }
 
 pub(super) fn verify(control: &Control, headers: &HeaderMap) -> Result<Operator, Error> {
-    let holder = control.settings.tokens.holder(headers);
+    let holder = control.settings.tokens.holder(headers).or_else(|| super::session::holder(control, headers));
     holder.map(|name| Operator::Token(name.to_owned())).ok_or_else(|| {
         let message = match Tokens::sent(headers) {
-Some(_) => "the dev console does not accept that token; a generated one changes at each start",
-None => "the dev console needs an operator's token", };
-Error::new(ErrorCode::NoPermission, message)
-            .hint("`cameleer console` prints it; send it as `Authorization: Bearer TOKEN`, or put it in CAMELEER_TOKEN")
+            Some(_) => "the dev console does not accept that token; a generated one changes at each start",
+            None => "the dev console needs an operator's token",
+        };
+        let hint = "`cameleer console` prints it; send it as `Authorization: Bearer TOKEN`, or put it in CAMELEER_TOKEN";
+        Error::new(ErrorCode::NoPermission, message).hint(hint)
     })
 }
 

@@ -8,6 +8,7 @@ mod monitor;
 mod page;
 mod policy;
 mod servers;
+mod session;
 mod show;
 mod socket;
 mod switches;

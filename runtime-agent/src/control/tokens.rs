@@ -45,14 +45,24 @@ impl Tokens {
 
     /// The token in a request's `Authorization: Bearer`.
     pub fn sent(headers: &HeaderMap) -> Option<&str> {
-        let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+        let (scheme, token) =
+            str::from_utf8(headers.get(header::AUTHORIZATION)?.as_bytes()).ok()?.split_once(' ')?;
         scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
     }
 
     /// The name of whoever holds the token in a request's `Authorization: Bearer`.
     pub fn holder(&self, headers: &HeaderMap) -> Option<&str> {
-        let sent = hash(Self::sent(headers)?);
-        self.hashes.iter().find(|(_, known)| *known == sent).map(|(name, _)| name.as_str())
+        self.find(Self::sent(headers)?).map(|(name, _)| name)
+    }
+
+    /// The name and the hash of `token`.
+    pub(super) fn find(&self, token: &str) -> Option<(&str, &[u8])> {
+        let sent = hash(token);
+        self.all().find(|(_, known)| *known == sent)
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.hashes.iter().map(|(name, hash)| (name.as_str(), hash.as_slice()))
     }
 
     /// Whether any token is in both sets.

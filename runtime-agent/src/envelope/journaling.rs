@@ -40,7 +40,12 @@ impl Envelope {
         tool.guards.journal && !self.settings.limits.journal_window.is_zero()
     }
 
-    pub(super) fn journal_entry(&self, tool: &Tool, caller: &Caller, arguments: &Arguments) -> Option<Arc<JournalEntry>> {
+    pub(super) fn journal_entry(
+        &self,
+        tool: &Tool,
+        caller: &Caller,
+        arguments: &Arguments,
+    ) -> Option<Arc<JournalEntry>> {
         if !self.keeps_journal(tool) {
             return None;
         }
@@ -48,7 +53,8 @@ impl Envelope {
         let size = JsonSize::of_arguments(arguments);
         let bytes = size.bytes + 4 * size.values;
         let room = self.room_in_journal(&caller.principal, bytes.min(LONGEST_ARGUMENTS));
-        let whole = (bytes <= room && guards.journal_omit.is_empty()).then(|| to_raw_value(arguments).ok()).flatten();
+        let whole =
+            (bytes <= room && guards.journal_omit.is_empty()).then(|| to_raw_value(arguments).ok()).flatten();
         let mut entry = JournalEntry {
             arguments: whole.filter(|whole| !guards.redaction.may_find_in(whole.get())),
             roles: caller.roles.clone(),
@@ -56,7 +62,8 @@ impl Envelope {
             ..JournalEntry::default()
         };
         if entry.arguments.is_none() {
-            let is_kept = |name: &str| !guards.journal_omit.iter().any(|omitted| omitted.eq_ignore_ascii_case(name));
+            let is_kept =
+                |name: &str| !guards.journal_omit.iter().any(|omitted| omitted.eq_ignore_ascii_case(name));
             let kept = arguments.iter().filter(|(name, _)| is_kept(name));
             let mut kept = Value::Object(shortened(kept, room, MARGIN));
             guards.redaction.with_secrets(&mut kept, self.settings.limits.json);
@@ -70,7 +77,8 @@ impl Envelope {
     /// Lets the journal have the start of a write's result. That may repeat an argument which it must leave out.
     pub(super) fn journal_result(&self, tool: Option<&Tool>, intent: &Intent, ending: &mut Ending) {
         let is_kept = intent.journal.is_some() && intent.terms.writes && !ending.result.needs_input;
-        let Some(guards) = tool.map(|tool| &tool.guards).filter(|it| is_kept && it.journal_omit.is_empty()) else {
+        let Some(guards) = tool.map(|tool| &tool.guards).filter(|it| is_kept && it.journal_omit.is_empty())
+        else {
             return;
         };
         let text = &ending.result.text;
@@ -103,7 +111,11 @@ impl Envelope {
 }
 
 /// `arguments` in about `room` bytes, and `margin` more for each that is cut. The longest are cut, so none hides an amount.
-fn shortened<'a>(arguments: impl IntoIterator<Item = (&'a String, &'a Value)>, mut room: usize, margin: usize) -> Arguments {
+fn shortened<'a>(
+    arguments: impl IntoIterator<Item = (&'a String, &'a Value)>,
+    mut room: usize,
+    margin: usize,
+) -> Arguments {
     let sized = |(place, (name, value)): (usize, (&'a String, &'a Value))| {
         let size = JsonSize::of_value(value);
         (size.bytes + 2 * size.values, place, name, value)

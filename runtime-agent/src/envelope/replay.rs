@@ -67,10 +67,14 @@ impl Envelope {
             rows.iter().try_for_each(|row| replayer.take(row))?;
         }
         let warnings = [
-            (replayer.has_uncounted, "the journal lacks the arguments of some calls that ran, so budgets and `ran` count too little"),
+            (
+                replayer.has_uncounted,
+                "the journal lacks the arguments of some calls that ran, so budgets and `ran` count too little",
+            ),
             (search.missing > 0, "some archives are missing, and their calls were left out"),
         ];
-        let warnings = warnings.into_iter().filter(|(holds, _)| *holds).map(|(_, words)| words.into()).collect();
+        let warnings =
+            warnings.into_iter().filter(|(holds, _)| *holds).map(|(_, words)| words.into()).collect();
         Ok(Replay { warnings, ..replayer.report })
     }
 }
@@ -108,7 +112,8 @@ impl Replayer<'_> {
         let was = first_verdict(&entry).filter(|_| !self.waiting.contains_key(&id));
         let has_run = matches!(entry.outcome, Some(Outcome::Completed | Outcome::Unknown))
             && matches!(entry.decision, Decision::Allowed | Decision::Approved);
-        let is_over = entry.outcome.is_some() || matches!(entry.decision, Decision::Rejected | Decision::Expired);
+        let is_over =
+            entry.outcome.is_some() || matches!(entry.decision, Decision::Rejected | Decision::Expired);
         let is_to_count = is_over.then(|| self.waiting.remove(&id)).flatten().unwrap_or(true);
         if was.is_none() && !(has_run && is_to_count) {
             return Ok(());
@@ -122,7 +127,12 @@ impl Replayer<'_> {
             self.waiting.insert(id, !runs_unasked && would != Some(Would::Deny));
         }
         if let Some(was) = was.filter(|_| time >= self.since) {
-            self.report(row.seq, was, past.as_ref().zip(ruling.as_ref().ok()), ruling.as_ref().err().copied());
+            self.report(
+                row.seq,
+                was,
+                past.as_ref().zip(ruling.as_ref().ok()),
+                ruling.as_ref().err().copied(),
+            );
         }
         if let Some(past) = past.filter(|_| runs_unasked || (has_run && would != Some(Would::Deny))) {
             let spends = ruling.map(|ruling| ruling.spends).unwrap_or_else(|_| self.rule(&past, 0).spends);
@@ -133,7 +143,8 @@ impl Replayer<'_> {
 
     fn past(&mut self, row: &RecordRow, entry: &Entry, time: Time) -> Option<Past> {
         let tool = self.envelope.catalog.tool(entry.tool.as_deref()?)?;
-        let (state, JournalEntry { arguments, roles, workplace, .. }) = self.envelope.chain.entry_of(row, entry);
+        let (state, JournalEntry { arguments, roles, workplace, .. }) =
+            self.envelope.chain.entry_of(row, entry);
         let lack = match state {
             Some(JournalState::Whole) => None,
             Some(JournalState::Partial) => Some("the journal has only a part of its arguments"),
@@ -154,7 +165,9 @@ impl Replayer<'_> {
     }
 
     fn judge(&mut self, past: &Past) -> Result<Ruling, &'static str> {
-        if let Some(lack) = past.lack.filter(|_| past.coverage.reads_arguments || past.tool.asks() == Asks::Sometimes) {
+        if let Some(lack) =
+            past.lack.filter(|_| past.coverage.reads_arguments || past.tool.asks() == Asks::Sometimes)
+        {
             return Err(lack);
         }
         let ruling = self.rule(past, 0);
@@ -164,10 +177,21 @@ impl Replayer<'_> {
         Ok(ruling)
     }
 
-    fn rule(&mut self, Past { tool, coverage, caller, arguments, time, .. }: &Past, history: usize) -> Ruling {
+    fn rule(
+        &mut self,
+        Past { tool, coverage, caller, arguments, time, .. }: &Past,
+        history: usize,
+    ) -> Ruling {
         let history = self.histories[history].look(&self.envelope.history, caller, *time);
         let is_destructive = tool.definition.hints.destructive == Some(true);
-        let scope = Scope { tool: &tool.subject, is_destructive, caller, arguments, now: *time, history: Some(&history) };
+        let scope = Scope {
+            tool: &tool.subject,
+            is_destructive,
+            caller,
+            arguments,
+            now: *time,
+            history: Some(&history),
+        };
         let filled = with_defaults(tool.definition.input_schema(), arguments);
         let case = Case { scope, with_defaults: filled.as_ref(), digests: self.envelope.store.digests() };
         let in_force = InForce { policy: Some(Arc::clone(&self.policy)), ..InForce::default() };
@@ -179,11 +203,13 @@ impl Replayer<'_> {
                 *total -= amount;
             }
         }
-        assessment.ruling_at(*time, |key| self.budgets.get(key).map(|(total, _)| total.clone()).unwrap_or_default())
+        assessment
+            .ruling_at(*time, |key| self.budgets.get(key).map(|(total, _)| total.clone()).unwrap_or_default())
     }
 
     fn count(&mut self, past: &Past, spends: Vec<Spend>, has_completed: bool) {
-        let needs_arguments = !past.coverage.runs.is_empty() || past.coverage.rules.iter().any(|it| it.budget.is_some());
+        let needs_arguments =
+            !past.coverage.runs.is_empty() || past.coverage.rules.iter().any(|it| it.budget.is_some());
         self.has_uncounted |= needs_arguments && past.lack.is_some();
         for Spend { key, amount, until, .. } in spends {
             let (total, parts) = self.budgets.entry(key).or_default();
@@ -198,7 +224,11 @@ impl Replayer<'_> {
         for (rehearsal, is_unread) in self.histories.iter_mut().zip([false, true]) {
             let mut foreword = history.foreword(&past.coverage, past.tool.name(), &past.arguments);
             foreword.is_unread = is_unread;
-            rehearsal.note(&past.caller, history.notes(&past.coverage, past.tool.name(), foreword, &result), past.time);
+            rehearsal.note(
+                &past.caller,
+                history.notes(&past.coverage, past.tool.name(), foreword, &result),
+                past.time,
+            );
         }
     }
 

@@ -6,7 +6,9 @@ use cameleer_control_proto::reply::{ApprovalRow, Approvals};
 use cameleer_control_proto::{Error, ErrorCode, text};
 use chrono::{DateTime, SecondsFormat, Utc};
 
-use super::ledger::{NotWaiting, WaitingCall, look_up, look_up_whole, waiting_page};
+use super::ledger::{
+    NotWaiting, WaitingBrief, WaitingCall, look_up, look_up_whole, waiting_in_brief, waiting_page,
+};
 use super::{Envelope, approval};
 use crate::call::ToolResult;
 use crate::lifecycle::{Cause, Time, Verdict};
@@ -61,6 +63,10 @@ impl Envelope {
             all.next = page.next;
         }
         Ok(all.approvals)
+    }
+
+    pub(crate) async fn waiting_in_brief(&self) -> Result<Vec<WaitingBrief>, StoreError> {
+        self.store.read_aside(|tx| waiting_in_brief(tx)).await
     }
 
     /// The call that waits under exactly this handle.

@@ -15,7 +15,8 @@ use crate::store::{Role, Store, StoreError, Switch};
 pub(super) async fn integration(config: &Config, role: Role) -> Result<Integration, StoreError> {
     let store = Arc::new(Store::open(config.store.clone(), role, config.clock.clone()).await?);
     let (files, home, name) = (&config.audit.files, &config.home, &config.name);
-    let archive = files.archive_dir(home, name, !config.store.is_server()).filter(|_| !config.store.is_memory());
+    let archive =
+        files.archive_dir(home, name, !config.store.is_server()).filter(|_| !config.store.is_memory());
     let chain = Chain::new(Arc::clone(&store), name, archive);
 
     let disabled = config.disabled_tools.iter().flat_map(Setting::items);
@@ -31,8 +32,13 @@ pub(super) async fn integration(config: &Config, role: Role) -> Result<Integrati
         audits: config.audit.enabled,
         is_token_shared: config.server.tokens.generated().is_some(),
     };
-    let envelope =
-        Envelope::new(settings, Arc::clone(&store), chain.clone(), Arc::clone(&catalog), Arc::clone(&switchboard));
+    let envelope = Envelope::new(
+        settings,
+        Arc::clone(&store),
+        chain.clone(),
+        Arc::clone(&catalog),
+        Arc::clone(&switchboard),
+    );
 
     Ok(Integration {
         name: config.name.clone(),

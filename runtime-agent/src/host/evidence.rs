@@ -52,9 +52,13 @@ impl AuditConfig {
             enabled: options.flag("camel.ai.audit.enabled").unwrap_or(true),
             max_records: options.number::<u32>("camel.ai.audit.max-records").unwrap_or(1000).into(),
             files,
-            archive_after: options.period("camel.ai.audit.archive-after").unwrap_or(Duration::from_hours(30 * 24)),
+            archive_after: options
+                .period("camel.ai.audit.archive-after")
+                .unwrap_or(Duration::from_hours(30 * 24)),
             most_stored: options.number("camel.ai.audit.max-stored-records").unwrap_or(10_000_000),
-            checkpoint_interval: options.period("camel.ai.audit.checkpoint-interval").unwrap_or(Duration::from_mins(1)),
+            checkpoint_interval: options
+                .period("camel.ai.audit.checkpoint-interval")
+                .unwrap_or(Duration::from_mins(1)),
         }
     }
 }
@@ -83,7 +87,9 @@ pub(super) async fn keep(registry: AiRegistry) {
         tokio::time::sleep(PERIOD).await;
         let mut problem = match round(&registry).await {
             // A store that cannot be written has said so itself.
-            Err(error @ (StoreError::Damaged(_) | StoreError::Unavailable(_))) if registry.parts().store.failure().is_none() => {
+            Err(error @ (StoreError::Damaged(_) | StoreError::Unavailable(_)))
+                if registry.parts().store.failure().is_none() =>
+            {
                 Some(format!("old records or journal entries stay in the store: {error}"))
             }
             _ => None,

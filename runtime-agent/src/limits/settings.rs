@@ -56,7 +56,9 @@ impl Limits {
             call_depth: options.number("camel.ai.max-call-depth").unwrap_or(16),
             cache_size: options.size("camel.ai.cache-size").unwrap_or(64 << 20),
             history: options.number("camel.ai.max-history").unwrap_or(1_000_000),
-            journal_window: options.duration("camel.ai.journal-window").unwrap_or(Duration::from_hours(7 * 24)),
+            journal_window: options
+                .duration("camel.ai.journal-window")
+                .unwrap_or(Duration::from_hours(7 * 24)),
             journal_size: options.size("camel.ai.max-journal-size").unwrap_or(2 << 30) as u64,
             undo_window: options.period("camel.ai.undo-window").unwrap_or(Duration::from_hours(7 * 24)),
         }

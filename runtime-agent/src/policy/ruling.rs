@@ -134,7 +134,12 @@ impl Assessment {
                 });
                 applying.push(passed);
             }
-            spends.push(Spend { key: key.clone(), amount: amount.clone(), until: now + budget.window, budget: Some(finding.rule.name.clone()) });
+            spends.push(Spend {
+                key: key.clone(),
+                amount: amount.clone(),
+                until: now + budget.window,
+                budget: Some(finding.rule.name.clone()),
+            });
         }
         Ok((applying, spends))
     }

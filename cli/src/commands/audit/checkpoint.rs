@@ -19,10 +19,13 @@ pub(crate) struct Checkpoint {
 impl Checkpoint {
     pub(super) async fn run(self, output: Output) -> Result {
         let integration = self.target.one_or_store().await?;
-        let note: String = progress::while_doing("hashing", integration.send(&Command::AuditCheckpoint)).await?;
-        let checkpoint = audit::Checkpoint::read(&note).map_err(|error| exit::failed("the reply cannot be read", error))?;
+        let note: String =
+            progress::while_doing("hashing", integration.send(&Command::AuditCheckpoint)).await?;
+        let checkpoint = audit::Checkpoint::read(&note)
+            .map_err(|error| exit::failed("the reply cannot be read", error))?;
         let (origin, size, root) = (&checkpoint.origin, checkpoint.size, checkpoint.root.to_string());
-        let document = json!({"note": note, "origin": origin, "size": size, "root": root, "seq": checkpoint.last_seq()});
+        let document =
+            json!({"note": note, "origin": origin, "size": size, "root": root, "seq": checkpoint.last_seq()});
         output.report(&document, |_| note.trim_end().into())?;
         Ok(Exit::Done)
     }

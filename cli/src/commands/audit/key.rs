@@ -10,7 +10,9 @@ use crate::target::Target;
 ///
 /// To change the key, run --rotate, hand the new one to whoever verifies, and then run --retire. Until then both keys sign.
 #[derive(clap::Args)]
-#[command(after_long_help = "Examples:\n  cameleer audit key orders > orders.vkey\n  cameleer audit key --rotate")]
+#[command(
+    after_long_help = "Examples:\n  cameleer audit key orders > orders.vkey\n  cameleer audit key --rotate"
+)]
 pub(crate) struct Key {
     #[command(flatten)]
     target: Target,

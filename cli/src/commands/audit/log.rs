@@ -81,7 +81,8 @@ impl Log {
         let mut printed = 0;
         let mut print = |rows: Vec<AuditRow>| {
             printed += rows.len();
-            let line = |it| if output.json { row::json(it).map(|it| text::json(&it)) } else { row::lines(it) };
+            let line =
+                |it| if output.json { row::json(it).map(|it| text::json(&it)) } else { row::lines(it) };
             let lines = rows.iter().map(line).collect::<Result<Vec<_>>>()?;
             if lines.is_empty() { Ok(true) } else { output::print(lines.join("\n")) }
         };

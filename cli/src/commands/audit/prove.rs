@@ -24,7 +24,8 @@ pub(crate) struct Prove {
 impl Prove {
     pub(super) async fn run(self, output: Output) -> Result {
         let integration = self.target.one_or_store().await?;
-        let receipt: String = progress::while_doing("hashing", integration.send(&Command::AuditProve(self.seq))).await?;
+        let receipt: String =
+            progress::while_doing("hashing", integration.send(&Command::AuditProve(self.seq))).await?;
         output.report(&json!({"seq": self.seq, "receipt": receipt}), |_| receipt.trim_end().into())?;
         Ok(Exit::Done)
     }

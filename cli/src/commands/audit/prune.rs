@@ -50,7 +50,9 @@ impl Prune {
         if from.is_some() {
             let last = match &self.archive {
                 Some(path) => Self::archive(path, &integration, through).await?,
-                None => next_record(&integration, through).await?.map_or(head, |it| Head { seq: through, hash: it.prev }),
+                None => next_record(&integration, through)
+                    .await?
+                    .map_or(head, |it| Head { seq: through, hash: it.prev }),
             };
             progress::while_doing("removing", integration.send::<()>(&Command::AuditPrune(last))).await?;
         }
@@ -73,12 +75,8 @@ impl Prune {
             Error::new(ErrorCode::Failed, format!("nothing was pruned: {} {why}", path.display()))
         };
         let unusable = |error: io::Error| refuse(&format!("cannot be written: {error}"));
-        let mut file = platform::private_file()
-            .read(true)
-            .append(true)
-            .create(true)
-            .open(path)
-            .map_err(unusable)?;
+        let mut file =
+            platform::private_file().read(true).append(true).create(true).open(path).map_err(unusable)?;
         file.try_lock().map_err(|_| refuse(&"is being written by another command"))?;
         let verify = |file: &File| match read_back(file).map_err(unusable)? {
             // The record that names an archive's start may still be in the store.

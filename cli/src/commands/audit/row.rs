@@ -48,6 +48,7 @@ pub(super) fn lines(row: &AuditRow) -> Result<String> {
         caution(row).map(String::from),
         Some(entry.remarks()).filter(|remarks| !remarks.is_empty()),
     ];
-    let below: String = below.iter().flatten().map(|line| format!("\n{:22}{}", "", text::visible(line))).collect();
+    let below: String =
+        below.iter().flatten().map(|line| format!("\n{:22}{}", "", text::visible(line))).collect();
     Ok(format!("{}  {:20} {tool:16} {principal}  #{seq}{below}", table::time(time), entry.verdict()))
 }

@@ -25,8 +25,10 @@ impl Show {
     pub(super) async fn run(self, output: Output) -> Result {
         let integration = self.target.one_or_store().await?;
         let command = Command::AuditShow(self.name.trim_start_matches('#').into());
-        let AuditRows { rows, through, .. } = progress::while_doing("searching", integration.send(&command)).await?;
-        let main = rows.iter().find(|row| row.seq == through).expect("the reply has the record that it names");
+        let AuditRows { rows, through, .. } =
+            progress::while_doing("searching", integration.send(&command)).await?;
+        let main =
+            rows.iter().find(|row| row.seq == through).expect("the reply has the record that it names");
 
         let mut document = row::json(main)?;
         document["records"] = rows.iter().map(row::json).collect::<Result<_>>()?;
@@ -40,7 +42,8 @@ impl Show {
 fn render(main: &AuditRow, all: &[AuditRow]) -> Result<String> {
     let Record { seq, time, entry, .. } = row::record(main)?;
     let is_partial = main.journal == Some(JournalState::Partial);
-    let journal = row::caution(main).or(is_partial.then_some("a part of the arguments is redacted, left out or cut"));
+    let journal =
+        row::caution(main).or(is_partial.then_some("a part of the arguments is redacted, left out or cut"));
     let facts = [
         ("record", Some(seq.to_string())),
         ("time", Some(table::time(time))),
@@ -62,7 +65,8 @@ fn render(main: &AuditRow, all: &[AuditRow]) -> Result<String> {
     ];
     let mut parts = vec![table::facts(facts.map(|(name, value)| (name, value.unwrap_or_default())))];
     let indented = |text: String| text.replace('\n', "\n  ");
-    parts.extend(main.arguments.as_ref().map(|it| indented(format!("arguments:\n{}", text::pretty_json(it)))));
+    parts
+        .extend(main.arguments.as_ref().map(|it| indented(format!("arguments:\n{}", text::pretty_json(it)))));
     parts.extend(main.result.as_ref().map(|it| indented(format!("result:\n{}", text::visible_lines(it)))));
     if all.len() > 1 {
         let brief = |row: &AuditRow| row::lines(&AuditRow { arguments: None, result: None, ..row.clone() });

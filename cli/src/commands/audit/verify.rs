@@ -58,7 +58,8 @@ impl Verify {
         }
         let is_alone = self.file.is_some() && !self.target.is_given();
         let integration = if is_alone { None } else { Some(self.target.one_or_store().await?) };
-        let checkpoint = match self.note(integration.as_ref()).await?.map(|note| self.open(&note)).transpose() {
+        let checkpoint = match self.note(integration.as_ref()).await?.map(|note| self.open(&note)).transpose()
+        {
             Ok(checkpoint) => checkpoint,
             Err(error) => return unproved(&error, output),
         };
@@ -74,11 +75,13 @@ impl Verify {
         let remark = match checkpoint.map(|checkpoint| checkpoint.last_seq()).filter(|_| problem.is_none()) {
             Some(seq) => {
                 report["checkpoint"] = json!({"seq": seq, "signed": !self.keys.is_empty()});
-                let signature = if self.keys.is_empty() { "was not checked: that needs --key" } else { "is valid" };
+                let signature =
+                    if self.keys.is_empty() { "was not checked: that needs --key" } else { "is valid" };
                 format!("\nThose through {seq} are the checkpoint's, and its signature {signature}.")
             }
             None if is_alone && self.head.is_none() => {
-                "\nWhether later records were cut off shows only against --checkpoint, --head or a TARGET.".into()
+                "\nWhether later records were cut off shows only against --checkpoint, --head or a TARGET."
+                    .into()
             }
             None => String::new(),
         };
@@ -86,7 +89,9 @@ impl Verify {
             (None, 0) => "ok: the chain has no records yet".into(),
             (None, _) => format!("ok: records {from} to {to} are intact\nhead: {head}{remark}"),
             (Some(problem), 0) => format!("broken: {problem}"),
-            (Some(problem), _) => format!("broken: {problem}\nRecords {from} to {to} follow from one another."),
+            (Some(problem), _) => {
+                format!("broken: {problem}\nRecords {from} to {to} follow from one another.")
+            }
         })?;
         Ok(if problem.is_none() { Exit::Done } else { Exit::Failed })
     }
@@ -97,15 +102,25 @@ impl Verify {
             (Some(path), _) => read_signed(path).map(Some),
             (None, _) if self.keys.is_empty() => Ok(None),
             (None, Some(integration)) => integration.send(&Command::AuditCheckpoint).await.map(Some),
-            (None, None) => Err(Error::new(ErrorCode::Usage, "a file has no signature: --key needs --checkpoint")),
+            (None, None) => {
+                Err(Error::new(ErrorCode::Usage, "a file has no signature: --key needs --checkpoint"))
+            }
         }
     }
 
     fn open(&self, note: &str) -> std::result::Result<Checkpoint, ProofError> {
-        if self.keys.is_empty() { Checkpoint::read(note) } else { Checkpoint::verify(note, &self.keys, &self.witnesses) }
+        if self.keys.is_empty() {
+            Checkpoint::read(note)
+        } else {
+            Checkpoint::verify(note, &self.keys, &self.witnesses)
+        }
     }
 
-    async fn read_all(&self, mut verifier: Verifier, integration: Option<&Integration>) -> Result<Verification> {
+    async fn read_all(
+        &self,
+        mut verifier: Verifier,
+        integration: Option<&Integration>,
+    ) -> Result<Verification> {
         if let Some(integration) = integration {
             let head: Head = integration.send(&Command::AuditHead).await?;
             verifier = verifier.expecting(head.clone());
@@ -122,20 +137,31 @@ impl Verify {
         let read = if path.is_dir() || is_archive(path) {
             archives_in(path).and_then(|files| verifier.starting_anywhere().read(Archives::new(files)))
         } else {
-            File::open(path).and_then(|file| verifier.read(progress::bar(file.metadata()?.len()).wrap_read(file)))
+            File::open(path)
+                .and_then(|file| verifier.read(progress::bar(file.metadata()?.len()).wrap_read(file)))
         };
-        Ok(read.map_err(|error| exit::failed(format!("cannot read {}", path.display()), error))?.requiring_records())
+        Ok(read
+            .map_err(|error| exit::failed(format!("cannot read {}", path.display()), error))?
+            .requiring_records())
     }
 
     fn verify_receipt(&self, path: &Path, output: Output) -> Result {
-        let verify = |receipt: RecordReceipt| Ok((receipt.verify(&self.keys, &self.witnesses)?, receipt.line));
+        let verify =
+            |receipt: RecordReceipt| Ok((receipt.verify(&self.keys, &self.witnesses)?, receipt.line));
         let (checkpoint, line) = match RecordReceipt::read(&read_signed(path)?).and_then(verify) {
             Ok(proved) => proved,
             Err(error) => return unproved(&error, output),
         };
         let record = AuditRow { line, ..AuditRow::default() };
-        let words = format!("ok: this record is in the log {}\n{}", text::visible(&checkpoint.origin), row::lines(&record)?);
-        output.report(&json!({"ok": true, "origin": checkpoint.origin, "record": row::json(&record)?}), |_| words)?;
+        let words = format!(
+            "ok: this record is in the log {}\n{}",
+            text::visible(&checkpoint.origin),
+            row::lines(&record)?
+        );
+        output.report(
+            &json!({"ok": true, "origin": checkpoint.origin, "record": row::json(&record)?}),
+            |_| words,
+        )?;
         Ok(Exit::Done)
     }
 }
@@ -146,7 +172,9 @@ fn unproved(error: &ProofError, output: Output) -> Result {
         ProofError::Unsigned | ProofError::NotWitnessed(_) => "signature",
         ProofError::NotIncluded => "not-included",
     };
-    output.report(&json!({"ok": false, "problem": error.to_string(), "kind": kind}), |_| format!("broken: {error}"))?;
+    output.report(&json!({"ok": false, "problem": error.to_string(), "kind": kind}), |_| {
+        format!("broken: {error}")
+    })?;
     Ok(Exit::Failed)
 }
 

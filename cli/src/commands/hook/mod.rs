@@ -191,7 +191,8 @@ async fn read_event() -> Result<Value> {
 /// A client in JavaScript that cuts a text may leave half a surrogate pair, which is no Unicode.
 fn without_halves(json: &[u8]) -> Vec<u8> {
     let escapes = Regex::new(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)").expect("it is a pattern");
-    let mend = |found: &Captures<'_>| if found.get(1).is_some() { br"\ufffd".to_vec() } else { found[0].to_vec() };
+    let mend =
+        |found: &Captures<'_>| if found.get(1).is_some() { br"\ufffd".to_vec() } else { found[0].to_vec() };
     escapes.replace_all(json, mend).into_owned()
 }
 

@@ -41,7 +41,8 @@ fn render(Report { calls, same, different, changes, unjudged, warnings }: &Repor
     warnings.iter().for_each(|warning| output::warn(warning));
     let mut table = Table::new(&["RECORD", "TIME", "TOOL", "PRINCIPAL", "WAS", "WOULD", "RULE", "ARGUMENTS"]);
     for ReplayedCall { seq, time, tool, principal, was, would, rule, arguments } in changes {
-        let [seq, time, was, would] = [seq.to_string(), table::time(*time), was.to_string(), would.to_string()];
+        let [seq, time, was, would] =
+            [seq.to_string(), table::time(*time), was.to_string(), would.to_string()];
         table.row(&[&seq, &time, tool, principal, &was, &would, rule.as_deref().unwrap_or("-"), arguments]);
     }
     let mut lines = Vec::from_iter((!changes.is_empty()).then(|| table.render() + "\n"));

@@ -143,7 +143,9 @@ impl Guards {
                 knows_arguments && !is_imported && !is_declared
             };
             match it.items().iter().find(is_wrong) {
-                Some(name) => Err(it.fault(format!("the tool has no argument `{name}`")).suggest(name, names())),
+                Some(name) => {
+                    Err(it.fault(format!("the tool has no argument `{name}`")).suggest(name, names()))
+                }
                 None => Ok(it.items()),
             }
         });

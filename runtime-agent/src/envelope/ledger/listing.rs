@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::Result;
 use super::decide::{WaitingCall, waiting_in};
 use crate::call::Arguments;
-use crate::store::{Cursor, Tx};
+use crate::store::{Cursor, RequestRow, Tx};
 
 const ROWS: u64 = 1000;
 /// A page ends early once this much has been read for it.
@@ -24,6 +24,28 @@ pub(crate) struct WaitingPage {
     /// Each with whether its arguments are cut.
     pub(crate) calls: Vec<(WaitingCall, bool)>,
     pub(crate) next: Option<Cursor>,
+}
+
+/// What it takes to count and order a waiting call.
+pub(crate) struct WaitingBrief {
+    pub(crate) handle: String,
+    pub(crate) tool: String,
+    pub(crate) principal: String,
+    pub(crate) votes: u32,
+    pub(crate) is_unknown: bool,
+}
+
+/// All of them, the oldest first.
+pub(crate) fn waiting_in_brief(tx: &Tx<'_>) -> Result<Vec<WaitingBrief>> {
+    let brief = |RequestRow { handle, call, tool, votes, counted_for, .. }| {
+        let is_unknown = counted_for.is_none();
+        let principal = match counted_for {
+            Some(principal) => principal,
+            None => waiting_in(tx, call, &handle)?.0.intent.caller.principal.clone(),
+        };
+        Ok(WaitingBrief { handle, tool, principal, votes, is_unknown })
+    };
+    tx.waiting_requests(None, u64::MAX)?.into_iter().map(brief).collect()
 }
 
 /// The oldest first.

@@ -24,7 +24,7 @@ pub(crate) use self::admit::Admitted;
 pub(crate) use self::arrival::Arrival;
 pub(crate) use self::decide::{Ballot, NotWaiting, Voted, WaitingCall, look_up, look_up_whole};
 pub(crate) use self::find::Earlier;
-pub(crate) use self::listing::waiting_page;
+pub(crate) use self::listing::{WaitingBrief, waiting_in_brief, waiting_page};
 pub(crate) use self::task::{Standing, standing};
 pub(crate) use self::undo::{UndoClaim, undo_steps};
 pub(crate) use self::upkeep::{LOST_LEASE, is_lease_amiss, is_sweep_due};

@@ -26,7 +26,12 @@ impl Rehearsal {
         }
     }
 
-    pub(crate) fn look<'a>(&'a self, history: &'a History, caller: &'a Caller, now: Time) -> Recollection<'a> {
+    pub(crate) fn look<'a>(
+        &'a self,
+        history: &'a History,
+        caller: &'a Caller,
+        now: Time,
+    ) -> Recollection<'a> {
         let remembered = self.by_owner.get(&*caller.history_owner()).unwrap_or(&self.nothing);
         Recollection { history, memory: remembered.read(), caller, now }
     }

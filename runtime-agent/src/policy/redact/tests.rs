@@ -17,7 +17,10 @@ const KEY: &str = "sk-ant-a1a1a1a1a1a1a1a1a1a1";
 fn redacted(kinds: &str, text: &str) -> String {
     let redaction = Redaction::parse(&Setting::new("redact", kinds)).unwrap();
     let has_secret = Redaction::default().with_secrets(&mut text.into(), LIMITS) > 0;
-    assert!(!has_secret || Redaction::default().may_find_in(text), "the quick look misses a secret in {text}");
+    assert!(
+        !has_secret || Redaction::default().may_find_in(text),
+        "the quick look misses a secret in {text}"
+    );
     let mut text = text.to_owned();
     Redactor::new(&redaction.0, LIMITS).string(&mut text);
     text

@@ -46,8 +46,12 @@ impl Tx<'_> {
                 self.append_with(entry, to_string(journal)?)
             }
             Some(journal) => {
-                let salted = to_string(&JournalEntry { salt: Some(self.random_id(SALT_LENGTH)), ..journal.clone() })?;
-                self.append_with(&Entry { journal_digest: Some(JournalEntry::digest(&salted)), ..entry.clone() }, salted)
+                let salted =
+                    to_string(&JournalEntry { salt: Some(self.random_id(SALT_LENGTH)), ..journal.clone() })?;
+                self.append_with(
+                    &Entry { journal_digest: Some(JournalEntry::digest(&salted)), ..entry.clone() },
+                    salted,
+                )
             }
         }
         Ok(())
@@ -111,7 +115,11 @@ impl Tx<'_> {
         self.write_records()?;
         let sql = if is_backwards { ordered!("DESC") } else { ordered!("ASC") };
         self.rows(sql, params![after.max(self.totals.gone()), through, text, most], |row| {
-            Ok(RecordRow { seq: row.int(0)?.unsigned_abs(), line: row.text(1)?.into(), journal: row.text(2)?.into() })
+            Ok(RecordRow {
+                seq: row.int(0)?.unsigned_abs(),
+                line: row.text(1)?.into(),
+                journal: row.text(2)?.into(),
+            })
         })
     }
 

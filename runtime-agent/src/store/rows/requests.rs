@@ -21,11 +21,16 @@ pub(crate) struct RequestRow {
     /// A row that was given out at its last change.
     pub(crate) changed: i64,
     pub(crate) verdict: Option<Verdict>,
+    /// Its principal, while it waits, unless its outcome is unknown.
+    pub(crate) counted_for: Option<String>,
 }
 
 macro_rules! select_requests {
     ($rest:literal) => {
-        concat!("SELECT handle, call, tool, waiting_since, votes, changed, verdict FROM requests ", $rest)
+        concat!(
+            "SELECT handle, call, tool, waiting_since, votes, changed, verdict, counted_for FROM requests ",
+            $rest
+        )
     };
 }
 
@@ -43,6 +48,7 @@ impl Tx<'_> {
                     .filter(|verdict| !verdict.is_empty())
                     .map(from_str)
                     .transpose()?,
+                counted_for: Some(row.text(7)?).filter(|name| !name.is_empty()).map(from_str).transpose()?,
             })
         })
     }

@@ -83,7 +83,9 @@ impl Tx<'_> {
     /// Up to `most` of that budget's balances, each with who has last spent from it. They count what has just expired.
     pub(crate) fn balances_of(&self, budget: &str, most: u64) -> Result<Vec<(String, BigDecimal)>> {
         let sql = "SELECT principal, total FROM balances WHERE budget = ?1 LIMIT ?2";
-        self.rows(sql, params![budget, most], |row| Ok((serde_json::from_str(row.text(0)?)?, amount(row, 1)?)))
+        self.rows(sql, params![budget, most], |row| {
+            Ok((serde_json::from_str(row.text(0)?)?, amount(row, 1)?))
+        })
     }
 
     /// Removes what the call in the row `call` may give back.
@@ -124,13 +126,16 @@ impl Tx<'_> {
     }
 
     pub(super) fn write_balances(&self) -> Result<()> {
-        for (key, Balance { total, names, .. }) in self.balances.iter().filter(|(_, balance)| balance.has_changed) {
+        for (key, Balance { total, names, .. }) in
+            self.balances.iter().filter(|(_, balance)| balance.has_changed)
+        {
             if total.is_zero() {
                 self.sql.execute("DELETE FROM balances WHERE key = ?1", params![key])?;
             } else {
                 let sql = "INSERT INTO balances VALUES (?1, ?2, ?3, ?4) ON CONFLICT (key) DO UPDATE
                     SET total = ?2, budget = coalesce(?3, balances.budget), principal = coalesce(?4, balances.principal)";
-                let (budget, principal) = names.as_ref().map(|(budget, principal)| (budget, principal)).unzip();
+                let (budget, principal) =
+                    names.as_ref().map(|(budget, principal)| (budget, principal)).unzip();
                 self.sql.execute(sql, params![key, &total.normalized().to_string(), budget, principal])?;
             }
         }

@@ -7,8 +7,13 @@ use super::connection::Connection;
 use super::error::StoreError;
 
 /// Each makes its version of the one before.
-const SCRIPTS: [&str; 5] =
-    [include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql"), include_str!("4.sql"), include_str!("5.sql")];
+const SCRIPTS: [&str; 5] = [
+    include_str!("1.sql"),
+    include_str!("2.sql"),
+    include_str!("3.sql"),
+    include_str!("4.sql"),
+    include_str!("5.sql"),
+];
 
 pub(crate) const VERSION: u32 = SCRIPTS.len() as u32;
 

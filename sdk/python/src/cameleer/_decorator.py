@@ -122,7 +122,9 @@ class Parameters:
         self.function = function
         self.signature = inspect.signature(function)
         self.sent = [it for it in self.signature.parameters.values() if it.name not in ignored]
-        self.is_method = inspect.ismethod(function) or not {"self", "cls"}.isdisjoint(self.signature.parameters)
+        self.is_method = inspect.ismethod(function) or not {"self", "cls"}.isdisjoint(
+            self.signature.parameters
+        )
         self.self_as = self_as
 
     def schema(self) -> Json:

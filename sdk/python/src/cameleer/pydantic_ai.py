@@ -29,7 +29,9 @@ class Guard(Options, AbstractCapability[Any]):
         handler: WrapToolExecuteHandler,
     ) -> Any:
         names = (ctx.tool_manager and ctx.tool_manager.tools) or {}
-        definition = self.definition(tool_def.name, tool_def.description, tool_def.parameters_json_schema, names)
+        definition = self.definition(
+            tool_def.name, tool_def.description, tool_def.parameters_json_schema, names
+        )
         guarded = self.call(
             definition, call.args_as_dict(), call.tool_call_id, ctx.conversation_id, DECLINING
         )

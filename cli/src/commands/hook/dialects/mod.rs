@@ -118,7 +118,8 @@ fn call(tool: &Value, arguments: &Value, id: &Value) -> Result<Call, String> {
 fn before(call: Call, kinds: &[(Kind, &[&str])], can_ask: bool) -> Event {
     let known = kinds.iter().find(|(_, tools)| tools.contains(&call.tool.as_str()));
     // Clients keep adding tools that run a command, such as Claude Code's `Monitor`.
-    let is_imported = ["mcp_", "MCP:"].iter().any(|start| call.tool.starts_with(start)) || call.tool.contains('-');
+    let is_imported =
+        ["mcp_", "MCP:"].iter().any(|start| call.tool.starts_with(start)) || call.tool.contains('-');
     let usual = if call.arguments["command"].is_string() && !is_imported { Kind::Shell } else { Kind::Other };
     Event::Before { kind: known.map_or(usual, |(kind, _)| *kind), call, can_ask }
 }

@@ -66,7 +66,8 @@ struct Reader {
 }
 
 pub(super) fn commands(script: &str, folder: &str) -> Result<Vec<Command>, Problem> {
-    let mut reader = Reader { commands: Vec::new(), place: Place::at(folder), variables: HashMap::new(), depth: 0 };
+    let mut reader =
+        Reader { commands: Vec::new(), place: Place::at(folder), variables: HashMap::new(), depth: 0 };
     reader.script(script, Vec::new()).map(|()| reader.commands)
 }
 
@@ -150,8 +151,11 @@ impl Reader {
             self.command(None, source, around)?;
         }
         let inside = Around { from, redirects: Vec::new() };
-        let has_statements = ["program", "subshell", "compound_statement", "do_group", "if_statement"].contains(&node.kind())
-            || node.kind().ends_with("_clause") || node.kind().ends_with("_substitution") || node.kind() == "case_item";
+        let has_statements = ["program", "subshell", "compound_statement", "do_group", "if_statement"]
+            .contains(&node.kind())
+            || node.kind().ends_with("_clause")
+            || node.kind().ends_with("_substitution")
+            || node.kind() == "case_item";
         for child in children(node) {
             self.statement(child, source, inside.clone())?;
             if has_statements {

@@ -24,7 +24,8 @@ impl Place {
 
     /// Each absolute path that `path` may mean.
     pub(super) fn resolve(&self, path: &str) -> Vec<String> {
-        let mut all: Vec<_> = [&self.folder].into_iter().chain(&self.possible).map(|it| files::absolute(path, it)).collect();
+        let mut all: Vec<_> =
+            [&self.folder].into_iter().chain(&self.possible).map(|it| files::absolute(path, it)).collect();
         all.dedup();
         all
     }

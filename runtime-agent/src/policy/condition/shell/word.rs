@@ -18,10 +18,13 @@ impl Reader {
         let name = name.map_or("", |name| &source[name.byte_range()]);
         self.variables.remove(name);
         let mut around = node;
-        while let Some(list) = around.parent().filter(|it| it.kind() == "list" && it.start_byte() == node.start_byte()) {
+        while let Some(list) =
+            around.parent().filter(|it| it.kind() == "list" && it.start_byte() == node.start_byte())
+        {
             around = list;
         }
-        let is_certain = node.kind() == "for_statement" || around.parent().is_some_and(|it| it.kind() == "program");
+        let is_certain =
+            node.kind() == "for_statement" || around.parent().is_some_and(|it| it.kind() == "program");
         let words = source.split(|it: char| !(it.is_alphanumeric() || "_${.-/".contains(it)));
         let is_set_once = words.filter(|word| *word == name).count() == 1;
         if let ([value], true) = (&in_field(node, "value")[..], is_certain && is_set_once)
