@@ -108,6 +108,26 @@ pub struct Entry {
 impl Entry {
     /// Writes the line that follows `head`, and moves `head` to it.
     pub fn seal(&self, head: &mut Head, time: DateTime<Utc>, instance: &str) -> String {
+        head.seq += 1;
+        let mut line = LineWriter(Vec::with_capacity(512));
+        line.value(r#"{"seq":"#, Some(head.seq));
+        line.text(r#","time":"#, Some(time.to_rfc3339_opts(SecondsFormat::Millis, true)));
+        self.write_fields(instance, &mut line);
+        line.text(r#","prev":"#, Some(&head.hash));
+        head.hash = const_hex::encode(Sha256::new().chain_update(&line.0).chain_update("}").finalize());
+        line.text(r#","hash":"#, Some(&head.hash));
+        line.0.push(b'}');
+        String::from_utf8(line.0).expect("JSON is UTF-8")
+    }
+
+    /// What stands in its line between the time and `prev`, for a store that seals it.
+    pub fn unsealed(&self, instance: &str) -> String {
+        let mut line = LineWriter(Vec::with_capacity(384));
+        self.write_fields(instance, &mut line);
+        String::from_utf8(line.0).expect("JSON is UTF-8")
+    }
+
+    fn write_fields(&self, instance: &str, line: &mut LineWriter) {
         // Every call waits for this, so it does without serde's escaping of each name and digest.
         let Self {
             tool,
@@ -134,10 +154,6 @@ impl Entry {
             subtrees,
             journal: _,
         } = self;
-        head.seq += 1;
-        let mut line = LineWriter(Vec::with_capacity(512));
-        line.value(r#"{"seq":"#, Some(head.seq));
-        line.text(r#","time":"#, Some(time.to_rfc3339_opts(SecondsFormat::Millis, true)));
         line.text(r#","instance":"#, Some(instance));
         line.text(r#","tool":"#, tool.as_ref());
         line.text(r#","principal":"#, principal.as_ref());
@@ -161,11 +177,6 @@ impl Entry {
         line.value(r#","durationMs":"#, *duration_ms);
         line.text(r#","note":"#, note.as_ref());
         line.text(r#","subtrees":"#, subtrees.as_ref());
-        line.text(r#","prev":"#, Some(&head.hash));
-        head.hash = const_hex::encode(Sha256::new().chain_update(&line.0).chain_update("}").finalize());
-        line.text(r#","hash":"#, Some(&head.hash));
-        line.0.push(b'}');
-        String::from_utf8(line.0).expect("JSON is UTF-8")
     }
 
     /// The decision, and the outcome if there is one.

@@ -43,7 +43,8 @@ async fn ready(integration: &Integration, last: &Mutex<Option<(Instant, bool)>>)
     let answered = match *last {
         Some((at, answered)) if at.elapsed() < PROBE => answered,
         _ => {
-            let answered = timeout(PROBE, store.commit(|tx| tx.probe())).await.is_ok();
+            let answered =
+                timeout(PROBE, store.commit_in(store.scope(Default::default), |tx| tx.probe())).await.is_ok();
             last.insert((Instant::now(), answered)).1
         }
     };

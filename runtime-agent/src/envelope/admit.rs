@@ -15,7 +15,7 @@ use crate::catalog::{Prepared, Tool};
 use crate::lifecycle::{Intent, Repeats};
 use crate::limits::{JsonSize, LimitMet, QuotaFull};
 use crate::policy::{Assessment, Course, Denial, OwnGuards, Pass, Rate, Ruling, rate_limit};
-use crate::store::Switch;
+use crate::store::{Switch, Wants};
 
 /// The longest principal, call id or conversation id, in bytes.
 const LONGEST_ID: usize = 256;
@@ -137,9 +137,11 @@ async fn admit_stored(
     loop {
         let coming = Arc::clone(&arrival);
         let assessed = Arc::clone(&assessment);
-        let admitted = envelope.claim_with(intent.arguments_size, move |ledger, tx, token| {
-            ledger.admit(tx, &coming, &assessed, token)
-        });
+        let admitted = envelope.claim_with(
+            envelope.store.scope(|| arrival.wants()),
+            intent.arguments_size,
+            move |ledger, tx, token| ledger.admit(tx, &coming, &assessed, token),
+        );
         let answer = match admitted.await? {
             Admitted::Outdated => {
                 let own = assessment.own.clone();
@@ -260,7 +262,12 @@ async fn take_turn(
     if let Some((calls, period)) = tool.guards.rate_limit.filter(|_| !goes_on) {
         let key = envelope.store.digests().key(&["rate", tool.name(), &intent.caller.principal]);
         let most = envelope.settings.limits.stored_calls;
-        match envelope.store.commit(move |tx| rate_limit::take(tx, &key, calls, period, most)).await? {
+        let scope = envelope.store.scope(Wants::default);
+        match envelope
+            .store
+            .commit_in(scope, move |tx| rate_limit::take(tx, &key, calls, period, most))
+            .await?
+        {
             Rate::Taken => {}
             Rate::Wait(wait) => return Err(Refusal::RateLimited { calls, period, wait }),
             Rate::Full(limit) => return Err(Refusal::Full(limit)),

@@ -231,13 +231,19 @@ fn receipt(envelope: &Arc<Envelope>, call: Call, to: Audience, session: Option<S
         let session = session.filter(|_| matches!(to, Audience::Session(_)));
         let note_answer = |is_lone_session| {
             let (ledger, seen) = (Arc::clone(&envelope.ledger), Arc::clone(&seen));
-            drop(envelope.store.commit(move |tx| ledger.answered(tx, &seen, to.clone(), is_lone_session)));
+            let scope = envelope.store.scope(|| ledger.wants(&seen, Some(&to)));
+            drop(
+                envelope
+                    .store
+                    .commit_in(scope, move |tx| ledger.answered(tx, &seen, to.clone(), is_lone_session)),
+            );
         };
         let Some(session) = session else { return note_answer(false) };
         let (envelope, seen) = (Arc::clone(&envelope), Arc::clone(&seen));
         session.answered(note_answer, move |change| {
             let ledger = Arc::clone(&envelope.ledger);
-            drop(envelope.store.commit(move |tx| ledger.session_changed(tx, &seen, change)));
+            let scope = envelope.store.scope(|| ledger.wants(&seen, Some(&Audience::AnySession)));
+            drop(envelope.store.commit_in(scope, move |tx| ledger.session_changed(tx, &seen, change)));
         });
     })
 }

@@ -17,6 +17,7 @@ use crate::catalog::Tool;
 use crate::lifecycle::{Call, Citation, Intent, Quorum, Vote};
 use crate::operator::{Operator, words};
 use crate::policy::{Assessment, OwnGuards, Right, grant};
+use crate::store::Scope;
 
 /// Why an approval is refused, and how that is recorded.
 type Refused = (Decision, Error);
@@ -82,7 +83,10 @@ impl Envelope {
 
         let (entry, error) = loop {
             let ballot = self.ballot(approval, &waiting, tool.as_deref()).await?;
-            match self.claim_with(0, move |ledger, tx, token| ledger.approve(tx, &ballot, token)).await? {
+            match self
+                .claim_with(Scope::Store, 0, move |ledger, tx, token| ledger.approve(tx, &ballot, token))
+                .await?
+            {
                 Voted::Outdated => {}
                 Voted::Approved(claim, grant) => {
                     tracing::info!(tool = name, handle, "approved by {}", text::visible(&vote.approver));

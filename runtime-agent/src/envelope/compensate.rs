@@ -16,6 +16,7 @@ use crate::call::{Arguments, ToolResult};
 use crate::catalog::{CallContext, ToolError, ToolOutput};
 use crate::lifecycle::Call;
 use crate::operator::Operator;
+use crate::store::Scope;
 
 impl Envelope {
     /// A step that fails stays registered, and the others still run.
@@ -57,7 +58,9 @@ impl Envelope {
         let claim = loop {
             let (id, operator) = (step.id.clone(), operator.to_owned());
             match self
-                .claim_with(0, move |ledger, tx, token| ledger.claim_undo(tx, &id, &operator, token))
+                .claim_with(Scope::Store, 0, move |ledger, tx, token| {
+                    ledger.claim_undo(tx, &id, &operator, token)
+                })
                 .await?
             {
                 UndoClaim::Claimed(claim) => break claim,

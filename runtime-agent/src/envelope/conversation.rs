@@ -76,7 +76,7 @@ impl Conversation {
                 }
                 None if tx.totals.conversations >= limits.conversations => return Ok(Taken::Full),
                 None => {
-                    tx.totals.conversations += 1;
+                    tx.add_to(crate::store::Count::Conversations, 1);
                     String::new()
                 }
             };

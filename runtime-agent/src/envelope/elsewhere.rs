@@ -110,7 +110,8 @@ impl Envelope {
     pub(crate) async fn renew(&self, lease: &str, principal: &str) -> Result<bool, Lapse> {
         let (id, attempt) = self.open_lease(lease, principal)?;
         let ledger = Arc::clone(&self.ledger);
-        let renewed = self.store.commit(move |tx| ledger.renew(tx, &id, attempt)).await?;
+        let scope = self.store.scope(Default::default);
+        let renewed = self.store.commit_in(scope, move |tx| ledger.renew(tx, &id, attempt)).await?;
         let Some(Call { intent, state: State::Running { lease, .. }, .. }) = renewed else {
             return Err(Lapse::Ended);
         };
@@ -167,7 +168,8 @@ impl Envelope {
     pub(crate) async fn close_unreported(&self, caller: &Caller) -> Result<(), StoreError> {
         for call in self.open_calls_of_hook(caller).await? {
             let ledger = Arc::clone(&self.ledger);
-            self.store.commit(move |tx| ledger.finish(tx, &call, &Ending::unreported())).await?;
+            let scope = self.store.scope(|| ledger.wants(&call, None));
+            self.store.commit_in(scope, move |tx| ledger.finish(tx, &call, &Ending::unreported())).await?;
         }
         Ok(())
     }
@@ -201,7 +203,8 @@ impl Envelope {
             history.write(tx, &owner, &notes)?;
             ledger.report(tx, &running, &ended)
         };
-        let Some(ended) = self.store.sync_large(ending.result.text.len(), report).await? else {
+        let scope = self.store.scope(|| self.ledger.wants(&call, None));
+        let Some(ended) = self.store.sync_in(scope, ending.result.text.len(), report).await? else {
             return Ok(None);
         };
 

@@ -78,7 +78,7 @@ impl Envelope {
         let reading = self.running_here(|run| run.call.get().is_none() && run.since <= cutoff);
         if reading != *told {
             let rows = reading.clone();
-            self.store.commit(move |tx| tx.set_reading(&rows)).await?;
+            self.store.commit_in(self.store.scope(Default::default), move |tx| tx.set_reading(&rows)).await?;
             *told = reading;
         }
         Ok(())

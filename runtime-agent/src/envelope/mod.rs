@@ -72,7 +72,7 @@ use crate::audit::Chain;
 use crate::catalog::Catalog;
 use crate::limits::{Limits, Quota};
 use crate::policy::{History, Rulebook, Switchboard};
-use crate::store::{Store, StoreError, Tx};
+use crate::store::{Scope, Store, StoreError, Tx};
 use crate::trace::Tracer;
 
 /// How long to wait before trying again to write what must be written.
@@ -173,12 +173,13 @@ impl Envelope {
     /// A commit that fails may have taken effect. Nobody would run that attempt, so it is withdrawn.
     async fn claim_with<T: Send + 'static>(
         self: &Arc<Self>,
+        scope: Scope,
         bytes: usize,
         mut operation: impl FnMut(&Ledger, &mut Tx<'_>, u64) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
         let ledger = Arc::clone(&self.ledger);
         let token = ledger.token();
-        let done = self.store.sync_large(bytes, move |tx| operation(&ledger, tx, token)).await;
+        let done = self.store.sync_in(scope, bytes, move |tx| operation(&ledger, tx, token)).await;
         if let Err(StoreError::InDoubt(_) | StoreError::Unavailable(_)) = &done {
             tokio::spawn(Arc::clone(self).withdraw(token));
         }

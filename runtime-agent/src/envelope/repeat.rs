@@ -145,7 +145,8 @@ pub(super) async fn look(
     let mut repeat = Repeat::new(&arrival.intent, responder);
     loop {
         let (ledger, arrival) = (Arc::clone(&envelope.ledger), Arc::clone(arrival));
-        let call = match envelope.store.commit(move |tx| ledger.find(tx, &arrival)).await? {
+        let scope = envelope.store.scope(|| arrival.wants());
+        let call = match envelope.store.commit_in(scope, move |tx| ledger.find(tx, &arrival)).await? {
             Earlier::Same(call) => call,
             Earlier::Conflict => return Err(Refusal::KeyReused),
             Earlier::Paused(call) if matches!(call.state, State::Paused { consent: Some(_), .. }) => {

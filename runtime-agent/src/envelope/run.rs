@@ -17,7 +17,7 @@ use crate::call::{Arguments, AsTask, ToolResult};
 use crate::catalog::{CallContext, Cut, Run, Tool};
 use crate::lifecycle::{Call, CallId, Ending, Intent, State, Time};
 use crate::policy::{Note, Pass};
-use crate::store::{StoreError, Tx};
+use crate::store::{StoreError, Tx, Wants};
 
 pub(super) async fn admitted(envelope: &Arc<Envelope>, admission: Admission, mut responder: Responder) {
     match admission.into_leave() {
@@ -180,9 +180,11 @@ async fn read_or_store(
     responder.answers_to(&intent.caller);
     let mut attempt = Attempt::of_tool(envelope, tool, arguments, context, pass);
     if attempt.outlasts(time).await {
-        let stored = envelope.claim_with(intent.arguments_size, move |ledger, tx, token| {
-            ledger.store_read(tx, &intent, &stored_arguments, token)
-        });
+        let stored = envelope.claim_with(
+            envelope.store.scope(Wants::default),
+            intent.arguments_size,
+            move |ledger, tx, token| ledger.store_read(tx, &intent, &stored_arguments, token),
+        );
         if let Ok(Some(call)) = stored.await {
             attempt.context.run().call.get_or_init(|| call.id.clone());
             let mut caller = Asker { responder: Some(responder), call: &call.id };
@@ -293,7 +295,8 @@ async fn finish(
             history.write(tx, &running.intent.caller.principal, &notes)?;
             ledger.finish(tx, &running, &ended)
         };
-        match envelope.store.sync_large(ending.result.text.len(), finish).await {
+        let scope = envelope.store.scope(|| envelope.ledger.wants(call, None));
+        match envelope.store.sync_in(scope, ending.result.text.len(), finish).await {
             Ok(finished) => return finished,
             Err(StoreError::Closed) => return None,
             Err(error) => {

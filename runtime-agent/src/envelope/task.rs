@@ -49,7 +49,11 @@ impl Envelope {
     /// Nothing, if the call is over by now, or the store takes no task.
     pub(super) async fn open_task(&self, call: &CallId, conversation: Option<String>) -> Option<String> {
         let (ledger, call) = (Arc::clone(&self.ledger), call.clone());
-        self.store.sync(move |tx| ledger.open_task(tx, &call, conversation.as_deref())).await.ok()?
+        let scope = self.store.scope(Default::default);
+        self.store
+            .sync_in(scope, 0, move |tx| ledger.open_task(tx, &call, conversation.as_deref()))
+            .await
+            .ok()?
     }
 
     /// `waiting` is what `call` was just answered. It gets a task, if it can.

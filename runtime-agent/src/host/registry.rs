@@ -402,7 +402,8 @@ impl AiRegistry {
     pub async fn use_once(&self, nonce: &str, lifetime: Duration) -> Result<bool, Error> {
         let key = self.store().digests().key(&["nonce", nonce]);
         let most = self.0.config.limits.stored_calls;
-        match self.store().commit(move |tx| rate_limit::take(tx, &key, 1, lifetime, most)).await? {
+        let scope = self.store().scope(Default::default);
+        match self.store().commit_in(scope, move |tx| rate_limit::take(tx, &key, 1, lifetime, most)).await? {
             Rate::Taken => Ok(true),
             Rate::Wait(_) => Ok(false),
             Rate::Full(full) => {

@@ -21,6 +21,15 @@ pub(crate) struct Write {
 }
 
 impl Series {
+    /// The one that has had all the writes of `parts`.
+    pub(crate) fn joined(parts: impl IntoIterator<Item = Self>) -> Self {
+        let mut writes: Vec<_> = parts.into_iter().flat_map(|part| part.0.into_iter().rev()).collect();
+        writes.sort_by_key(|write| write.ran);
+        let mut all = Self::default();
+        writes.into_iter().for_each(|write| all.add(write));
+        all
+    }
+
     pub(crate) fn add(&mut self, write: Write) {
         self.0.retain(|earlier| earlier.arguments_digest != write.arguments_digest);
         self.0.insert(0, write);

@@ -9,7 +9,7 @@ use super::Result;
 use super::writer::Need;
 
 pub(crate) trait Connection: Send {
-    /// Starts a transaction. One that writes has the store to itself. Unless it `is_patient`, one on a file fails rather than
+    /// Starts a transaction. One that writes has a file to itself, and shares a server. Unless it `is_patient`, one on a file fails rather than
     /// wait for its turn, and leaves slow chores to a later one.
     fn begin(&mut self, need: Need, is_patient: bool) -> Result<Begun>;
 
@@ -22,6 +22,11 @@ pub(crate) trait Connection: Send {
         params: &[Param<'_>],
         each: &mut dyn FnMut(&dyn Row) -> Result<()>,
     ) -> Result<()>;
+
+    /// On a server: how many statements that write this transaction has sent.
+    fn writes(&self) -> usize {
+        0
+    }
 
     /// Runs statements that change the schema.
     fn script(&self, sql: &str) -> Result<()>;
@@ -61,6 +66,8 @@ pub(crate) struct Begun {
     pub(crate) server_time: Option<DateTime<Utc>>,
     /// The server may be another one, which lacks some of what the last one had.
     pub(crate) has_reconnected: bool,
+    /// Whether other processes write at the same time.
+    pub(crate) is_shared: bool,
 }
 
 /// What a transaction did that other processes want to hear of at once.

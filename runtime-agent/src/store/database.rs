@@ -10,10 +10,11 @@ use tokio::sync::Notify;
 
 use super::Result;
 use super::clock::Clock;
-use super::connection::{Connection, News};
+use super::connection::{Begun, Connection, News};
 use super::error::StoreError;
 use super::locks::Locks;
-use super::rows::{NewKeys, Totals, Tx};
+use super::rows::{Batch, NewKeys, Totals, Tx};
+use super::scope::Scope;
 use super::switches::{StoredSwitches, Switch};
 use super::writer::Need;
 use crate::lifecycle::Time;
@@ -143,6 +144,7 @@ impl Database {
     pub(crate) fn transact(
         &mut self,
         need: Need,
+        scope: &Scope,
         is_patient: bool,
         body: impl FnOnce(&mut Tx<'_>) -> Result<()>,
     ) -> Result<Totals> {
@@ -155,8 +157,7 @@ impl Database {
         if begun.as_ref().map_or(is_patient, |begun| begun.has_reconnected) {
             self.new_keys = NewKeys::default();
         }
-        let server_time = begun?.server_time;
-        self.attempt(need, started, server_time, body).inspect_err(|_| {
+        self.attempt(need, scope, started, begun?, body).inspect_err(|_| {
             self.connection.roll_back();
             self.new_keys = NewKeys::default();
         })
@@ -165,14 +166,21 @@ impl Database {
     fn attempt(
         &mut self,
         need: Need,
+        scope: &Scope,
         started: Instant,
-        server_time: Option<Time>,
+        Begun { server_time, is_shared, .. }: Begun,
         body: impl FnOnce(&mut Tx<'_>) -> Result<()>,
     ) -> Result<Totals> {
         let shared = &*self.shared;
         let must_renew = self.must_renew();
-        let now = server_time.map_or_else(|| shared.clock.now(), |time| shared.clock.follow(time));
-        let mut tx = Tx::begin(&*self.connection, &shared.process, now, &mut self.new_keys)?;
+        let (sql, process) = (&*self.connection, &shared.process);
+        let mut tx = if is_shared {
+            let (batch, totals, time) = Batch::open(sql, &process.instance, scope)?;
+            Tx::of_batch(sql, process, shared.clock.follow(time), &mut self.new_keys, batch, totals, scope)?
+        } else {
+            let now = server_time.map_or_else(|| shared.clock.now(), |time| shared.clock.follow(time));
+            Tx::begin(sql, process, now, &mut self.new_keys)?
+        };
         if let Some(held) = shared.lease.load().as_deref() {
             tx.holder = Arc::clone(&held.holder);
         }

@@ -17,6 +17,9 @@ pub enum StoreError {
     /// The connection broke during the commit.
     #[error("the database was lost during a commit, which may or may not have taken effect: {0}")]
     InDoubt(String),
+    /// Another replica has kept something to itself that the operation needs.
+    #[error("another replica has not let go of what this needs")]
+    Contended,
     /// What is stored makes no sense.
     #[error("the store is damaged: {0}")]
     Damaged(String),

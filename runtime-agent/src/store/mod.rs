@@ -12,6 +12,7 @@ mod locks;
 mod postgres;
 mod rows;
 mod schema;
+mod scope;
 mod sqlite;
 mod switches;
 mod writer;
@@ -25,8 +26,9 @@ pub(crate) use self::database::{Process, Shared};
 pub use self::error::StoreError;
 use self::locks::Locks;
 pub(crate) use self::rows::{
-    BLOCK, Cursor, ENDPOINT, Holding, NoticeRow, Owner, RecordRow, RequestRow, Sighting, TaskRow, Tx,
+    BLOCK, Count, Cursor, ENDPOINT, Holding, NoticeRow, Owner, RecordRow, RequestRow, Sighting, TaskRow, Tx,
 };
+pub(crate) use self::scope::{Lock, Scope, Wants};
 pub(crate) use self::switches::{Selector, StoredSwitches, Switch};
 pub(crate) use self::writer::Need;
 use self::writer::Writer;
@@ -148,12 +150,26 @@ impl Store {
         self.writer.run(Need::Commit, operation)
     }
 
-    /// Like [`commit`](Self::commit), for a quick one that many calls make at once.
+    /// The scope of an operation on calls that `wants` these things. Only a server has a use for that.
+    pub(crate) fn scope(&self, wants: impl FnOnce() -> Wants) -> Scope {
+        if self.address.is_server() { Scope::Calls(wants().into()) } else { Scope::Store }
+    }
+
+    /// Like [`commit`](Self::commit), for one that keeps to `scope`.
+    pub(crate) fn commit_in<T: Send + 'static, F: Operation<T>>(
+        &self,
+        scope: Scope,
+        operation: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F> {
+        self.writer.run_in(Need::Commit, scope, 0, operation)
+    }
+
+    /// Like [`commit`](Self::commit), for one that only adds a record, as many calls do at once.
     pub(crate) fn commit_with_others(
         &self,
         operation: impl Operation<()>,
     ) -> impl Future<Output = Result<()>> {
-        self.writer.run_with_others(operation)
+        self.writer.run_with_others(self.scope(Wants::default), operation)
     }
 
     /// What it writes survives the machine.
@@ -161,16 +177,17 @@ impl Store {
         &self,
         operation: F,
     ) -> impl Future<Output = Result<T>> + use<T, F> {
-        self.sync_large(0, operation)
+        self.sync_in(Scope::Store, 0, operation)
     }
 
-    /// Like [`sync`](Self::sync), for one that writes about `bytes` of a caller's data.
-    pub(crate) fn sync_large<T: Send + 'static, F: Operation<T>>(
+    /// Like [`sync`](Self::sync), for one that keeps to `scope`, and writes about `bytes` of a caller's data.
+    pub(crate) fn sync_in<T: Send + 'static, F: Operation<T>>(
         &self,
+        scope: Scope,
         bytes: usize,
         operation: F,
     ) -> impl Future<Output = Result<T>> + use<T, F> {
-        self.writer.run_large(Need::Sync, bytes, operation)
+        self.writer.run_in(Need::Sync, scope, bytes, operation)
     }
 
     /// Hears what other replicas do, until it is dropped. Processes that share a file only poll.

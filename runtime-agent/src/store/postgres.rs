@@ -1,9 +1,9 @@
-//! The store on PostgreSQL, in a schema for each integration. Replicas take turns by the lock on the one row of `totals`.
+//! The store on PostgreSQL, in a schema for each integration.
 //!
-//! That lock is held across round trips, so writes are not waited for: they go out in order, and their answers are
-//! collected at the next read.
+//! Round trips are what a write costs, so writes are not waited for: they go out in order, and their answers are collected
+//! at the next read.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -26,6 +26,9 @@ use super::{Result, schema};
 use crate::postgres::Server;
 
 const NOW: &str = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+
+const LOST_RACES: [SqlState; 3] =
+    [SqlState::T_R_SERIALIZATION_FAILURE, SqlState::T_R_DEADLOCK_DETECTED, SqlState::UNIQUE_VIOLATION];
 
 /// One integration's part of a database.
 #[derive(Clone)]
@@ -82,6 +85,8 @@ pub(super) struct Postgres {
     schema: Schema,
     /// Nothing, once it has broken.
     session: RefCell<Option<Session>>,
+    /// Of this transaction.
+    writes: Cell<usize>,
 }
 
 type Answer<T> = std::result::Result<T, tokio_postgres::Error>;
@@ -121,7 +126,7 @@ impl Session {
             runtime,
             patience: schema.lease,
         };
-        // A replica that freezes with the lock is thrown out well before the others' leases end. A plan that was
+        // A replica that freezes with locks is thrown out well before the others' leases end. A plan that was
         // made while a table was empty must still use its index later.
         session.script(format!(
             "SET search_path = {}; SET idle_in_transaction_session_timeout = {}; SET statement_timeout = {};
@@ -197,7 +202,7 @@ impl Postgres {
         if version == 0 && !may_create {
             return Err(StoreError::Missing);
         }
-        let postgres = Self { schema, session: Some(session).into() };
+        let postgres = Self { schema, session: Some(session).into(), writes: Cell::new(0) };
         if version != schema::VERSION {
             postgres.upgrade()?;
         }
@@ -220,6 +225,9 @@ impl Postgres {
             run("CREATE TABLE schema_version (version BIGINT PRIMARY KEY)".into())?;
         }
         schema::upgrade(self, version)?;
+        if version < schema::VERSION {
+            self.script(schema::FLEET)?;
+        }
         run(format!("INSERT INTO schema_version VALUES ({}) ON CONFLICT DO NOTHING; COMMIT", schema::VERSION))
             .map(drop)
     }
@@ -239,11 +247,11 @@ impl Postgres {
 
 impl Connection for Postgres {
     fn begin(&mut self, need: Need, _: bool) -> Result<Begun> {
-        // The time is read once the lock is ours, so it never goes back from one transaction to the next.
+        self.writes.set(0);
         let start = |session: &mut Session| {
             session.script(match need {
                 Need::Read => format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {NOW}"),
-                _ => format!("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT FROM totals FOR UPDATE; {NOW}"),
+                _ => format!("BEGIN ISOLATION LEVEL READ COMMITTED; {NOW}"),
             })
         };
         let (now, has_reconnected) = match self.with(start) {
@@ -253,10 +261,11 @@ impl Connection for Postgres {
             }
             begun => (begun, false),
         };
-        Ok(Begun { server_time: now?.and_then(DateTime::from_timestamp_millis), has_reconnected })
+        Ok(Begun { server_time: now?.and_then(DateTime::from_timestamp_millis), has_reconnected, is_shared: need != Need::Read })
     }
 
     fn execute(&self, sql: &'static str, params: &[Param<'_>]) -> Result<()> {
+        self.writes.update(|writes| writes + 1);
         self.with(|session| {
             let statement = session.prepare(sql)?;
             let client = Arc::clone(&session.client);
@@ -273,12 +282,17 @@ impl Connection for Postgres {
         each: &mut dyn FnMut(&dyn Row) -> Result<()>,
     ) -> Result<()> {
         use futures_util::TryStreamExt;
+        self.writes.update(|writes| writes + usize::from(!sql.starts_with("SELECT")));
         let rows: Vec<_> = self.with(|session| {
             let statement = session.prepare(sql)?;
             let params = owned(params);
             session.ask(async move |client| client.query_raw(&statement, params).await?.try_collect().await)
         })?;
         rows.iter().try_for_each(|row| each(row))
+    }
+
+    fn writes(&self) -> usize {
+        self.writes.get()
     }
 
     fn script(&self, sql: &str) -> Result<()> {
@@ -297,11 +311,13 @@ impl Connection for Postgres {
     }
 
     fn commit(&mut self, news: News) -> Result<()> {
-        let sql = if news == News::None {
-            "COMMIT".into()
+        let close = if self.writes.get() > 0 { "SELECT close_batch();" } else { "" };
+        let tell = if news == News::None {
+            String::new()
         } else {
-            format!("NOTIFY {}, '{news:?}'; COMMIT", self.schema.name)
+            format!("NOTIFY {}, '{news:?}';", self.schema.name)
         };
+        let sql = format!("{close} {tell} COMMIT");
         self.with(|session| session.script(sql)).map(drop)
     }
 
@@ -366,6 +382,7 @@ impl From<tokio_postgres::Error> for StoreError {
             (Some(refusal), _) if *refusal.code() == SqlState::READ_ONLY_SQL_TRANSACTION => {
                 Self::Unavailable(Arc::new(ReadOnly))
             }
+            (Some(refusal), _) if LOST_RACES.contains(refusal.code()) => Self::Contended,
             (Some(refusal), _) if refusal.parsed_severity() == Some(Severity::Error) => {
                 Self::Unavailable(Arc::new(std::io::Error::other(refusal.message())))
             }

@@ -86,7 +86,7 @@ impl Ledger {
             self.give_first_key(tx, &before, &arrival.first_key)?;
         }
         if is_running {
-            self.note_begun(tx, &transition.call)?;
+            self.note_begun(tx, &transition.call);
             take_spends(tx, &transition.call, &spends)?;
         }
         let call = self.save(tx, &before, transition, Some(&arrival.arguments_json))?;

@@ -6,6 +6,7 @@ use super::Ledger;
 use crate::call::Arguments;
 use crate::lifecycle::{Audience, CallKey, Intent, Keyring};
 use crate::policy::Subject;
+use crate::store::{Lock, Wants};
 
 pub(crate) struct Arrival {
     pub(crate) tool: Arc<Subject>,
@@ -31,6 +32,23 @@ pub(super) struct Probe {
     pub(super) is_shown: bool,
     /// It finds only what 0.1.0 has stored.
     pub(super) is_former: bool,
+}
+
+impl Arrival {
+    /// Whoever has these is alone with every call that it may repeat.
+    pub(super) fn locks(&self) -> impl Iterator<Item = Lock> {
+        let of_key = self.intent.key.iter().map(|key| Lock::named(&["key", key.as_ref()]));
+        of_key.chain([Lock::of_call(&self.intent)])
+    }
+
+    pub(crate) fn wants(&self) -> Wants {
+        let keys = self.probes.iter().map(|probe| &probe.key).chain(&self.twin_key);
+        Wants {
+            locks: self.locks().collect(),
+            keys: keys.map(CallKey::to_string).collect(),
+            rows: Vec::new(),
+        }
+    }
 }
 
 impl Ledger {

@@ -217,7 +217,7 @@ impl Ledger {
             return Ok(Voted::Approved(None, grant));
         }
         tx.next_row();
-        self.note_begun(tx, &call)?;
+        self.note_begun(tx, &call);
         take_spends(tx, &call, &spends)?;
         let claim = Claim { call, arguments: Arc::clone(&ballot.waiting.arguments) };
         Ok(Voted::Approved(Some(claim.into()), grant))

@@ -19,6 +19,7 @@ pub(crate) enum Earlier {
 
 impl Ledger {
     pub(crate) fn find(&self, tx: &mut Tx<'_>, arrival: &Arrival) -> Result<Earlier> {
+        tx.lock(|| arrival.locks())?;
         let mut stale_ending = None;
         let mut stale_calls: Vec<Call> = Vec::new();
         let mut paused = None;

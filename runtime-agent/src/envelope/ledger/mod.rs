@@ -35,7 +35,7 @@ use crate::lifecycle::{
 };
 use crate::limits::Limits;
 use crate::policy::{Spend, Switchboard};
-use crate::store::{StoreError, Tx};
+use crate::store::{Lock, StoreError, Tx, Wants};
 
 /// 80 bits: beyond guessing, and short enough to type.
 const HANDLE_LENGTH: usize = 16;
@@ -77,6 +77,14 @@ impl Ledger {
     /// A number for the lease that an operation may take.
     pub(crate) fn token(&self) -> u64 {
         self.last_token.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    /// What an operation on `call` needs, which may then be shown `to` someone.
+    pub(crate) fn wants(&self, call: &Call, to: Option<&Audience>) -> Wants {
+        let intent = &call.intent;
+        let key = |to| Keyring::of(&self.digests, intent).arguments(&intent.arguments_digest, to).to_string();
+        let keys = Vec::from_iter(to.filter(|_| intent.key.is_none()).map(key));
+        Wants { locks: vec![Lock::of_call(intent)], keys, rows: vec![call.id.row] }
     }
 
     /// Lets `event` happen to a stored call, and returns what has become of it. Nothing, if it did not apply.
@@ -160,22 +168,17 @@ impl Ledger {
 
     /// Notes that a write has begun to run, which makes the records of other calls in its series stale. A row must just have
     /// been given out, so that it lies beyond their horizons.
-    fn note_begun(&self, tx: &mut Tx<'_>, call: &Call) -> Result<()> {
+    fn note_begun(&self, tx: &mut Tx<'_>, call: &Call) {
         let intent = &call.intent;
         if !intent.terms.writes || call.undo.is_some() {
-            return Ok(());
+            return;
         }
         let key = Keyring::of(&self.digests, intent).series(intent.caller.conversation.as_deref());
         let approved_as = call.consent().and_then(|consent| consent.handle.as_ref()).map(|_| call.id.row);
-        let mut series = tx.series(&key)?;
-        series.add(Write {
-            ran: tx.totals.last_id,
-            arguments_digest: intent.arguments_digest.clone(),
-            approved_as,
-        });
+        let write =
+            Write { ran: tx.totals.last_id, arguments_digest: intent.arguments_digest.clone(), approved_as };
         // It outlasts every record that ended before it.
-        tx.set_series(&key, series, tx.now + intent.terms.window + intent.terms.approval_timeout);
-        Ok(())
+        tx.add_write(&key, write, tx.now + intent.terms.window + intent.terms.approval_timeout);
     }
 }
 

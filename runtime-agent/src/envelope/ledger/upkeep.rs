@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Ledger, Result};
 use crate::lifecycle::{Call, Ending, Event, State, Time};
 use crate::policy::switchboard;
-use crate::store::{Owner, Tx};
+use crate::store::{Lock, Owner, Tx};
 
 /// Rows of each kind in one transaction, so that calls get their turn in between.
 const CHUNK: u64 = 500;
@@ -25,8 +25,9 @@ pub(crate) fn is_lease_amiss(owner: &Owner, now: Time) -> bool {
 impl Ledger {
     /// Does some of what [is due](is_sweep_due).
     pub(crate) fn sweep(&self, tx: &mut Tx<'_>) -> Result<()> {
+        let due = tx.rows_due(CHUNK)?;
         switchboard::lift_ended(tx)?;
-        for row in tx.rows_due(CHUNK)? {
+        for row in due {
             if let Some(call) = tx.call_in(row)? {
                 self.bring_up_to_date(tx, call)?;
             }
@@ -37,6 +38,7 @@ impl Ledger {
     /// Takes over from the owner `id`, which has lost its lock or whose lease [is amiss](is_lease_amiss). It says how many
     /// calls that was running.
     pub(crate) fn recover(&self, tx: &mut Tx<'_>, id: &str) -> Result<usize> {
+        tx.lock(|| [Lock::of_process(id)])?;
         let why = match tx.owners()?.into_iter().find(|owner| owner.id == id) {
             Some(Owner { lease_expires: None, .. }) => DIED,
             Some(Owner { lease_expires: Some(end), .. }) if end <= tx.now => LOST_LEASE,

@@ -108,7 +108,12 @@ impl History {
         let history = Arc::clone(self);
         let principal = principal.to_owned();
         let write = move |tx: &mut crate::store::Tx<'_>| history.write(tx, &principal, &notes);
-        if must_last { self.store.sync(write).await } else { self.store.commit(write).await }
+        let scope = self.store.scope(Default::default);
+        if must_last {
+            self.store.sync_in(scope, 0, write).await
+        } else {
+            self.store.commit_in(scope, write).await
+        }
     }
 
     fn known(&self, principal: &str) -> Option<Remembered> {

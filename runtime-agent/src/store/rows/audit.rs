@@ -58,6 +58,9 @@ impl Tx<'_> {
     }
 
     fn append_with(&mut self, entry: &Entry, journal: String) {
+        if let Some(batch) = &mut self.batch {
+            return batch.records.push((entry.unsealed(&self.process.instance), journal));
+        }
         let line = entry.seal(&mut self.totals.head, self.now, &self.process.instance);
         self.unwritten_records.get_mut().push(RecordRow { seq: self.totals.head.seq, line, journal });
     }

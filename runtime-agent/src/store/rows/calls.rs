@@ -6,9 +6,9 @@ use serde_json::{from_str, to_string};
 
 use super::Tx;
 use crate::lifecycle::{Call, CallId, Intent};
-use crate::store::Result;
 use crate::store::connection::{News, Param, Row};
 use crate::store::error::StoreError;
+use crate::store::{Lock, Result};
 
 /// 80 bits.
 const RANDOM_LENGTH: usize = 16;
@@ -45,7 +45,34 @@ fn journal_of(call: &Call) -> Result<Option<String>> {
 }
 
 impl Tx<'_> {
+    /// A transaction that writes has them to itself from here on.
     fn calls(&self, sql: &'static str, params: &[Param<'_>]) -> Result<Vec<Call>> {
+        loop {
+            let calls = self.unlocked_calls(sql, params)?;
+            if !self.lock(|| calls.iter().map(|call| Lock::of_call(&call.intent)))? {
+                return Ok(calls);
+            }
+        }
+    }
+
+    /// On a server, reads those of these calls that are locked and small, in one round trip.
+    pub(super) fn read_ahead(&self, rows: &[i64]) -> Result<()> {
+        let Some(batch) = self.batch.as_ref().filter(|_| !rows.is_empty()) else { return Ok(()) };
+        let sql = select_calls!(
+            "WHERE id = ANY (translate(?1, '[]', '{}')::bigint[]) AND octet_length(state) < 65536"
+        );
+        let calls = self.unlocked_calls(sql, params![&to_string(rows)?])?;
+        let locked = calls.into_iter().filter(|call| batch.has(Lock::of_call(&call.intent)));
+        batch.calls.borrow_mut().extend(locked.map(|call| (call.id.row, call)));
+        Ok(())
+    }
+
+    /// What was read ahead in `row`. It is good for one use.
+    pub(super) fn take_read_ahead(&self, row: i64) -> Option<Call> {
+        self.batch.as_ref()?.calls.borrow_mut().remove(&row)
+    }
+
+    fn unlocked_calls(&self, sql: &'static str, params: &[Param<'_>]) -> Result<Vec<Call>> {
         self.rows(sql, params, |row| {
             let journal = Some(row.text(7)?).filter(|it| !it.is_empty()).map(from_str).transpose()?;
             read_call(row, Intent { journal, ..from_str(row.text(6)?)? }.into())
@@ -58,6 +85,9 @@ impl Tx<'_> {
     }
 
     pub(crate) fn call_in(&self, row: i64) -> Result<Option<Call>> {
+        if let Some(call) = self.take_read_ahead(row) {
+            return Ok(Some(call));
+        }
         Ok(self.calls(select_calls!("WHERE id = ?1"), params![row])?.pop())
     }
 
@@ -67,6 +97,11 @@ impl Tx<'_> {
 
     /// The call `id`, if it is still at that attempt. It then still has that intent, which need not be read.
     pub(crate) fn call_at(&self, id: &CallId, attempt: u32, intent: &Arc<Intent>) -> Result<Option<Call>> {
+        self.lock(|| [Lock::of_call(intent)])?;
+        if let Some(call) = self.take_read_ahead(id.row) {
+            return Ok((call.id == *id && call.attempt == attempt)
+                .then(|| Call { intent: Arc::clone(intent), ..call }));
+        }
         let sql = select_calls!("", "WHERE id = ?1 AND random = ?2 AND attempt = ?3");
         let read = |row: &dyn Row| read_call(row, Arc::clone(intent));
         Ok(self.rows(sql, params![id.row, &id.random, i64::from(attempt)], read)?.pop())
@@ -86,7 +121,17 @@ impl Tx<'_> {
     }
 
     pub(crate) fn rows_due(&self, most: u64) -> Result<Vec<i64>> {
-        self.numbers("SELECT id FROM calls WHERE due <= ?1 LIMIT ?2", params![self.now, most])
+        let sql = "SELECT id, intent FROM calls WHERE due <= ?1 LIMIT ?2";
+        let read = |row: &dyn Row| {
+            let intent =
+                self.batch.as_ref().map(|_| from_str::<Intent>(row.text(1)?).map_err(StoreError::from));
+            Ok((row.int(0)?, intent.transpose()?.map(|intent| Lock::of_call(&intent))))
+        };
+        let (rows, locks): (Vec<_>, Vec<_>) =
+            self.rows(sql, params![self.now, most], read)?.into_iter().unzip();
+        self.lock(|| locks.into_iter().flatten())?;
+        self.read_ahead(&rows)?;
+        Ok(rows)
     }
 
     pub(crate) fn undo_step_of(&self, row: i64) -> Result<Option<Call>> {
@@ -126,6 +171,7 @@ impl Tx<'_> {
     /// `arguments` replace the stored ones, if they are given.
     pub(crate) fn update_call(&mut self, before: &Call, call: &Call, arguments: Option<&str>) -> Result<()> {
         let row = call.id.row;
+        self.take_read_ahead(row);
         let undo = call.undo.as_ref().map(to_string).transpose()?;
         let state = to_string(&call.state)?;
         let sql = if call.needs_arguments() {
@@ -155,6 +201,7 @@ impl Tx<'_> {
     }
 
     pub(crate) fn remove_call(&mut self, call: &Call) -> Result<()> {
+        self.take_read_ahead(call.id.row);
         self.count_call(call, -1);
         self.tell_of_change(call);
         self.remove_keys(call.id.row)?;

@@ -1,6 +1,6 @@
 //! The agent loop's conversations, whose text the store does not read.
 
-use super::Tx;
+use super::{Count, Tx};
 use crate::lifecycle::Time;
 use crate::store::Result;
 use crate::store::connection::Row;
@@ -39,15 +39,15 @@ impl Tx<'_> {
 
     pub(crate) fn remove_conversation(&mut self, key: &str, turn: &str) -> Result<()> {
         let sql = "DELETE FROM conversations WHERE key = ?1 AND turn = ?2 RETURNING 1";
-        self.totals.conversations =
-            self.totals.conversations.saturating_sub(self.count(sql, params![key, turn])?);
+        let removed = self.count(sql, params![key, turn])?;
+        self.add_to(Count::Conversations, -removed.cast_signed());
         Ok(())
     }
 
     pub(crate) fn remove_expired_conversations(&mut self, most: u64) -> Result<()> {
         let sql = "DELETE FROM conversations WHERE key IN (SELECT key FROM conversations WHERE expires <= ?1 LIMIT ?2) RETURNING 1";
-        self.totals.conversations =
-            self.totals.conversations.saturating_sub(self.count(sql, params![self.now, most])?);
+        let removed = self.count(sql, params![self.now, most])?;
+        self.add_to(Count::Conversations, -removed.cast_signed());
         Ok(())
     }
 }

@@ -5,6 +5,8 @@
 //! many, they are copied to `key_index` in order, where neighbours share a page.
 //!
 //! Memory only says where to look: each process fills it from `call_keys`, and checks there what it finds.
+//!
+//! On a server, where ids do not commit in order, each key is indexed at once.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -42,6 +44,10 @@ fn number(key: &str) -> Option<u128> {
 impl Tx<'_> {
     /// The id of the call that `key` finds.
     pub(crate) fn key_holder(&mut self, key: &str) -> Result<Option<i64>> {
+        if let Some(batch) = &self.batch {
+            let known = batch.keys.borrow().get(key).copied();
+            return known.map_or_else(|| self.indexed_holder(key), Ok);
+        }
         self.read_new_keys()?;
         match number(key).and_then(|number| self.new_keys.calls.get(&number)) {
             Some(&id) if self.has_key(key, id)? => Ok(Some(id)),
@@ -51,6 +57,9 @@ impl Tx<'_> {
 
     /// Lets `key`, which finds nothing, find the call that was inserted last.
     pub(crate) fn add_first_key(&mut self, key: &str, id: i64) -> Result<()> {
+        if self.batch.is_some() {
+            return self.add_indexed_key(key, id);
+        }
         self.insert_key(key, id)?;
         self.keys_added += 1;
         let Some(number) = number(key) else { return self.index_key(key, id) };
@@ -69,8 +78,22 @@ impl Tx<'_> {
             None => {}
         }
         // Other processes look only for the keys of calls that are new to them.
-        self.insert_key(key, id)?;
-        self.index_key(key, id)
+        self.add_indexed_key(key, id)
+    }
+
+    fn add_indexed_key(&self, key: &str, id: i64) -> Result<()> {
+        let Some(batch) = &self.batch else {
+            self.insert_key(key, id)?;
+            return self.index_key(key, id);
+        };
+        batch.keys.borrow_mut().insert(key.into(), Some(id));
+        let sql = "WITH own AS (INSERT INTO call_keys VALUES (?2, ?1)) INSERT INTO key_index VALUES (?1, ?2)";
+        self.sql.execute(sql, params![key, id])
+    }
+
+    /// Forgets what was read ahead of the keys of the call `id`.
+    fn forget_keys(&self, id: i64) {
+        self.batch.iter().for_each(|batch| batch.keys.borrow_mut().retain(|_, holder| *holder != Some(id)));
     }
 
     pub(crate) fn remove_key(&mut self, key: &str, id: i64) -> Result<()> {
@@ -120,6 +143,7 @@ impl Tx<'_> {
     }
 
     pub(super) fn remove_keys(&self, id: i64) -> Result<()> {
+        self.forget_keys(id);
         let sql =
             "DELETE FROM key_index WHERE key IN (SELECT key FROM call_keys WHERE call = ?1) AND call = ?1";
         self.sql.execute(sql, params![id])?;
@@ -151,6 +175,7 @@ impl Tx<'_> {
     }
 
     fn delete_key(&self, key: &str, id: i64) -> Result<()> {
+        self.forget_keys(id);
         self.sql.execute("DELETE FROM key_index WHERE key = ?1 AND call = ?2", params![key, id])?;
         self.sql.execute("DELETE FROM call_keys WHERE call = ?2 AND key = ?1", params![key, id])
     }

@@ -5,6 +5,7 @@ macro_rules! params {
 }
 
 mod audit;
+mod batch;
 mod calls;
 mod conversations;
 mod keys;
@@ -29,6 +30,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{from_str, to_string};
 
 pub(crate) use self::audit::{BLOCK, RecordRow};
+pub(super) use self::batch::Batch;
 use self::keys::Indexing;
 pub(crate) use self::keys::NewKeys;
 pub(crate) use self::notices::{ENDPOINT, NoticeRow};
@@ -36,6 +38,7 @@ pub(crate) use self::owners::Owner;
 pub(crate) use self::requests::{Cursor, RequestRow};
 pub(crate) use self::sightings::Sighting;
 use self::spends::Balance;
+pub(crate) use self::tallies::Count;
 pub(crate) use self::tallies::Holding;
 use self::tallies::Tallies;
 pub(crate) use self::tasks::TaskRow;
@@ -43,6 +46,7 @@ use super::Result;
 use super::connection::{Connection, News, Param, Row};
 use super::database::Process;
 use super::error::StoreError;
+use super::scope::Scope;
 use super::switches::Switch;
 use crate::digest;
 use crate::lifecycle::Time;
@@ -65,6 +69,8 @@ pub(crate) struct Tx<'a> {
     unwritten_records: RefCell<Vec<RecordRow>>,
     tallies: Tallies,
     balances: BTreeMap<String, Balance>,
+    /// Set if it writes to a server. Its records are then not in `totals` yet, and the counts there may be behind.
+    batch: Option<Batch>,
 }
 
 /// The chain's head, and counts that would be slow to make afresh. Every transaction reads this row first.
@@ -102,13 +108,8 @@ pub(crate) struct Totals {
 }
 
 impl<'a> Tx<'a> {
-    pub(super) fn begin(
-        sql: &'a dyn Connection,
-        process: &'a Process,
-        now: Time,
-        new_keys: &'a mut NewKeys,
-    ) -> Result<Self> {
-        let mut tx = Self {
+    fn new(sql: &'a dyn Connection, process: &'a Process, now: Time, new_keys: &'a mut NewKeys) -> Self {
+        Self {
             sql,
             process,
             holder: Arc::clone(&process.instance),
@@ -122,7 +123,39 @@ impl<'a> Tx<'a> {
             unwritten_records: RefCell::default(),
             tallies: Tallies::default(),
             balances: BTreeMap::new(),
+            batch: None,
+        }
+    }
+
+    pub(super) fn of_batch(
+        sql: &'a dyn Connection,
+        process: &'a Process,
+        now: Time,
+        new_keys: &'a mut NewKeys,
+        batch: Batch,
+        totals: Totals,
+        scope: &Scope,
+    ) -> Result<Self> {
+        let tx = Self {
+            totals_before: totals.clone(),
+            totals,
+            batch: Some(batch),
+            ..Self::new(sql, process, now, new_keys)
         };
+        if let Scope::Calls(wants) = scope {
+            tx.read_ahead(&wants.rows)?;
+        }
+        Ok(tx)
+    }
+
+    /// One that only reads, or has the store to itself.
+    pub(super) fn begin(
+        sql: &'a dyn Connection,
+        process: &'a Process,
+        now: Time,
+        new_keys: &'a mut NewKeys,
+    ) -> Result<Self> {
+        let mut tx = Self::new(sql, process, now, new_keys);
         let totals = tx.documents("SELECT data FROM totals", &[])?.pop();
         tx.totals = totals.ok_or_else(|| StoreError::Damaged("its totals are missing".into()))?;
         if sql.log().is_some() {
@@ -134,10 +167,14 @@ impl<'a> Tx<'a> {
 
     /// Writes what has been gathered, so that it can commit.
     pub(super) fn finish(&mut self) -> Result<()> {
+        if self.batch.is_some() {
+            return self.close_batch();
+        }
         if self.keys_added > 0 {
             self.index_some_keys()?;
         }
-        self.write_tallies()?;
+        self.write_holdings()?;
+        self.write_series()?;
         self.write_balances()?;
         self.write_records()?;
         if self.sql.log().is_some() {
@@ -182,6 +219,14 @@ impl<'a> Tx<'a> {
         self.totals.last_id
     }
 
+    /// A number that is higher than those of all earlier commits, so that a reader can go on from the last that it has seen.
+    /// On a server it is below zero until the commit.
+    fn next_turn(&mut self) -> i64 {
+        let Some(batch) = &mut self.batch else { return self.next_row() };
+        batch.turns += 1;
+        -batch.turns
+    }
+
     pub(crate) fn random_id(&self, length: usize) -> String {
         digest::id_from(length, &self.process.randomness)
     }
@@ -203,8 +248,9 @@ impl<'a> Tx<'a> {
 
     /// Writes about as much as a call does, to see whether that is possible.
     pub(crate) fn probe(&self) -> Result<()> {
-        self.set_meta("probe", &format!("{:>60000}", self.now.timestamp_subsec_millis()))?;
-        self.remove_meta("probe")
+        let name = format!("probe:{}", self.process.instance);
+        self.set_meta(&name, &format!("{:>60000}", self.now.timestamp_subsec_millis()))?;
+        self.remove_meta(&name)
     }
 
     /// Has the database's log emptied soon, since that still holds what has been overwritten.

@@ -2,10 +2,10 @@
 
 use serde_json::{from_str, to_string};
 
-use super::{ENDPOINT, Tx};
+use super::{Count, ENDPOINT, Tx};
 use crate::lifecycle::{ApprovalRequest, Call, Time, Verdict};
-use crate::store::Result;
 use crate::store::connection::Param;
+use crate::store::{Lock, Result};
 
 /// A place in the list of waiting calls: when one began to wait, and its row.
 pub(crate) type Cursor = (i64, i64);
@@ -18,7 +18,7 @@ pub(crate) struct RequestRow {
     pub(crate) tool: String,
     pub(crate) waiting_since: Option<Time>,
     pub(crate) votes: u32,
-    /// A row that was given out at its last change.
+    /// It is higher with each later change of any request.
     pub(crate) changed: i64,
     pub(crate) verdict: Option<Verdict>,
     /// Its principal, while it waits, unless its outcome is unknown.
@@ -60,7 +60,14 @@ impl Tx<'_> {
     pub(crate) fn requests_starting(&self, prefix: &str, most: u64) -> Result<Vec<RequestRow>> {
         // Every character of a handle sorts before `~`.
         let sql = select_requests!("WHERE handle >= ?1 AND handle < ?2 LIMIT ?3");
-        self.requests(sql, params![prefix, &format!("{prefix}~"), most])
+        let read = || self.requests(sql, params![prefix, &format!("{prefix}~"), most]);
+        match &read()?[..] {
+            // It changes only together with its call, so it is read again once that is locked.
+            [only] if self.batch.is_some() && only.verdict.is_none() => {
+                self.call_in(only.call).and_then(|_| read())
+            }
+            found => Ok(found.to_vec()),
+        }
     }
 
     /// The oldest first.
@@ -75,6 +82,7 @@ impl Tx<'_> {
 
     /// Unknown outcomes are not counted.
     pub(crate) fn count_waiting_for(&self, principal: &str) -> Result<u64> {
+        self.lock(|| [Lock::named(&["waiting", principal])])?;
         let sql = "SELECT count(*) FROM requests WHERE counted_for = ?1 AND expires > ?2";
         Ok(self.numbers(sql, params![&to_string(principal)?, self.now])?.pop().unwrap_or(0).unsigned_abs())
     }
@@ -89,11 +97,11 @@ impl Tx<'_> {
         let intent = &call.intent;
         let counted_for =
             (!request.is_unknown_outcome()).then(|| to_string(&intent.caller.principal)).transpose()?;
-        self.totals.waiting += 1;
+        self.add_to(Count::Waiting, 1);
         if intent.terms.approval_endpoint.is_some() {
             self.add_notice(ENDPOINT, &request.handle)?;
         }
-        let changed = self.next_row();
+        let changed = self.next_turn();
         self.sql.execute(
             "INSERT INTO requests VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, NULL, ?8)",
             params![
@@ -111,20 +119,20 @@ impl Tx<'_> {
 
     pub(crate) fn set_votes(&mut self, request: &ApprovalRequest) -> Result<()> {
         let sql = "UPDATE requests SET votes = ?2, changed = ?3 WHERE handle = ?1";
-        self.sql.execute(sql, params![&request.handle, request.votes.len() as u64, self.next_row()])
+        self.sql.execute(sql, params![&request.handle, request.votes.len() as u64, self.next_turn()])
     }
 
     /// Its verdict is kept `until` then.
     pub(crate) fn close_request(&mut self, handle: &str, verdict: &Verdict, until: Time) -> Result<()> {
-        self.totals.waiting = self.totals.waiting.saturating_sub(1);
+        self.add_to(Count::Waiting, -1);
         let sql = "UPDATE requests SET waiting_since = NULL, counted_for = NULL, verdict = ?2, expires = ?3, changed = ?4
             WHERE handle = ?1";
-        self.sql.execute(sql, params![handle, &to_string(verdict)?, until, self.next_row()])
+        self.sql.execute(sql, params![handle, &to_string(verdict)?, until, self.next_turn()])
     }
 
     pub(crate) fn set_verdict(&mut self, handle: &str, verdict: &Verdict) -> Result<()> {
         let sql = "UPDATE requests SET verdict = ?2, changed = ?3 WHERE handle = ?1";
-        self.sql.execute(sql, params![handle, &to_string(verdict)?, self.next_row()])
+        self.sql.execute(sql, params![handle, &to_string(verdict)?, self.next_turn()])
     }
 
     pub(super) fn remove_expired_requests(&self, most: u64) -> Result<()> {

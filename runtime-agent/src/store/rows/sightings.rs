@@ -30,7 +30,7 @@ impl Tx<'_> {
         let Sighting { tool, since, until, pieces } = sighting;
         let pieces =
             BASE64_STANDARD.encode(pieces.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>());
-        let id = self.next_row();
+        let id = self.next_turn();
         let sql = "INSERT INTO sightings VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
         self.sql.execute(sql, params![id, subject, &to_string(tool)?, *since, *until, &pieces])
     }

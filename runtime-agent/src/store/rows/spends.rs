@@ -1,22 +1,23 @@
 //! What counts against a limit, until it expires. Amounts are also added up under their key, so that a sum costs the same
 //! however many there are.
 
+use std::collections::BTreeMap;
+
 use bigdecimal::{BigDecimal, Zero};
 use chrono::{DateTime, Utc};
 
-use super::Tx;
+use super::{Count, Tx};
 use crate::lifecycle::Time;
 use crate::store::connection::{Param, Row};
-use crate::store::{Result, StoreError};
+use crate::store::{Lock, Result, StoreError};
 
 /// The amounts under one key, as this transaction has them.
 #[derive(Default)]
 pub(super) struct Balance {
-    /// Of all its rows.
-    total: BigDecimal,
-    /// Of those that have expired, and have yet to be removed.
-    expired: Option<BigDecimal>,
-    has_changed: bool,
+    /// What it has added to the stored total.
+    change: BigDecimal,
+    /// That total, without the amounts that have expired and have yet to be removed.
+    stored: Option<BigDecimal>,
     /// The budget and the principal that it is now to be listed under.
     names: Option<(String, String)>,
 }
@@ -24,6 +25,7 @@ pub(super) struct Balance {
 impl Tx<'_> {
     /// When the `nth` newest use of `key` stops counting, if there are that many.
     pub(crate) fn nth_rate_use(&self, key: &str, nth: u32) -> Result<Option<DateTime<Utc>>> {
+        self.lock(|| [Lock::named(&["spend", key])])?;
         let sql = "SELECT expires FROM spends WHERE key = ?1 AND expires > ?2 ORDER BY expires DESC LIMIT 1 OFFSET ?3";
         Ok(self
             .numbers(sql, params![key, self.now, i64::from(nth) - 1])?
@@ -38,20 +40,23 @@ impl Tx<'_> {
     }
 
     pub(crate) fn add_rate_use(&mut self, key: &str, until: DateTime<Utc>) -> Result<()> {
-        self.totals.rate_uses += 1;
+        self.add_to(Count::RateUses, 1);
         let id = self.next_row();
         self.sql.execute("INSERT INTO spends (id, key, expires) VALUES (?1, ?2, ?3)", params![id, key, until])
     }
 
     /// The sum of the amounts under `key` that count now.
     pub(crate) fn spent(&mut self, key: &str) -> Result<BigDecimal> {
-        if self.balance(key)?.expired.is_none() {
-            let sql = "SELECT amount FROM spends WHERE key = ?1 AND expires <= ?2";
-            let expired = self.rows(sql, params![key, self.now], |row| amount(row, 0))?.into_iter().sum();
-            self.balance(key)?.expired = Some(expired);
+        self.lock(|| [Lock::named(&["spend", key])])?;
+        if self.balance(key).stored.is_none() {
+            // It is one statement, so that no sweep comes between the two.
+            let sql = "SELECT total, CAST(1 AS BIGINT) FROM balances WHERE key = ?1
+                UNION ALL SELECT amount, -1 FROM spends WHERE key = ?1 AND expires <= ?2";
+            let parts = self.rows(sql, params![key, self.now], |row| Ok(amount(row, 0)? * row.int(1)?))?;
+            self.balance(key).stored = Some(parts.into_iter().sum());
         }
-        let Balance { total, expired, .. } = self.balance(key)?;
-        Ok(expired.iter().fold(total.clone(), |total, expired| total - expired))
+        let Balance { stored, change, .. } = self.balance(key);
+        Ok(stored.iter().fold(change.clone(), |change, stored| change + stored))
     }
 
     /// Counts `amount` under `key` until then. The call in the row `call` may give it back.
@@ -65,10 +70,8 @@ impl Tx<'_> {
         if amount.is_zero() {
             return Ok(());
         }
-        let balance = self.balance(key)?;
-        balance.total += amount;
-        balance.has_changed = true;
-        self.totals.rate_uses += 1;
+        self.balance(key).change += amount;
+        self.add_to(Count::RateUses, 1);
         let id = self.next_row();
         let sql = "INSERT INTO spends (id, key, expires, amount, call) VALUES (?1, ?2, ?3, ?4, ?5)";
         self.sql.execute(sql, params![id, key, until, &amount.to_string(), call])
@@ -76,7 +79,7 @@ impl Tx<'_> {
 
     /// Says that `principal` has spent under `key` from the budget of the rule `budget`.
     pub(crate) fn name_balance(&mut self, key: &str, budget: &str, principal: &str) -> Result<()> {
-        self.balance(key)?.names = Some((budget.into(), serde_json::to_string(principal)?));
+        self.balance(key).names = Some((budget.into(), serde_json::to_string(principal)?));
         Ok(())
     }
 
@@ -105,37 +108,39 @@ impl Tx<'_> {
 
     fn remove_spends(&mut self, sql: &'static str, params: &[Param<'_>]) -> Result<()> {
         let removed = self.rows(sql, params, |row| Ok((row.text(0)?.to_owned(), amount(row, 1)?)))?;
-        self.totals.rate_uses = self.totals.rate_uses.saturating_sub(removed.len() as u64);
+        self.add_to(Count::RateUses, -(removed.len() as i64));
         for (key, amount) in removed.into_iter().filter(|(_, amount)| !amount.is_zero()) {
-            let balance = self.balance(&key)?;
-            balance.total -= amount;
-            balance.expired = None;
-            balance.has_changed = true;
+            let balance = self.balance(&key);
+            balance.change -= amount;
+            balance.stored = None;
         }
         Ok(())
     }
 
-    fn balance(&mut self, key: &str) -> Result<&mut Balance> {
-        if !self.balances.contains_key(key) {
-            let stored =
-                self.rows("SELECT total FROM balances WHERE key = ?1", params![key], |row| amount(row, 0))?;
-            self.balances
-                .insert(key.into(), Balance { total: stored.into_iter().sum(), ..Balance::default() });
-        }
-        Ok(self.balances.get_mut(key).expect("it has been read"))
+    fn balance(&mut self, key: &str) -> &mut Balance {
+        self.balances.entry(key.into()).or_default()
+    }
+
+    /// By key: the change, and the budget and the principal if they are to be named.
+    pub(super) fn changed_balances(&self) -> BTreeMap<&str, (String, Option<&String>, Option<&String>)> {
+        let changed = self.balances.iter().filter(|(_, balance)| !balance.change.is_zero());
+        let changes = changed.map(|(key, Balance { change, names, .. })| {
+            let (budget, principal) = names.as_ref().map(|(budget, principal)| (budget, principal)).unzip();
+            (key.as_str(), (change.normalized().to_string(), budget, principal))
+        });
+        changes.collect()
     }
 
     pub(super) fn write_balances(&self) -> Result<()> {
-        for (key, Balance { total, names, .. }) in
-            self.balances.iter().filter(|(_, balance)| balance.has_changed)
-        {
+        for (key, (_, budget, principal)) in self.changed_balances() {
+            let stored =
+                self.rows("SELECT total FROM balances WHERE key = ?1", params![key], |row| amount(row, 0))?;
+            let total = stored.into_iter().sum::<BigDecimal>() + &self.balances[key].change;
             if total.is_zero() {
                 self.sql.execute("DELETE FROM balances WHERE key = ?1", params![key])?;
             } else {
                 let sql = "INSERT INTO balances VALUES (?1, ?2, ?3, ?4) ON CONFLICT (key) DO UPDATE
                     SET total = ?2, budget = coalesce(?3, balances.budget), principal = coalesce(?4, balances.principal)";
-                let (budget, principal) =
-                    names.as_ref().map(|(budget, principal)| (budget, principal)).unzip();
                 self.sql.execute(sql, params![key, &total.normalized().to_string(), budget, principal])?;
             }
         }

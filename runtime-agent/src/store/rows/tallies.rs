@@ -6,14 +6,28 @@ use std::collections::BTreeMap;
 use serde_json::to_string;
 
 use super::Tx;
-use crate::lifecycle::{Call, CallKey, Series, Time};
+use crate::lifecycle::{Call, CallKey, Series, Time, Write};
 use crate::store::Result;
 
 #[derive(Default)]
 pub(super) struct Tallies {
     /// The change in calls and in bytes.
     holdings: BTreeMap<String, (i64, i64)>,
+    /// The writes that this transaction adds to each, and until when it is kept at least.
     series: BTreeMap<String, (Series, Time)>,
+    /// How many those are.
+    pub(super) writes: usize,
+}
+
+/// One of the counts in the totals.
+#[derive(Clone, Copy)]
+pub(crate) enum Count {
+    Calls,
+    CallBytes,
+    CallsOf010,
+    Waiting,
+    RateUses,
+    Conversations,
 }
 
 /// What a principal's calls take of the store.
@@ -24,17 +38,33 @@ pub(crate) struct Holding {
 }
 
 impl Tx<'_> {
+    pub(crate) fn add_to(&mut self, count: Count, change: i64) {
+        let totals = &mut self.totals;
+        let (name, total) = match count {
+            Count::Calls => ("calls", &mut totals.calls),
+            Count::CallBytes => ("call_bytes", &mut totals.call_bytes),
+            Count::CallsOf010 => ("calls_of_0_1_0", &mut totals.calls_of_0_1_0),
+            Count::Waiting => ("waiting", &mut totals.waiting),
+            Count::RateUses => ("rate_uses", &mut totals.rate_uses),
+            Count::Conversations => ("conversations", &mut totals.conversations),
+        };
+        *total = total.saturating_add_signed(change);
+        if let Some(batch) = &mut self.batch {
+            *batch.counts.entry(name).or_default() += change;
+        }
+    }
+
     /// Counts `call` in, or with a `sign` of -1 out.
     pub(super) fn count_call(&mut self, call: &Call, sign: i64) {
         if call.intent.key_of_0_1_0.is_some() {
-            self.totals.calls_of_0_1_0 = self.totals.calls_of_0_1_0.saturating_add_signed(sign);
+            self.add_to(Count::CallsOf010, sign);
         }
         self.count_holding(&call.intent.caller.principal, sign, sign * call.bytes() as i64);
     }
 
     pub(super) fn count_holding(&mut self, principal: &str, calls: i64, bytes: i64) {
-        self.totals.calls = self.totals.calls.saturating_add_signed(calls);
-        self.totals.call_bytes = self.totals.call_bytes.saturating_add_signed(bytes);
+        self.add_to(Count::Calls, calls);
+        self.add_to(Count::CallBytes, bytes);
         let change = self.tallies.holdings.entry(principal.into()).or_default();
         *change = (change.0 + calls, change.1 + bytes);
     }
@@ -48,19 +78,21 @@ impl Tx<'_> {
         Ok(Holding { calls: (calls + more_calls).unsigned_abs(), bytes: (bytes + more_bytes).unsigned_abs() })
     }
 
+    /// It has a row under its key, and one below that for each transaction that has added to it on a server.
     pub(crate) fn series(&self, key: &CallKey) -> Result<Series> {
-        match self.tallies.series.get(key.as_ref()) {
-            Some((series, _)) => Ok(series.clone()),
-            None => Ok(self
-                .documents("SELECT data FROM series WHERE key = ?1", params![key])?
-                .pop()
-                .unwrap_or_default()),
-        }
+        let sql = "SELECT data FROM series WHERE key = ?1 UNION ALL
+            SELECT data FROM (SELECT data FROM series WHERE key > ?2 AND key < ?3 ORDER BY key DESC LIMIT 64) AS newest";
+        let stored = self.documents(sql, params![key, &format!("{key}/"), &format!("{key}/~")])?;
+        let added = self.tallies.series.get(key.as_ref()).map(|(series, _)| series.clone());
+        Ok(Series::joined(stored.into_iter().chain(added)))
     }
 
-    /// It is kept at least `until` then.
-    pub(crate) fn set_series(&mut self, key: &CallKey, series: Series, until: Time) {
-        self.tallies.series.insert(key.to_string(), (series, until));
+    /// The series is kept at least `until` then.
+    pub(crate) fn add_write(&mut self, key: &CallKey, write: Write, until: Time) {
+        let (series, kept) = self.tallies.series.entry(key.to_string()).or_default();
+        series.add(write);
+        *kept = until.max(*kept);
+        self.tallies.writes += 1;
     }
 
     pub(super) fn remove_expired_series(&self, most: u64) -> Result<()> {
@@ -68,10 +100,15 @@ impl Tx<'_> {
         self.sql.execute(sql, params![self.now, most])
     }
 
-    pub(super) fn write_tallies(&mut self) -> Result<()> {
-        let Tallies { holdings, series } = std::mem::take(&mut self.tallies);
-        for (principal, (calls, bytes)) in holdings.into_iter().filter(|(_, change)| *change != (0, 0)) {
-            let principal = to_string(&principal)?;
+    /// The changes, by principal as that is stored.
+    pub(super) fn take_holdings(&mut self) -> Result<BTreeMap<String, (i64, i64)>> {
+        let changes =
+            std::mem::take(&mut self.tallies.holdings).into_iter().filter(|(_, change)| *change != (0, 0));
+        changes.map(|(principal, change)| Ok((to_string(&principal)?, change))).collect()
+    }
+
+    pub(super) fn write_holdings(&mut self) -> Result<()> {
+        for (principal, (calls, bytes)) in self.take_holdings()? {
             let sql = "INSERT INTO holdings VALUES (?1, ?2, ?3)
                 ON CONFLICT (principal) DO UPDATE SET calls = holdings.calls + ?2, bytes = holdings.bytes + ?3";
             self.sql.execute(sql, params![&principal, calls, bytes])?;
@@ -82,7 +119,18 @@ impl Tx<'_> {
                 )?;
             }
         }
-        for (key, (series, until)) in series {
+        Ok(())
+    }
+
+    pub(super) fn write_series(&mut self) -> Result<()> {
+        for (mut key, (mut series, until)) in std::mem::take(&mut self.tallies.series) {
+            if self.batch.is_some() {
+                // Replicas would meet at one row for each busy tool.
+                key = format!("{key}/{:020}", self.totals.last_id);
+            } else {
+                let stored = self.documents("SELECT data FROM series WHERE key = ?1", params![&key])?;
+                series = Series::joined(stored.into_iter().chain([series]));
+            }
             let sql = "INSERT INTO series VALUES (?1, ?2, ?3) ON CONFLICT (key) DO UPDATE
                 SET expires = CASE WHEN series.expires > ?2 THEN series.expires ELSE ?2 END, data = ?3";
             self.sql.execute(sql, params![&key, until, &to_string(&series)?])?;

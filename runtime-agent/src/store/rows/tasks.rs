@@ -45,6 +45,7 @@ impl Tx<'_> {
     }
 
     pub(crate) fn insert_task(&mut self, task: &TaskRow) -> Result<()> {
+        self.take_read_ahead(task.call);
         self.count_holding(&task.principal, 1, 0);
         let sql = "INSERT INTO tasks VALUES (?1, ?2, NULL, ?3, NULL)";
         self.sql.execute(sql, params![&task.id, task.call, &to_string(task)?])

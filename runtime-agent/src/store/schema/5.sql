@@ -1,6 +1,7 @@
--- Version 5, for evidence. The table that it drops was always empty.
+-- Version 5, for evidence. The tables that it drops were always empty.
 
 DROP TABLE journal;
+DROP TABLE unsealed_records;
 
 -- A record's entry in the journal, which is in its row so that a call makes one insert. An erased entry is all spaces.
 ALTER TABLE audit ADD COLUMN journal TEXT;

@@ -224,9 +224,8 @@ fn call(tx: &mut Tx<'_>, digests: &Digests, row: i64, state: OldState, old: OldI
     }
     if call.intent.terms.writes && call.undo.is_none() && call.attempt > 0 {
         let key = Keyring::of(digests, &call.intent).series(call.intent.caller.conversation.as_deref());
-        let mut series = tx.series(&key)?;
-        series.add(Write { ran: row, arguments_digest: old.arguments_digest.clone(), approved_as: None });
-        tx.set_series(&key, series, tx.now + call.intent.terms.window);
+        let write = Write { ran: row, arguments_digest: old.arguments_digest.clone(), approved_as: None };
+        tx.add_write(&key, write, tx.now + call.intent.terms.window);
     }
     keys(tx, digests, &call, &old, is_for_any_session)
 }

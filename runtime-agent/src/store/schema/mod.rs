@@ -15,6 +15,9 @@ const SCRIPTS: [&str; 5] = [
     include_str!("5.sql"),
 ];
 
+#[cfg(feature = "postgres")]
+pub(crate) const FLEET: &str = include_str!("fleet.sql");
+
 pub(crate) const VERSION: u32 = SCRIPTS.len() as u32;
 
 /// What a process of 0.1.0 says when it next reads its table `summary`, as it does first in every transaction.

@@ -50,7 +50,9 @@ impl Replica {
         let shared = Shared::new(process, has_lease.then_some(LEASE));
         let mut database = Database::new(Box::new(disk.clone()), shared.into(), true);
         database
-            .transact(Need::Sync, true, |tx| if has_lease { Ok(()) } else { tx.save_owner(None) })
+            .transact(Need::Sync, &Default::default(), true, |tx| {
+                if has_lease { Ok(()) } else { tx.save_owner(None) }
+            })
             .unwrap();
 
         let limits = Limits::read(&mut Options::default());

@@ -156,7 +156,9 @@ impl World {
         self.disk.get().doubt = doubt;
         let Replica { database, ledger, .. } = &mut self.replicas[replica];
         let mut output = None;
-        let committed = database.transact(need, true, |tx| operation(ledger, tx).map(|it| output = Some(it)));
+        let committed = database.transact(need, &Default::default(), true, |tx| {
+            operation(ledger, tx).map(|it| output = Some(it))
+        });
         if need == Need::Sync && doubt != Some(false) {
             self.truth.synced();
         }
@@ -170,7 +172,9 @@ impl World {
 
     pub(super) fn inspect<T>(&mut self, look: impl FnOnce(&mut Tx<'_>) -> Result<T, StoreError>) -> T {
         let mut output = None;
-        self.inspector.transact(Need::Read, true, |tx| look(tx).map(|it| output = Some(it))).unwrap();
+        self.inspector
+            .transact(Need::Read, &Default::default(), true, |tx| look(tx).map(|it| output = Some(it)))
+            .unwrap();
         output.unwrap()
     }
 

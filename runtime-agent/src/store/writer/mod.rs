@@ -4,6 +4,8 @@
 //! Under load, a caller borrows the connection to commit records that need no sync. On a busy machine, getting this thread
 //! a core and the answers back takes longer than that commit.
 
+mod on_server;
+
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
@@ -14,6 +16,7 @@ use super::address::StoreAddress;
 use super::database::{Database, Shared};
 use super::error::StoreError;
 use super::rows::{Totals, Tx};
+use super::scope::Scope;
 use crate::lock;
 
 /// How often an idle process looks for other processes' switches. They must bind within 250 ms.
@@ -88,6 +91,7 @@ impl Writer {
                         unsynced_since: None,
                         last_commit: Instant::now(),
                         committed: Totals::default(),
+                        contended: Vec::new(),
                     });
                     let _ = tell.send(Ok(()));
                     queue.serve(inbox, if is_main { POLL } else { Duration::MAX });
@@ -105,13 +109,14 @@ impl Writer {
         T: Send + 'static,
         F: FnMut(&mut Tx<'_>) -> Result<T> + Send + 'static,
     {
-        self.run_large(need, 0, operation)
+        self.run_in(need, Scope::Store, 0, operation)
     }
 
-    /// Like [`run`](Self::run), for an operation that writes about `bytes` of a caller's data.
-    pub(super) fn run_large<T, F>(
+    /// Like [`run`](Self::run), for an operation that keeps to `scope`, and writes about `bytes` of a caller's data.
+    pub(super) fn run_in<T, F>(
         &self,
         need: Need,
+        scope: Scope,
         bytes: usize,
         operation: F,
     ) -> impl Future<Output = Result<T>> + use<T, F>
@@ -119,7 +124,7 @@ impl Writer {
         T: Send + 'static,
         F: FnMut(&mut Tx<'_>) -> Result<T> + Send + 'static,
     {
-        let (job, answer) = job(need, operation);
+        let (job, answer) = job(need, scope, operation);
         // If the thread is gone the job is dropped, and `answer` says so.
         let _ = self.inbox.send(Message::Job(job, bytes));
         answer
@@ -127,11 +132,11 @@ impl Writer {
 
     /// Like [`run`](Self::run), for a quick operation that needs no sync. The tasks that are ready go first, so that theirs
     /// share the commit, which costs as much as a dozen records.
-    pub(super) fn run_with_others<F>(&self, operation: F) -> impl Future<Output = Result<()>>
+    pub(super) fn run_with_others<F>(&self, scope: Scope, operation: F) -> impl Future<Output = Result<()>>
     where
         F: FnMut(&mut Tx<'_>) -> Result<()> + Send + 'static,
     {
-        let (job, answer) = job(Need::Commit, operation);
+        let (job, answer) = job(Need::Commit, scope, operation);
         let mut gathered = lock(&self.queue.gathered);
         gathered.push(job);
         let is_first = gathered.len() == 1;
@@ -156,26 +161,45 @@ impl Writer {
 
 trait Job: Send {
     fn need(&self) -> Need;
+    fn scope(&self) -> &Scope;
+    /// If it is contended before it has changed anything, the transaction goes on without it.
     fn apply(&mut self, tx: &mut Tx<'_>) -> Result<()>;
+    /// Whether it was contended when it was last applied. It says so once.
+    fn take_contention(&mut self) -> bool;
+    fn contended_since(&mut self) -> &mut Option<Instant>;
     fn answer(self: Box<Self>, committed: Result<()>);
 }
 
 struct Pending<T, F> {
     need: Need,
+    scope: Scope,
+    is_contended: bool,
+    contended_since: Option<Instant>,
     operation: F,
     output: Option<T>,
     /// The operation goes back too: memory is freed most cheaply by the thread that it came from.
     reply: oneshot::Sender<(Result<T>, F)>,
 }
 
-fn job<T, F>(need: Need, operation: F) -> (Box<dyn Job>, impl Future<Output = Result<T>>)
+fn job<T, F>(need: Need, scope: Scope, operation: F) -> (Box<dyn Job>, impl Future<Output = Result<T>>)
 where
     T: Send + 'static,
     F: FnMut(&mut Tx<'_>) -> Result<T> + Send + 'static,
 {
     let (reply, answer) = oneshot::channel();
     let answer = async { answer.await.map_or(Err(StoreError::Closed), |(output, _)| output) };
-    (Box::new(Pending { need, operation, output: None, reply }), answer)
+    (
+        Box::new(Pending {
+            need,
+            scope,
+            is_contended: false,
+            contended_since: None,
+            operation,
+            output: None,
+            reply,
+        }),
+        answer,
+    )
 }
 
 impl<T: Send, F: FnMut(&mut Tx<'_>) -> Result<T> + Send> Job for Pending<T, F> {
@@ -183,9 +207,26 @@ impl<T: Send, F: FnMut(&mut Tx<'_>) -> Result<T> + Send> Job for Pending<T, F> {
         self.need
     }
 
+    fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
     fn apply(&mut self, tx: &mut Tx<'_>) -> Result<()> {
-        self.output = Some((self.operation)(tx)?);
+        let changes = tx.changes();
+        let output = (self.operation)(tx);
+        self.is_contended = matches!(output, Err(StoreError::Contended));
+        if !self.is_contended || tx.changes() > changes {
+            self.output = Some(output?);
+        }
         Ok(())
+    }
+
+    fn take_contention(&mut self) -> bool {
+        std::mem::take(&mut self.is_contended)
+    }
+
+    fn contended_since(&mut self) -> &mut Option<Instant> {
+        &mut self.contended_since
     }
 
     fn answer(self: Box<Self>, committed: Result<()>) {
@@ -197,8 +238,9 @@ impl<T: Send, F: FnMut(&mut Tx<'_>) -> Result<T> + Send> Job for Pending<T, F> {
 impl WriteQueue {
     fn serve(&self, inbox: mpsc::Receiver<Message>, poll: Duration) {
         let mut closing = Closing { queue: self, inbox: Some(inbox), told: None };
-        while let (Some(inbox), None) = (&closing.inbox, &closing.told) {
-            let first = match inbox.recv_timeout(poll) {
+        let mut has_contended = false;
+        while let Some(inbox) = closing.inbox.as_ref().filter(|_| closing.told.is_none() || has_contended) {
+            let first = match inbox.recv_timeout(if has_contended { on_server::REST } else { poll }) {
                 Err(mpsc::RecvTimeoutError::Disconnected) => break,
                 received => received.ok(),
             };
@@ -221,7 +263,12 @@ impl WriteQueue {
                 }
             }
             jobs.append(&mut lock(&self.gathered));
-            worker.run_batch(jobs, flushed);
+            if self.is_on_server {
+                worker.run_on_server(jobs);
+            } else {
+                worker.run_batch(jobs, flushed);
+            }
+            has_contended = !worker.contended.is_empty();
             worker.database.connection.tidy();
         }
     }
@@ -268,10 +315,9 @@ impl WriteQueue {
             return false;
         };
         let mut jobs = std::mem::take(&mut *lock(&self.gathered));
-        match worker
-            .database
-            .transact(Need::Commit, false, |tx| jobs.iter_mut().try_for_each(|job| job.apply(tx)))
-        {
+        match worker.database.transact(Need::Commit, &Scope::Store, false, |tx| {
+            jobs.iter_mut().try_for_each(|job| job.apply(tx))
+        }) {
             Ok(totals) => {
                 worker.note(&totals, Need::Commit);
                 jobs.into_iter().for_each(|job| job.answer(Ok(())));
@@ -306,6 +352,8 @@ struct Worker {
     unsynced_since: Option<Instant>,
     last_commit: Instant,
     committed: Totals,
+    /// Operations that have met another replica's lock, in their order.
+    contended: Vec<Box<dyn Job>>,
 }
 
 /// A sync of the log beside the commits.
@@ -344,29 +392,38 @@ impl Worker {
                 tx.totals.synced = tx.totals.synced.max(through.head.seq);
                 Ok(())
             };
-            jobs.push(job(Need::Commit, note_sync).0);
+            jobs.push(job(Need::Commit, Scope::Store, note_sync).0);
         }
         let probe = self.must_probe();
         let least = if self.must_sync() { Need::Sync } else { Need::Read };
         let need = jobs.iter().map(|job| job.need()).fold(least, Need::max);
-        let committed = self.commit(need, probe, &mut jobs);
-        // One damaged row fails only the operation that read it, and reading goes on while writing fails.
-        let is_one_jobs_fault = matches!(committed, Err(StoreError::Damaged(_)));
+        let committed = self.commit(need, &Scope::Store, probe, &mut jobs);
+        self.answer(jobs, &committed);
+    }
+
+    /// One damaged row fails only the operation that read it, and reading goes on while writing fails.
+    fn answer(&mut self, jobs: Vec<Box<dyn Job>>, committed: &Result<()>) {
         for mut job in jobs {
-            if is_one_jobs_fault
-                || (matches!(committed, Err(StoreError::Unavailable(_) | StoreError::Lost(_)))
-                    && job.need() == Need::Read)
-            {
-                let alone = self.commit(job.need(), false, std::slice::from_mut(&mut job));
-                job.answer(alone);
+            let tries_alone = match committed {
+                Err(StoreError::Damaged(_)) => true,
+                Err(StoreError::Unavailable(_) | StoreError::Lost(_)) => job.need() == Need::Read,
+                _ => false,
+            };
+            let own = if tries_alone {
+                self.commit(job.need(), &job.scope().clone(), false, std::slice::from_mut(&mut job))
             } else {
-                job.answer(committed.clone());
+                committed.clone()
+            };
+            if job.take_contention() || matches!(own, Err(StoreError::Contended)) {
+                self.set_aside(job);
+            } else {
+                job.answer(own);
             }
         }
     }
 
-    fn commit(&mut self, need: Need, probe: bool, jobs: &mut [Box<dyn Job>]) -> Result<()> {
-        let committed = self.database.transact(need, true, |tx| {
+    fn commit(&mut self, need: Need, scope: &Scope, probe: bool, jobs: &mut [Box<dyn Job>]) -> Result<()> {
+        let committed = self.database.transact(need, scope, true, |tx| {
             if probe {
                 tx.probe()?;
             }
