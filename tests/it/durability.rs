@@ -41,6 +41,8 @@ fn the_store_is_synced_before_an_effect_and_before_an_answer() {
     });
     start_spied(&world, &orders(&backend, "approval: \"${header.id} == 'large'\""));
     let handle = world.park("refund", json!({"id": "large"}));
+    // Otherwise upkeep would begin the chain's tree at some moment below.
+    world.ok("audit checkpoint");
     // `w` is a write to the store's log, `s` a sync of it, `E` the effect and `A` the answer.
     let watch = |line: &str| {
         world.write("events", "");

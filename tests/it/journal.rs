@@ -92,7 +92,7 @@ fn secrets_and_what_a_tool_leaves_out_never_reach_it() {
         records[0]["arguments"],
         json!({"text": "[REDACTED:secret]", "password": "[REDACTED:secret]"})
     );
-    assert_eq!(records[0]["result"], "Got [REDACTED:secret]");
+    assert_eq!(records[0].get("result"), None);
     assert_eq!(
         (&records[2]["arguments"], &records[2]["journal"]),
         (&json!({"amount": 5}), &json!("partial"))
@@ -211,4 +211,19 @@ rules:
     says(&*printed, "1 could not be judged: `cameFrom`");
     says(printed, "1 could not be judged: the journal has only a part");
     assert_eq!(world.records().len(), records);
+}
+
+#[test]
+fn a_secret_stays_out_when_a_result_repeats_it_or_a_command_line_has_it() {
+    let echo = "setBody: {simple: 'saved ${header.password}'}";
+    let (world, _) =
+        World::running(&tool("note", "parameter.text: string, parameter.password: string", echo), "");
+    world.text("note", json!({"password": "hunter2"}));
+    world.text(
+        "note",
+        json!({"text": "curl -s -u bob:hunter3 x; db --password 'hunter 4' --api-key hunter5"}),
+    );
+    world.text("note", json!({"text": "docker run -u 1000:1000 --token $TOKEN"}));
+    let printed = world.ok("audit log");
+    assert!(!printed.contains("hunter") && printed.contains("-u 1000:1000 --token $TOKEN"), "{printed}");
 }

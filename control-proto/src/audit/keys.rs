@@ -69,8 +69,11 @@ impl FromStr for PublicKey {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let checked = StandardVerifier::new(text.trim()).map(|_| Self(text.trim().into()));
-        checked.map_err(|_| "expected a key as `cameleer audit key` prints it")
+        let text = text.trim_start_matches('\u{feff}').trim();
+        let checked = StandardVerifier::new(text).map(|_| Self(text.into()));
+        checked.map_err(
+            |_| "expected a key as `cameleer audit key` prints it; for one in a file, write \"$(cat FILE)\"",
+        )
     }
 }
 

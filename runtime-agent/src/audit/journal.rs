@@ -49,13 +49,14 @@ impl Chain {
         }
     }
 
-    /// Erases the entries that are `wanted`. `record` comes first, so that no crash leaves an erasure without one.
+    /// Erases the entries that are `wanted`. `record` goes with the first, so that no crash leaves an erasure without one.
     pub(crate) async fn erase(&self, wanted: Wanted, record: Entry) -> Result<Erased> {
-        self.record(Entry { decision: Decision::JournalErased, ..record }).await?;
+        let principal = record.principal.clone();
+        let record = Entry { decision: Decision::JournalErased, ..record };
         let range =
             |tx: &mut Tx<'_>| Ok((tx.totals.journal_erased.max(tx.totals.gone()), tx.totals.head.seq));
         let (after, through) = self.store.read(range).await?;
-        let erased = self.erase_found(Search::new(wanted, after, through, false), None).await?;
+        let erased = self.erase_found(Search::new(wanted, after, through, false), Some(record)).await?;
 
         let empty_the_log = |tx: &mut Tx<'_>| {
             tx.empty_log_soon();
@@ -75,7 +76,18 @@ impl Chain {
             Ok(emptied) => emptied.map(|()| None)?,
             Err(_) => Some("the store's log is in use, and holds the entries until it is next emptied"),
         };
-        Ok(Erased { erased, warning: warning.map(String::from) })
+        let stored = move |tx: &mut Tx<'_>| match &principal {
+            Some(principal) => Ok(tx.holding(principal)?.calls),
+            None => Ok(tx.totals.calls),
+        };
+        let stored = Some(self.store.read(stored).await?).filter(|calls| *calls > 0).map(|calls| {
+            format!(
+                "{calls} stored call(s) keep their own arguments or results, unredacted, while they wait or can be repeated or undone"
+            )
+        });
+        let warning =
+            warning.map(String::from).into_iter().chain(stored).reduce(|all, next| format!("{all}; {next}"));
+        Ok(Erased { erased, warning })
     }
 
     /// Erases what is older than `window`, once some of it is a little older still. That keeps the records of it few.

@@ -120,6 +120,13 @@ impl Notary {
                 .await
                 .map_err(unusable(path))?;
             tracing::info!("the key that signs checkpoints is new, and is in {}", path.display());
+            if self.checkpoint_file.exists() {
+                let note = "the key that signed the earlier checkpoints is lost, and a new one signs";
+                tracing::warn!("{note}");
+                let entry =
+                    Entry { decision: Decision::KeysChanged, note: Some(note.into()), ..Entry::default() };
+                self.chain.record(entry).await?;
+            }
         }
         let text = read(path).await?.unwrap_or_default();
         let keys: Option<Vec<_>> = text.split_whitespace().map(SigningKey::parse).collect();

@@ -74,9 +74,13 @@ impl Envelope {
         Some(entry.into())
     }
 
-    /// Lets the journal have the start of a write's result. That may repeat an argument which it must leave out.
+    /// Lets the journal have the start of a write's result. That may repeat an argument which it must leave out or redact.
     pub(super) fn journal_result(&self, tool: Option<&Tool>, intent: &Intent, ending: &mut Ending) {
-        let is_kept = intent.journal.is_some() && intent.terms.writes && !ending.result.needs_input;
+        let has_no_secret =
+            |entry: &Arc<JournalEntry>| entry.arguments.iter().all(|it| !it.get().contains("[REDACTED:"));
+        let is_kept = intent.journal.as_ref().is_some_and(has_no_secret)
+            && intent.terms.writes
+            && !ending.result.needs_input;
         let Some(guards) = tool.map(|tool| &tool.guards).filter(|it| is_kept && it.journal_omit.is_empty())
         else {
             return;

@@ -9,7 +9,7 @@ use crate::target::Target;
 /// Remove arguments and results from the journal
 ///
 /// Without a filter it removes all. The records stay, the chain still verifies, and the erasure is recorded without its
-/// text. `cameleer audit log` takes the same filters, and shows what would go.
+/// text. What is in a record itself, such as the reason that an operator gave, cannot be erased.
 #[derive(clap::Args)]
 #[command(after_long_help = "\
 Examples:
@@ -33,7 +33,11 @@ impl Erase {
         let erased: Erased = progress::while_doing("erasing", integration.send(&command)).await?;
         output.report(&erased, |Erased { erased, warning }| {
             warning.iter().for_each(|warning| output::warn(warning));
-            format!("{erased} journal entries were erased")
+            match erased {
+                0 => "no journal entry matches, so nothing was erased".into(),
+                1 => "1 journal entry was erased".into(),
+                _ => format!("{erased} journal entries were erased"),
+            }
         })?;
         Ok(Exit::Done)
     }

@@ -70,6 +70,14 @@ impl Log {
     pub(super) async fn run(self, output: Output) -> Result {
         let Self { target, tool, principal, decision, since, until, grep, args, limit, follow } = self;
         let arguments = args.as_deref().map(crate::commands::tool::arguments).transpose()?;
+        if since.is_some_and(|since| since > until.unwrap_or_else(Utc::now)) && !follow {
+            output::warn(if until.is_some() {
+                "--since is after --until"
+            } else {
+                "--since is in the future"
+            });
+        }
+        let searches_text = grep.is_some();
         let mut integration = target.one_or_store().await?;
         let before = async |time| integration.send::<u64>(&Command::AuditBefore(time)).await;
         let after = if let Some(time) = since { before(time).await? } else { 0 };
@@ -108,6 +116,9 @@ impl Log {
             }
         }
         match printed {
+            0 if !output.json && searches_text => output::note(
+                "no record matches; arguments are searched only while the journal has them, and --args finds older calls",
+            ),
             0 if !output.json => output::note("no record matches"),
             USUAL_LIMIT if is_read && limit.is_none() && usual.is_some() => {
                 output::note("these are the last 50; --since and --limit show more")

@@ -14,7 +14,7 @@ use super::{matches, pattern};
 pub(super) fn may_be_in(text: &str) -> bool {
     static SIGN: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
         let signs = concat!(
-            r"(?i-u)pass|pwd|secret|credential|token|key|authorization|cookie|bearer|://",
+            r"(?i-u)pass|pwd|secret|credential|token|key|authorization|cookie|bearer|curl|://",
             r"|sk-|k_live|k_test|akia|asia|gh[pousr]_|github_pat|glpat|xox|aiza|eyj|[\\%&\x1b\x80-\xff]",
         );
         regex::bytes::Regex::new(signs).expect("our own patterns are valid")
@@ -38,12 +38,23 @@ pub(super) fn secrets(text: &str) -> Vec<Range<usize>> {
     static AFTER_BEARER: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?-u:\b)Bearer +([A-Za-z0-9._~+/-]{16,}=*)"));
 
+    static AFTER_FLAG: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r#"(?:^|\s)--(?:[a-z]+-)*(?:password|passwd|passphrase|token|secret|api-key) +("[^"]+"|'[^']+'|[^\s$-]\S*)"#,
+        )
+    });
+    static FOR_CURL: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"(?-u:\b)curl [^\n|;]*?(?:-u|--user)[ =]?["']?[^\s:"'/]+:([^\s"'$][^\s"']*)"#)
+    });
+
     let mut found: Vec<_> = matches(&API_KEY, text).chain(matches(&JWT, text)).collect();
     let passwords =
         IN_ADDRESS.captures_iter(text).filter_map(|it| it.get(1)).filter(|it| !PORT.is_match(it.as_str()));
     found.extend(
         passwords.chain(AFTER_BEARER.captures_iter(text).filter_map(|it| it.get(1))).map(|it| it.range()),
     );
+    let on_command_lines = [&AFTER_FLAG, &FOR_CURL].into_iter().flat_map(|flag| flag.captures_iter(text));
+    found.extend(on_command_lines.filter_map(|it| it.get(1)).map(|it| it.range()));
     found.extend(private_keys(text));
     found.extend(named_values(text));
     found
