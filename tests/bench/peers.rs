@@ -1,7 +1,11 @@
 //! `peers rmcp PORT` is a bare server on the official SDK, at its best, and `peers stdio` is the same over stdio.
 //! `peers ceiling PORT` answers the same bytes with no protocol at all.
+//! `peers delay TARGET MICROS PORT` passes connections on to the port TARGET, and holds what they send for that long.
 
-use std::sync::{Arc, LazyLock};
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, LazyLock, mpsc};
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::serve::ListenerExt;
@@ -42,6 +46,32 @@ async fn ceiling(request: String) -> impl axum::response::IntoResponse {
     ([("content-type", "application/json")], format!(r#"{{"jsonrpc":"2.0","id":1,"result":{result}}}"#))
 }
 
+#[expect(clippy::disallowed_methods, reason = "a runtime's timers are not finer than a millisecond")]
+fn delay(target: u16, time: Duration, port: u16) -> io::Result<()> {
+    for client in TcpListener::bind(("127.0.0.1", port))?.incoming() {
+        let mut client = client?;
+        let mut server = TcpStream::connect(("127.0.0.1", target))?;
+        [&client, &server].iter().try_for_each(|stream| stream.set_nodelay(true))?;
+        let (mut answers, mut back) = (server.try_clone()?, client.try_clone()?);
+        let (held, due) = mpsc::channel::<(Instant, Vec<u8>)>();
+        std::thread::spawn(move || io::copy(&mut answers, &mut back));
+        std::thread::spawn(move || {
+            let mut buffer = vec![0; 1 << 18];
+            while let Ok(length @ 1..) = client.read(&mut buffer) {
+                let _ = held.send((Instant::now() + time, buffer[..length].to_vec()));
+            }
+        });
+        std::thread::spawn(move || {
+            for (at, bytes) in due {
+                std::thread::sleep(at.saturating_duration_since(Instant::now()));
+                server.write_all(&bytes)?;
+            }
+            server.shutdown(Shutdown::Both)
+        });
+    }
+    Ok(())
+}
+
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let words: Vec<_> = std::env::args().collect();
@@ -51,7 +81,10 @@ async fn main() -> anyhow::Result<()> {
             let pipes = (tokio::io::stdin(), tokio::io::stdout());
             return Ok(rmcp::serve_server(Orders, pipes).await?.waiting().await.map(drop)?);
         }
-        _ => anyhow::bail!("usage: peers rmcp|ceiling PORT, or peers stdio"),
+        [kind, target, micros, port] if kind == "delay" => {
+            return Ok(delay(target.parse()?, Duration::from_micros(micros.parse()?), port.parse()?)?);
+        }
+        _ => anyhow::bail!("usage: peers rmcp|ceiling PORT, peers stdio, or peers delay TARGET MICROS PORT"),
     };
     // Sessions would slow a client of the older era, such as mcp-proxy, several times over.
     let transport =

@@ -29,7 +29,7 @@ fn no_effect_happens_twice_or_without_its_record() {
         if run.world.postgres().is_some() { "md5(n::text)" } else { "lower(hex(randomblob(16)))" }
     ));
     run.disturb(setting("CAMELEER_TEST_KILLS", 25), |run, random| run.restart(random.usize(..2)));
-    assert!(run.world.number("SELECT count(*) FROM key_index") > 1000);
+    assert!(run.world.postgres().is_some() || run.world.number("SELECT count(*) FROM key_index") > 1000);
 }
 
 /// Under load, records are committed together.

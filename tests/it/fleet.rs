@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::crash::{Run, setting};
 use crate::harness::postgres::{Cluster, Proxy};
@@ -198,4 +198,91 @@ fn a_switch_on_a_stopped_name_reaches_each_store_that_it_has_run_with() {
     std::fs::remove_dir_all(&world.home).unwrap();
     world.variables.push(("CAMEL_AI_STORE".into(), cluster.address.clone()));
     says(world.ok("audit log app"), "tool-disabled");
+}
+
+/// Makes `calls` from eight threads, each on a replica in turn, and returns their texts.
+fn race(replicas: &[Process], calls: usize, call: impl Fn(&Mcp, usize) -> Value + Sync) -> Vec<String> {
+    let call = &call;
+    std::thread::scope(|scope| {
+        let start = |thread: usize| {
+            let mcp = Mcp::at(&replicas[thread % replicas.len()].url);
+            scope.spawn(move || Vec::from_iter((thread..calls).step_by(8).map(|number| call(&mcp, number))))
+        };
+        let threads = Vec::from_iter((0..8).map(start));
+        let results = threads.into_iter().flat_map(|thread| thread.join().unwrap());
+        results.map(|result| result["content"][0]["text"].as_str().unwrap().to_owned()).collect()
+    })
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_key_a_budget_a_limit_and_a_switch_hold_when_replicas_race() {
+    let (cluster, backend) = (Cluster::start(), Backend::new());
+    let post = format!("toD: '{}/${{header.id}}?httpMethod=POST'", backend.url);
+    let routes = ["pay", "spend", "stop"].map(|name| tool(name, "parameter.id: string, parameter.idempotency_key: string", &post)).concat()
+        + &tool("scarce", "parameter.id: string, rateLimit: 25", &post)
+        + &tool("ask", "parameter.id: string, approval: always", "");
+    let (world, all) = replicas::<3>(&routes, &cluster.address);
+    world.write(
+        "policy.yaml",
+        "rules: [{name: few, tools: [spend], budget: {max: 40, window: 24h}, then: deny}]",
+    );
+    world.ok("policy apply policy.yaml");
+    let effects = |tool: &str| backend.targets().iter().filter(|target| target.contains(tool)).count();
+
+    race(&all, 240, |mcp, number| mcp.call("pay", json!({"id": format!("pay{}", number / 8)})));
+    race(&all, 240, |mcp, number| {
+        mcp.call("pay", json!({"id": format!("keyed{number}"), "idempotency_key": (number / 8).to_string()}))
+    });
+    for name in ["spend", "scarce", "ask"] {
+        race(&all, 120, |mcp, number| mcp.call(name, json!({"id": format!("{name}{number}")})));
+    }
+    assert_eq!(["pay", "keyed", "spend", "scarce"].map(effects), [30, 30, 40, 25]);
+    assert_eq!(
+        (world.waiting().len(), world.json("tool list")["pendingApprovals"].take()),
+        (100, json!(100))
+    );
+
+    let (before, texts) = std::thread::scope(|scope| {
+        let racing = scope.spawn(|| {
+            race(&all, 800, |mcp, number| mcp.call("stop", json!({"id": format!("stop{number}")})))
+        });
+        until("calls run", || effects("stop") > 20);
+        world.ok("tool disable stop");
+        until("those that had begun have ended", || world.json("tool calls")["calls"] == json!([]));
+        (effects("stop"), racing.join().unwrap())
+    });
+    assert_eq!(effects("stop"), before);
+    assert_eq!(texts.iter().filter(|text| text.contains("is disabled")).count(), 800 - before);
+    assert_eq!(world.json("audit verify")["ok"], true);
+}
+
+/// Its lease is so long that the server would not throw it out during the test.
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_replica_that_stalls_in_a_transaction_holds_up_only_the_same_call() {
+    let (cluster, backend) = (Cluster::start(), Backend::new());
+    let proxy = Proxy::to(&cluster);
+    let world = World::on_sqlite();
+    world.write("app.camel.yaml", orders(&backend, "approval: never"));
+    let start =
+        |address: &str| world.start(&format!("app.camel.yaml {}", flags(address).replace("=2s", "=1h")));
+    let [stalled, other] = [start(&proxy.address), start(&cluster.address)];
+    let gate = proxy.hold_the_commit_after(r#"{"running""#);
+    std::thread::scope(|scope| {
+        let first = scope.spawn(|| text(&stalled, "refund", "A"));
+        until("its claim is written", || proxy.is_holding());
+        let repeat = scope.spawn(|| text(&other, "refund", "A"));
+        for id in ["B", "C", "D"] {
+            assert_eq!(
+                [text(&other, "refund", id), text(&other, "lookup", id)],
+                [format!("Refunded {id}"), format!("Order {id}")]
+            );
+        }
+        world.ok(&format!("tool disable lookup {}", other.pid));
+        assert_eq!(backend.count(), 3);
+        drop(gate);
+        assert_eq!([first.join().unwrap(), repeat.join().unwrap()], ["Refunded A", "Refunded A"]);
+    });
+    assert_eq!(backend.count(), 4);
 }

@@ -264,6 +264,7 @@ impl World {
             (r"\d{4}-\d\d-\d\dT[\d:.]+Z".into(), "TIME"),
             (r"\b[0-9a-f]{64}\b".into(), "HASH"),
             (r"\b[0-9a-hjkmnp-tv-z]{16}\b".into(), "HANDLE__________"),
+            (r"_{10}-\d+".into(), "__________-1"),
             (r"pid \d+".into(), "pid PID"),
             (r"postgres://\S+, schema \w+|DIR/home/state/\w+/store.db".into(), "STORE"),
             (format!(r"{}:\d+", regex::escape(&cameleer_control_proto::platform::host_name())), "HOST:PID"),

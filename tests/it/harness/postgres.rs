@@ -3,7 +3,8 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
 
 /// Runs `psql`, and returns what it prints.
 pub(crate) fn psql(address: &str, flags: &[&str]) -> String {
@@ -63,7 +64,15 @@ impl Drop for Cluster {
 
 pub(crate) struct Proxy {
     pub(crate) address: String,
-    sought: Arc<Mutex<Option<&'static str>>>,
+    mishap: Arc<Mishap>,
+}
+
+#[derive(Default)]
+struct Mishap {
+    sought: Mutex<Option<&'static str>>,
+    /// If it is set, the commit is held until its sender is dropped, and is not cut.
+    gate: Mutex<Option<mpsc::Receiver<()>>>,
+    is_holding: AtomicBool,
 }
 
 impl Proxy {
@@ -74,19 +83,19 @@ impl Proxy {
         );
         let proxy = Self {
             address: cluster.address.replace(&server, &listener.local_addr().unwrap().to_string()),
-            sought: Arc::default(),
+            mishap: Arc::default(),
         };
-        let sought = Arc::clone(&proxy.sought);
+        let mishap = Arc::clone(&proxy.mishap);
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let Ok(server) = TcpStream::connect(&server) else { continue };
                 [&client, &server].iter().for_each(|stream| drop(stream.set_nodelay(true)));
-                let (mut answers, mut back, sought) =
-                    (server.try_clone().unwrap(), client.try_clone().unwrap(), Arc::clone(&sought));
+                let (mut answers, mut back, mishap) =
+                    (server.try_clone().unwrap(), client.try_clone().unwrap(), Arc::clone(&mishap));
                 std::thread::spawn(move || {
                     drop((std::io::copy(&mut answers, &mut back), back.shutdown(Shutdown::Both)))
                 });
-                std::thread::spawn(move || forward(client, server, &sought));
+                std::thread::spawn(move || forward(client, server, &mishap));
             }
         });
         proxy
@@ -94,16 +103,40 @@ impl Proxy {
 
     /// The next transaction that sends `words` has its COMMIT delivered, and hears no answer.
     pub(crate) fn cut_the_commit_after(&self, words: &'static str) {
-        *self.sought.lock().unwrap() = Some(words);
+        *self.mishap.sought.lock().unwrap() = Some(words);
+    }
+
+    /// The next transaction that sends `words` stalls before its commit, until what this returns is dropped.
+    pub(crate) fn hold_the_commit_after(&self, words: &'static str) -> mpsc::Sender<()> {
+        let (sender, gate) = mpsc::channel();
+        *self.mishap.gate.lock().unwrap() = Some(gate);
+        self.cut_the_commit_after(words);
+        sender
+    }
+
+    pub(crate) fn is_holding(&self) -> bool {
+        self.mishap.is_holding.load(Ordering::Relaxed)
     }
 }
 
-fn forward(mut client: TcpStream, mut server: TcpStream, sought: &Mutex<Option<&str>>) {
+fn forward(mut client: TcpStream, mut server: TcpStream, mishap: &Mishap) {
     let (mut buffer, mut is_doomed) = (vec![0; 1 << 16], false);
     while let Ok(length @ 1..) = client.read(&mut buffer) {
         let text = String::from_utf8_lossy(&buffer[..length]);
-        is_doomed |= sought.lock().unwrap().take_if(|words| text.contains(*words)).is_some();
-        if is_doomed && text.contains("COMMIT\0") {
+        is_doomed |= mishap.sought.lock().unwrap().take_if(|words| text.contains(*words)).is_some();
+        let is_due = is_doomed && text.contains("COMMIT\0");
+        let gate = mishap.gate.lock().unwrap().take_if(|_| is_due);
+        if let Some(gate) = gate {
+            // Its statements arrive, and the message that commits them does not: a tag, a length and the text.
+            let at = buffer[..length].windows(18).position(|it| it == b"SELECT close_batch").unwrap() - 5;
+            server.write_all(&buffer[..at]).unwrap();
+            mishap.is_holding.store(true, Ordering::Relaxed);
+            let _ = gate.recv();
+            server.write_all(&buffer[at..length]).unwrap();
+            is_doomed = false;
+            continue;
+        }
+        if is_due {
             let _ = (client.shutdown(Shutdown::Both), server.write_all(&buffer[..length]));
             // A reset would keep the server from reading it.
             return super::pause(std::time::Duration::from_millis(100));

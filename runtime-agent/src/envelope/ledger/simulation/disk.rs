@@ -52,7 +52,7 @@ impl Connection for Disk {
         }
         disk.sqlite.execute("SAVEPOINT operation", &[])?;
         disk.need = Some(need);
-        Ok(Begun { server_time: Some(disk.now), has_reconnected: false })
+        Ok(Begun { server_time: Some(disk.now), ..Begun::default() })
     }
 
     fn execute(&self, sql: &'static str, params: &[Param<'_>]) -> Result<()> {
