@@ -49,8 +49,8 @@ pub use envelope::{
 };
 pub use fault::{Fault, Faults, Origin};
 pub use host::{
-    Agent, AiRegistry, AuditLog, Config, Mount, OverLimit, Provenance, RequestBody, Seat, ServerConfig,
-    Serving, StartError, StoreLocation, Visit, WeakRegistry,
+    Agent, AiRegistry, AuditLog, Config, Mount, Moved, OverLimit, Provenance, RequestBody, Restored, Seat,
+    ServerConfig, Serving, StartError, StoreLocation, Visit, WeakRegistry,
 };
 pub use operator::Operator;
 pub use options::{Options, Setting, parse_duration, parse_json, read_named_file, read_text, squash};

@@ -60,6 +60,7 @@ mod shop;
 mod sql;
 mod steps;
 mod tasks;
+mod transfer;
 mod values;
 
 #[test]

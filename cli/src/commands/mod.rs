@@ -15,6 +15,7 @@ mod policy;
 mod ps;
 mod run;
 mod stop;
+mod store;
 mod test;
 mod tool;
 mod validate;
@@ -47,6 +48,9 @@ pub(crate) enum Command {
     /// Read, verify and prove what is on record
     #[command(subcommand, after_long_help = audit::EXAMPLES)]
     Audit(audit::Command),
+    /// Back up, restore or move what an integration has stored
+    #[command(subcommand, after_long_help = store::EXAMPLES)]
+    Store(store::Command),
     Init(init::Init),
     Validate(validate::Validate),
     Test(test::Test),
@@ -70,6 +74,7 @@ impl Command {
             Self::Tool(command) => command.run(output).await,
             Self::Policy(command) => command.run(output).await,
             Self::Audit(command) => command.run(output).await,
+            Self::Store(command) => command.run(output).await,
             Self::Init(command) => command.run(output),
             Self::Validate(command) => Box::pin(command.run(output)).await,
             Self::Test(command) => Box::pin(command.run(output)).await,

@@ -69,6 +69,20 @@ impl Archive {
 }
 
 impl Chain {
+    /// Moves the archives after the record `archived` to a folder beside theirs. After a restore, they are another history.
+    pub(crate) fn set_later_archives_aside(&self, archived: u64) -> io::Result<()> {
+        let Some(folder) = &self.archive.0 else { return Ok(()) };
+        let aside =
+            folder.with_added_extension(self.store.now().format("replaced-%Y%m%dT%H%M%S").to_string());
+        for path in
+            (archived / BLOCK..).map_while(|block| self.archive.path(block).filter(|path| path.exists()))
+        {
+            platform::create_private_dir(&aside)?;
+            fs::rename(&path, aside.join(path.file_name().unwrap_or_default()))?;
+        }
+        Ok(())
+    }
+
     /// Archives the oldest block in the store, if it is from `before` or the store has more than `most` records without it.
     /// It says whether it has.
     pub(crate) async fn archive_block(&self, before: DateTime<Utc>, most: u64, at_most: u64) -> Result<bool> {

@@ -77,16 +77,30 @@ impl Chain {
         if self.store.address().is_memory() {
             return Ok(());
         }
-        let name = self.name.replace(|it: char| !it.is_ascii_alphanumeric() && it != '_', "-");
+        let name = self.log_name();
         let plant = move |tx: &mut Tx<'_>| {
             if tx.meta::<Tree>(KEY)?.is_some() {
                 return Ok(());
             }
             let start = tx.totals.pruned;
-            let origin = Checkpoint::origin(&format!("cameleer/{name}/{}", tx.random_id(12)), start);
+            let origin = new_origin(tx, &name, start);
             tx.set_meta(KEY, &Tree { origin, start, tiles: 0, pruned: String::new() })
         };
         self.store.sync(plant).await
+    }
+
+    /// Gives the tree a new name. A chain that was set back goes on differently, and one log must not be signed in two ways.
+    pub(crate) async fn begin_new_log(&self) -> Result<()> {
+        let name = self.log_name();
+        let rename = move |tx: &mut Tx<'_>| match tx.meta::<Tree>(KEY)? {
+            Some(tree) => tx.set_meta(KEY, &Tree { origin: new_origin(tx, &name, tree.start), ..tree }),
+            None => Ok(()),
+        };
+        self.store.sync(rename).await
+    }
+
+    fn log_name(&self) -> String {
+        self.name.replace(|it: char| !it.is_ascii_alphanumeric() && it != '_', "-")
     }
 
     /// Nothing, if there is no tree.
@@ -108,6 +122,10 @@ pub(super) fn note_pruned(tx: &Tx<'_>, archive: &Archive, last: u64) -> Result<O
     }
     tx.set_meta(KEY, &Tree { pruned: pruned.join(" "), ..hashes.tree })?;
     Ok(Some(pruned.join(" ")))
+}
+
+fn new_origin(tx: &Tx<'_>, name: &str, start: u64) -> String {
+    Checkpoint::origin(&format!("cameleer/{name}/{}", tx.random_id(12)), start)
 }
 
 /// For a chain without records, which may have been given a tree for its key's sake.

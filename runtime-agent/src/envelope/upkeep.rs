@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::Envelope;
 use super::ledger::{is_lease_amiss, is_sweep_due};
+use crate::operator::Operator;
 use crate::store::StoreError;
 
 /// How long one sweep goes on, so that the other chores get their turn.
@@ -26,6 +27,13 @@ impl Envelope {
             }
         }
         Ok(interrupted)
+    }
+
+    /// Makes a store from a backup safe to start.
+    pub(crate) async fn doubt_everything(&self, operator: &Operator) -> Result<(), StoreError> {
+        let (ledger, operator) = (Arc::clone(&self.ledger), operator.to_string());
+        self.store.sync(move |tx| ledger.doubt_everything(tx, &operator)).await?;
+        self.recover().await.map(drop)
     }
 
     /// Removes what has expired or was pruned, and says whether that was all of it.

@@ -34,7 +34,7 @@ pub(crate) struct AuditConfig {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct AuditFiles {
     pub(crate) audit_file: Option<PathBuf>,
-    archive_dir: Option<PathBuf>,
+    pub(super) archive_dir: Option<PathBuf>,
     key_file: Option<PathBuf>,
     checkpoint_file: Option<PathBuf>,
 }

@@ -12,6 +12,7 @@ mod start_error;
 mod store_location;
 #[cfg(test)]
 mod tests;
+mod transfer;
 mod upkeep;
 
 pub use self::agent::Agent;
@@ -21,3 +22,4 @@ pub use self::registry::{AiRegistry, AuditLog, WeakRegistry};
 pub use self::serving::Serving;
 pub use self::start_error::StartError;
 pub use self::store_location::StoreLocation;
+pub use self::transfer::{Moved, Restored};

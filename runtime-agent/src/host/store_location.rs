@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use cameleer_control_proto::home::Home;
 use cameleer_control_proto::{Error, ErrorCode, platform};
@@ -62,13 +63,34 @@ impl StoreLocation {
         vec![Self { files: same.map(|it| it.files).unwrap_or_default(), ..chosen }]
     }
 
+    /// The SQLite store in the home.
+    pub fn usual() -> Self {
+        Self { store: "sqlite".into(), files: AuditFiles::default() }
+    }
+
+    /// Another store, with the same files beside it.
+    pub(super) fn at(&self, store: &str) -> Self {
+        Self { store: store.into(), files: self.files.clone() }
+    }
+
     /// Where it is, as a process that runs on it says.
     pub fn location(&self, home: &Home, name: &str) -> String {
         self.config(home, name).map_or_else(|_| "camel.ai.store".into(), |config| config.store.to_string())
     }
 
     fn config(&self, home: &Home, name: &str) -> Result<Config, Faults> {
-        let mut options = Options::from_iter([Setting::new("camel.ai.store", &self.store)]);
+        self.config_with_lease(home, name, None)
+    }
+
+    pub(super) fn config_with_lease(
+        &self,
+        home: &Home,
+        name: &str,
+        lease: Option<Duration>,
+    ) -> Result<Config, Faults> {
+        let lease = lease.map(|lease| Setting::new("camel.ai.lease", format!("{}s", lease.as_secs())));
+        let mut options =
+            Options::from_iter([Setting::new("camel.ai.store", &self.store)].into_iter().chain(lease));
         let mut config = Config::read(name, home.clone(), &mut options);
         config.audit.files = self.files.clone();
         options.finish("property").map(|()| config)

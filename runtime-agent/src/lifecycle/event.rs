@@ -61,6 +61,8 @@ pub(crate) enum Event<'a> {
     },
     /// Its caller has cancelled its task. A write that has begun goes on, and so does one with an unknown outcome.
     Cancelled,
+    /// The store is from a backup, and has forgotten whatever has become of the call since.
+    Restored,
     /// It paused after that attempt, and could not be made again for its tasks.
     NotResumed {
         attempt: u32,

@@ -19,6 +19,8 @@ use crate::effect::Effect;
 /// How long an ending that is no longer remembered stays, for the repeats that were waiting while the call ran.
 const LINGER: Duration = Duration::from_mins(1);
 
+const RESTORED: &str = "its outcome is unknown: the store was restored from a backup in which it waited, and it may have run since";
+
 /// What `event` makes of `call`. Nothing, if it does not apply: it is late, or is about an earlier attempt or request.
 pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Transition> {
     let mut next =
@@ -78,6 +80,12 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
         (State::Waiting(request), Event::Cancelled) if !request.is_unknown_outcome() => {
             next.task_outcome = Some(TaskOutcome::Cancelled);
             next.drop_request(request, Decision::Withdrawn, Verdict::Withdrawn { at: now.time })
+        }
+        (State::Waiting(request), Event::Restored)
+            if call.intent.terms.writes && !request.is_unknown_outcome() =>
+        {
+            next.close(request, Verdict::Withdrawn { at: now.time });
+            next.ask(Cause::UnknownOutcome(RESTORED.into()), None)
         }
         (State::Running { .. }, Event::Cancelled) if !call.intent.terms.writes => {
             next.task_outcome = Some(TaskOutcome::Cancelled);

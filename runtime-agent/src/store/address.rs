@@ -84,6 +84,14 @@ impl StoreAddress {
         !matches!(self, Self::Memory | Self::File(_))
     }
 
+    /// It blocks.
+    pub(crate) fn exists(&self) -> Result<bool> {
+        match self.connect(false) {
+            Err(StoreError::Missing) => Ok(false),
+            connected => connected.map(|_| true),
+        }
+    }
+
     pub(super) fn connect(&self, may_create: bool) -> Result<Box<dyn Connection>> {
         Ok(match self {
             Self::Memory => Box::new(Sqlite::open(None)?),

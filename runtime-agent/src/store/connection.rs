@@ -85,6 +85,26 @@ pub(crate) trait Row {
 
     /// Null is empty.
     fn text(&self, index: usize) -> Result<&str>;
+
+    fn cells(&self) -> Result<Vec<Cell>>;
+}
+
+/// What a row has in one column.
+#[derive(serde::Serialize)]
+pub(crate) enum Cell {
+    Null,
+    Int(i64),
+    Text(String),
+}
+
+impl<'a> From<&'a Cell> for Param<'a> {
+    fn from(cell: &'a Cell) -> Self {
+        match cell {
+            Cell::Null => Self::Null,
+            Cell::Int(number) => Self::Int(*number),
+            Cell::Text(text) => Self::Text(text),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

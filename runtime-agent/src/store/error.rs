@@ -36,6 +36,9 @@ pub enum StoreError {
         .0.display()
     )]
     Behind(PathBuf),
+    /// `cameleer store move` has closed it.
+    #[error("{0}")]
+    Moved(String),
     /// A later release has changed the schema.
     #[error("its schema has version {0}, from a newer release of Cameleer")]
     TooNew(u32),

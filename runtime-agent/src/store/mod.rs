@@ -5,6 +5,7 @@ mod address;
 mod checkpoint;
 mod clock;
 mod connection;
+pub(crate) mod copy;
 mod database;
 mod error;
 mod locks;
@@ -96,6 +97,9 @@ impl Store {
             writer.run(Need::Read, |tx| tx.sql.check_integrity()).await?;
         }
         let sign_on = move |tx: &mut Tx<'_>| {
+            if let Some(why) = tx.meta(copy::CLOSED)? {
+                return Err(StoreError::Moved(why));
+            }
             let known = tx.meta::<String>("digest-key")?;
             let is_new = known.is_none();
             if is_new && is_guest {

@@ -22,7 +22,7 @@ use tokio_util::bytes::BytesMut;
 use super::connection::{Begun, Connection, News, Param, Row};
 use super::error::StoreError;
 use super::writer::Need;
-use super::{Result, schema};
+use super::{Result, connection, schema};
 use crate::postgres::Server;
 
 const NOW: &str = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
@@ -261,7 +261,11 @@ impl Connection for Postgres {
             }
             begun => (begun, false),
         };
-        Ok(Begun { server_time: now?.and_then(DateTime::from_timestamp_millis), has_reconnected, is_shared: need != Need::Read })
+        Ok(Begun {
+            server_time: now?.and_then(DateTime::from_timestamp_millis),
+            has_reconnected,
+            is_shared: need != Need::Read,
+        })
     }
 
     fn execute(&self, sql: &'static str, params: &[Param<'_>]) -> Result<()> {
@@ -369,6 +373,17 @@ impl Row for tokio_postgres::Row {
 
     fn text(&self, index: usize) -> Result<&str> {
         Ok(self.try_get::<_, Option<&str>>(index)?.unwrap_or_default())
+    }
+
+    fn cells(&self) -> Result<Vec<connection::Cell>> {
+        let cell = |(index, column): (usize, &tokio_postgres::Column)| {
+            let value = match *column.type_() {
+                Type::INT8 => self.try_get::<_, Option<_>>(index)?.map(connection::Cell::Int),
+                _ => self.try_get::<_, Option<_>>(index)?.map(connection::Cell::Text),
+            };
+            Ok(value.unwrap_or(connection::Cell::Null))
+        };
+        self.columns().iter().enumerate().map(cell).collect()
     }
 }
 

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cameleer_control_proto::platform;
-use rusqlite::types::Assign;
+use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{ErrorCode, params_from_iter};
 
 use super::checkpoint::Checkpoints;
 use super::connection::{Begun, Connection, News, Param, Row};
 use super::error::StoreError;
 use super::writer::Need;
-use super::{Result, schema};
+use super::{Result, connection, schema};
 
 /// How long the log may keep what has since been removed from the store.
 const LOG_KEPT: Duration = if cfg!(test) { Duration::from_millis(200) } else { Duration::from_mins(1) };
@@ -227,6 +227,17 @@ impl Row for rusqlite::Row<'_> {
     fn text(&self, index: usize) -> Result<&str> {
         let text = self.get_ref(index)?.as_str_or_null();
         Ok(text.map_err(|error| StoreError::Damaged(error.to_string()))?.unwrap_or_default())
+    }
+
+    fn cells(&self) -> Result<Vec<connection::Cell>> {
+        let cell = |index| {
+            Ok(match self.get_ref(index)? {
+                ValueRef::Null => connection::Cell::Null,
+                ValueRef::Integer(number) => connection::Cell::Int(number),
+                _ => connection::Cell::Text(self.text(index)?.into()),
+            })
+        };
+        (0..self.as_ref().column_count()).map(cell).collect()
     }
 }
 

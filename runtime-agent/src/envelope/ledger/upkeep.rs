@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Ledger, Result};
 use crate::lifecycle::{Call, Ending, Event, State, Time};
-use crate::policy::switchboard;
-use crate::store::{Lock, Owner, Tx};
+use crate::policy::{grant, switchboard};
+use crate::store::{Lock, Owner, Selector, Switch, Tx};
 
 /// Rows of each kind in one transaction, so that calls get their turn in between.
 const CHUNK: u64 = 500;
@@ -53,6 +53,26 @@ impl Ledger {
         tx.free_notices(id)?;
         tx.remove_owner(id)?;
         Ok(running.len())
+    }
+
+    /// For a store from a backup. It has forgotten which calls have run since, and which grants were used or revoked.
+    pub(crate) fn doubt_everything(&self, tx: &mut Tx<'_>, operator: &str) -> Result<()> {
+        let switch = Switch {
+            tools: Selector { tool: "*".into(), tag: None, writes: true },
+            principal: None,
+            reason: Some("the store was restored from a backup".into()),
+            operator: operator.into(),
+            since: tx.now,
+            until: None,
+            cancels: false,
+        };
+        switchboard::disable(tx, &switch)?;
+        grant::revoke(tx, "*", operator)?;
+        // One that has expired by now may have been approved before that.
+        for row in tx.rows_waiting()? {
+            tx.call_in(row)?.iter().try_for_each(|call| self.apply(tx, call, Event::Restored).map(drop))?;
+        }
+        tx.end_all_leases()
     }
 
     /// For a process that stops. Calls that still run are left for the next process to find.

@@ -31,6 +31,10 @@ impl Tx<'_> {
         self.sql.execute(sql, params![id, self.now])
     }
 
+    pub(crate) fn end_all_leases(&self) -> Result<()> {
+        self.sql.execute("UPDATE owners SET expires = 1, renewed = 1", &[])
+    }
+
     pub(crate) fn set_reading(&self, calls: &[RunningRow]) -> Result<()> {
         self.sql.execute(
             "UPDATE owners SET reading = ?2 WHERE id = ?1",

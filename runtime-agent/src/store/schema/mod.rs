@@ -15,7 +15,6 @@ const SCRIPTS: [&str; 5] = [
     include_str!("5.sql"),
 ];
 
-#[cfg(feature = "postgres")]
 pub(crate) const FLEET: &str = include_str!("fleet.sql");
 
 pub(crate) const VERSION: u32 = SCRIPTS.len() as u32;

@@ -30,6 +30,7 @@ function timeLeft(seconds) {
 
 /** @type {(call: Call) => string} */
 function describeRuns({ attempts, runs }) {
+  if (attempts === 0) return "It may have run, and had its effect.";
   const times = runs.length ? `, at ${runs.map(when).join(" and ")}` : "";
   return `It has run ${attempts === 1 ? "once" : several(attempts, "time")}${times}, and may have had its effect.`;
 }

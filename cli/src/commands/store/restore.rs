@@ -1,0 +1,40 @@
+use std::path::PathBuf;
+
+use cameleer_runtime_agent::{Restored, StoreLocation};
+
+use crate::exit::{Exit, Result};
+use crate::output::Output;
+use crate::{progress, target};
+
+/// Put a backup in the place of a stopped integration's store
+///
+/// A backup has forgotten whatever came after it. So the restored store has its writes switched off and no grants, and each
+/// write that waited or ran has an unknown outcome. The store that it replaces is kept. On a new machine, CAMEL_AI_STORE
+/// chooses a PostgreSQL server.
+#[derive(clap::Args)]
+#[command(after_long_help = "Examples:\n  cameleer store restore orders.db orders")]
+pub(crate) struct Restore {
+    /// What `cameleer store backup` wrote
+    file: PathBuf,
+    /// The integration's name
+    name: String,
+}
+
+impl Restore {
+    pub(super) async fn run(self, output: Output) -> Result {
+        let Self { file, name } = self;
+        let home = target::home()?;
+        let store = super::store_of(&home, &name)?.unwrap_or_else(StoreLocation::usual);
+        let restored = progress::while_doing("restoring", store.restore(&home, &name, &file)).await?;
+        output.report(&restored, |Restored { store, waiting, replaced }| {
+            let kept = replaced.as_ref().map(|folder| format!("\nThe store that was there is kept in {}.", folder.display()));
+            format!(
+                "{name} is restored to {store}, with its writes switched off.{}\n\
+                 Start it, and decide the {waiting} call(s) that wait. A retry of a call made since the backup would run again,\n\
+                 so wait until those have stopped, and then run: cameleer tool enable '*' --writes",
+                kept.unwrap_or_default()
+            )
+        })?;
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,197 @@
+//! Backs a store up, restores it, and moves it to a server.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use cameleer_control_proto::home::Home;
+use cameleer_control_proto::{Error, ErrorCode, platform};
+use serde::Serialize;
+
+use super::config::Config;
+use super::registry::AiRegistry;
+use super::store_location::StoreLocation;
+use crate::control::Integration;
+use crate::operator::Operator;
+use crate::store::{Role, Store, StoreAddress, StoreError, Tx, copy};
+
+/// How long one statement may take. A copy has much longer ones than a call has.
+const PATIENCE: Duration = Duration::from_mins(20);
+
+/// What a restore has done.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Restored {
+    /// Where the store is.
+    pub store: String,
+    /// How many calls wait, among them all that waited or ran when the backup was made.
+    pub waiting: u64,
+    /// The folder with the store that it has replaced.
+    pub replaced: Option<PathBuf>,
+}
+
+/// Where a store has moved to.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Moved {
+    /// The value for `camel.ai.store`, without its password.
+    pub store: String,
+    /// The value for `camel.ai.audit.archive-dir`, if it has archives.
+    pub archive_dir: Option<PathBuf>,
+    /// The old store, which is closed.
+    pub old: String,
+}
+
+impl StoreLocation {
+    /// Writes the store as it is now to the new SQLite file `file`. The integration may be running.
+    pub async fn back_up(&self, home: &Home, name: &str, file: &Path) -> Result<(), Error> {
+        let from = self.patient(home, name)?.store;
+        let file = file.to_owned();
+        blocking("nothing was backed up", move || write_file(&from, &file)).await
+    }
+
+    /// Puts the backup `file` in the place of the store, with writes switched off. What was there is kept.
+    pub async fn restore(&self, home: &Home, name: &str, file: &Path) -> Result<Restored, Error> {
+        const UNDONE: &str = "nothing was restored";
+        let config = self.patient(home, name)?;
+        check_stopped(&config).await?;
+        let folder = home.state_dir(name);
+        let scratch = Scratch::at(folder.join("restoring")).map_err(|error| failed(UNDONE, error))?;
+        let draft = scratch.0.join("store.db");
+        let unusable = |error: &dyn std::fmt::Display| failed(UNDONE, format!("{}: {error}", file.display()));
+        fs::copy(file, &draft).map_err(|error| unusable(&error))?;
+
+        let draft = StoreAddress::File(draft);
+        let registry = AiRegistry::open(Config { store: draft.clone(), ..config.clone() }, Role::Guest).await;
+        let registry = registry.map_err(|error| unusable(&error))?;
+        let Integration { store, chain, envelope, .. } = &**registry.parts();
+        envelope.doubt_everything(&Operator::this_process()).await?;
+        chain.begin_new_log().await?;
+        let (waiting, archived) = store.read(|tx| Ok((tx.totals.waiting, tx.totals.archived))).await?;
+        store.close().await;
+
+        let kept = folder.join(format!("replaced-{}", store.now().format("%Y%m%dT%H%M%S%.3f")));
+        let (target, aside, chain) = (config.store.clone(), kept.clone(), chain.clone());
+        let replace = move || {
+            replace(&draft, &target, &scratch.0, &aside)?;
+            Ok(chain.set_later_archives_aside(archived)?)
+        };
+        blocking("the restore did not finish, and can be run again", replace).await?;
+        Self::record(&config).map_err(|error| failed("the store is restored, but not on record", error))?;
+        Ok(Restored { store: config.store.to_string(), waiting, replaced: kept.exists().then_some(kept) })
+    }
+
+    /// Moves the SQLite store of `name` to the PostgreSQL server at `address`.
+    pub async fn move_to_server(home: &Home, name: &str, address: &str) -> Result<Moved, Error> {
+        let known = Self::of(home, name).into_iter().next().unwrap_or_else(Self::usual);
+        let from = known.at("sqlite").patient(home, name)?;
+        let mut to = known.at(address).patient(home, name)?;
+        if !to.store.is_server() {
+            return Err(Error::new(ErrorCode::Usage, "a store can move only to a postgres:// address"));
+        }
+        check_stopped(&from).await?;
+        let (source, target) = (from.store.clone(), to.store.clone());
+        blocking("the move did not finish, and can be run again", move || copy::hand_over(&source, &target))
+            .await?;
+
+        let archive_dir = from.audit.files.archive_dir(home, name, true).filter(|folder| folder.exists());
+        to.audit.files.archive_dir.clone_from(&archive_dir);
+        Self::record(&to).map_err(|error| failed("the store has moved, but that is not on record", error))?;
+        // A run that was interrupted may have removed it.
+        let _ = fs::remove_file(Self::record_of(&from));
+        Ok(Moved { store: to.store.setting().into(), archive_dir, old: from.store.to_string() })
+    }
+
+    fn patient(&self, home: &Home, name: &str) -> Result<Config, Error> {
+        Ok(self.config_with_lease(home, name, Some(PATIENCE))?)
+    }
+}
+
+/// A store that cannot be opened has no replica that serves.
+async fn check_stopped(config: &Config) -> Result<(), Error> {
+    let here = config.home.instances().unwrap_or_default().into_iter().find(|it| it.name == config.name);
+    let mut running = here.map(|process| format!("pid {}", process.pid));
+    if config.store.is_server()
+        && let Ok(store) = Store::open(config.store.clone(), Role::Guest, config.clock.clone()).await
+    {
+        let living =
+            |tx: &mut Tx<'_>| Ok(tx.owners()?.into_iter().find(|it| it.lease_expires > Some(tx.now)));
+        running = running.or(store.read(living).await?.map(|owner| owner.replica));
+    }
+    match running {
+        Some(process) => {
+            Err(Error::new(ErrorCode::Busy, format!("`{}` is running, as {process}", config.name))
+                .hint("stop every process of it first"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The file gets its name only once it is whole.
+fn write_file(from: &StoreAddress, file: &Path) -> Result<(), StoreError> {
+    let named = |error: std::io::Error| std::io::Error::other(format!("{}: {error}", file.display()));
+    if file.exists() {
+        return Err(named(std::io::Error::other("it exists, and is not overwritten")).into());
+    }
+    let scratch = Scratch::at(file.with_added_extension("partial")).map_err(named)?;
+    let draft = scratch.0.join("store.db");
+    copy::to_file(from, &draft)?;
+    fs::rename(draft, file).map_err(named)?;
+    Ok(fs::File::open(std::path::absolute(file)?.with_file_name("."))?.sync_all()?)
+}
+
+fn replace(
+    draft: &StoreAddress,
+    target: &StoreAddress,
+    scratch: &Path,
+    aside: &Path,
+) -> Result<(), StoreError> {
+    let StoreAddress::File(file) = target else {
+        if target.exists()? {
+            platform::create_private_dir(aside)?;
+            write_file(target, &aside.join("store.db"))?;
+        }
+        return copy::to_server(draft, target);
+    };
+    let ready = scratch.join("ready.db");
+    copy::to_file(draft, &ready)?;
+    // The file goes first: without it, nothing starts.
+    for name in ["store.db", "store.db-wal", "store.db-shm", "owners"] {
+        if file.with_file_name(name).exists() {
+            platform::create_private_dir(aside)?;
+            fs::rename(file.with_file_name(name), aside.join(name))?;
+        }
+    }
+    fs::rename(ready, file)?;
+    Ok(fs::File::open(file.with_file_name("."))?.sync_all()?)
+}
+
+/// A folder that is empty at first, and is removed at the end.
+struct Scratch(PathBuf);
+
+impl Scratch {
+    fn at(folder: PathBuf) -> std::io::Result<Self> {
+        drop(Self(folder.clone()));
+        platform::create_private_dir(&folder).map(|()| Self(folder))
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
+}
+
+/// On a thread that is in no runtime, since a connection to a server has its own.
+async fn blocking(
+    outcome: &str,
+    work: impl FnOnce() -> Result<(), StoreError> + Send + 'static,
+) -> Result<(), Error> {
+    let (done, result) = tokio::sync::oneshot::channel();
+    std::thread::spawn(move || drop(done.send(work())));
+    result.await.unwrap_or(Err(StoreError::Closed)).map_err(|error| failed(outcome, error))
+}
+
+fn failed(outcome: &str, cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorCode::Failed, format!("{outcome}: {cause}"))
+}

@@ -1,0 +1,85 @@
+//! `cameleer store`: backups, restores, and the move to PostgreSQL.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::harness::postgres::{Cluster, Proxy};
+use crate::harness::{Backend, World, orders, pause, says, tool};
+
+const POLICY: &str = "rules: [{name: daily, tools: [pay], budget: {max: 2, window: 24h}, then: deny}]";
+
+/// One call has run and spent from a budget, one waits, and a tool is off. It returns the handle.
+fn after_some_work(world: &World, backend: &Backend) -> String {
+    world.write("app.camel.yaml", orders(backend, "") + &tool("pay", "parameter.id: string", ""));
+    world.write("policy.yaml", POLICY);
+    world.start("app.camel.yaml --policy policy.yaml");
+    world.text("pay", json!({"id": "Zoë\0"}));
+    world.ok("tool disable lookup");
+    world.park("refund", json!({"id": "A"}))
+}
+
+#[test]
+fn a_restored_store_repeats_no_effect_by_itself() {
+    let (world, backend) = (World::new(), Backend::new());
+    let handle = after_some_work(&world, &backend);
+    world.ok("tool allow refund --for 1h --principal other");
+    world.ok("store backup app.db");
+    world.run("store backup app.db app").fails(1, "is not overwritten");
+    world.ok(&format!("tool approve {handle}"));
+    world.run("store restore app.db app").fails(1, "is running");
+    world.ok("stop");
+    world.run("store restore policy.yaml app").fails(1, "nothing was restored");
+
+    let restored = world.json("store restore app.db app");
+    assert!(std::path::Path::new(restored["replaced"].as_str().unwrap()).join("store.db").exists());
+    world.start("app.camel.yaml");
+    says(world.call("pay", json!({"id": "new"}))["text"].take(), "is disabled");
+    assert_eq!(world.json("tool grants")["grants"], json!([]));
+    world.ok("tool enable '*' --writes");
+    assert_eq!(world.call("refund", json!({"id": "A"}))["status"], "approval-required");
+    let waiting = world.waiting().remove(0);
+    assert_eq!((&waiting["outcomeUnknown"], backend.count()), (&json!(true), 1));
+    says(waiting["reason"].clone(), "restored");
+    world.ok(&format!("tool settle {} --done", waiting["handle"]));
+    assert_eq!(world.call("pay", json!({"id": "Zoë\0"}))["duplicate"], true);
+    world.ok(&format!("audit verify --key {}", world.ok("audit key")));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_move_takes_everything_along_however_it_is_interrupted() {
+    let (cluster, world, backend) = (Cluster::start(), World::on_sqlite(), Backend::new());
+    let proxy = Proxy::to(&cluster);
+    let handle = after_some_work(&world, &backend);
+    let moving = format!("store move app --to {}", proxy.address);
+    world.run(&moving).fails(1, "is running");
+    world.ok("stop");
+    world.write("checkpoint", world.ok("audit checkpoint app"));
+    let on_server = format!("app.camel.yaml --prop camel.ai.store={}", proxy.address);
+
+    proxy.cut_the_commit_after("was interrupted");
+    world.run(&moving).fails(1, "can be run again");
+    pause(Duration::from_millis(200));
+    world.run(&format!("run {on_server}")).fails(1, "was interrupted");
+    world.start("app.camel.yaml");
+    world.ok("stop");
+    proxy.cut_the_commit_after("DELETE FROM meta WHERE name");
+    world.run(&moving).fails(1, "can be run again");
+    world.run("run app.camel.yaml").fails(1, "it has moved to postgres://");
+    world.ok(&moving);
+
+    world.start(&on_server);
+    assert_eq!(world.call("pay", json!({"id": "Zoë\0"}))["duplicate"], true);
+    let statuses = ["B", "C"].map(|id| world.call("pay", json!({"id": id}))["status"].take());
+    assert_eq!(statuses, ["completed", "denied"]);
+    says(world.call("lookup", json!({"id": "A"}))["text"].take(), "is disabled");
+    assert_eq!(world.ok(&format!("tool approve {handle}")), "Refunded A\n");
+    says(world.ok("audit log --grep zoë"), "Zoë");
+    world.ok("audit verify --checkpoint checkpoint");
+
+    let other = World::on_sqlite();
+    after_some_work(&other, &backend);
+    other.ok("stop");
+    other.run(&moving).fails(1, "already holds a store");
+}
