@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use cameleer_runtime_agent::{Definition, Fault, Options, Origin, ServerConfig, Tool, discovery};
+use rmcp::model::Icon;
 use wildmatch::WildMatch;
 
 use crate::auth::Auth;
@@ -21,6 +22,8 @@ pub struct McpConfig {
     pub(crate) name: Option<String>,
     pub(crate) title: Option<String>,
     pub(crate) description: Option<String>,
+    pub(crate) website_url: Option<String>,
+    pub(crate) icons: Option<Vec<Icon>>,
     pub(crate) instructions: Option<String>,
     pub(crate) exposes_errors: bool,
     /// Whether a client's form decides its calls, if that is not left to where the client is.
@@ -34,6 +37,8 @@ pub struct McpConfig {
     pub(crate) max_sessions: usize,
     pub(crate) max_streams: usize,
     pub(crate) session_timeout: Duration,
+    /// How often an idle stream is written to, if that is set. Zero is never.
+    pub(crate) keep_alive: Option<Duration>,
 }
 
 /// How MCP clients connect.
@@ -74,6 +79,9 @@ impl McpConfig {
                 .faults()
                 .push(fault.hint("set it to `api-key` or `jwt`, or to `none` if anyone may call"));
         }
+        // Camel's name for the session's timeout, where 0 is none.
+        let idle_ttl = options.duration("camel.server.mcp-session-idle-ttl");
+        let idle_ttl = idle_ttl.map(|ttl| if ttl.is_zero() { Duration::from_hours(365 * 24) } else { ttl });
         Self {
             transport,
             serves_calls,
@@ -89,7 +97,14 @@ impl McpConfig {
             max_streams: options.number::<u32>("camel.server.mcp-max-streams").unwrap_or(12_000) as usize,
             session_timeout: options
                 .period("camel.server.mcp-session-timeout")
+                .or(idle_ttl)
                 .unwrap_or(Duration::from_mins(30)),
+            keep_alive: options.duration("camel.server.mcp-session-keep-alive-interval"),
+            website_url: options.text("camel.server.mcp-server-website-url"),
+            icons: options.read("camel.server.mcp-server-icons", |it| {
+                serde_json::from_str(&it.value)
+                    .map_err(|_| it.expected(r#"a list such as [{"src": "https://..."}]"#))
+            }),
             tags: options.list("camel.server.mcp-tags").iter().map(|tag| WildMatch::new(tag)).collect(),
             name: options.text("camel.server.mcp-server-name"),
             title: options.text("camel.server.mcp-server-title"),

@@ -12,5 +12,6 @@ mod tool_loop;
 
 pub use message::{Message, Part, Response, Role, ToolUse, Usage};
 pub use model::{Model, ModelError, SCHEMES};
+pub use provider::Embeddings;
 pub use settings::Settings;
 pub use tool_loop::{Finish, LoopError, Observer, Requester, StopReason, ToolLoop, Waiting};

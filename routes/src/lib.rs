@@ -29,6 +29,7 @@ mod component;
 mod context;
 mod endpoints;
 mod language;
+mod openapi;
 mod parse;
 mod routes;
 mod run;
@@ -36,6 +37,7 @@ mod step;
 
 pub use context::CamelContext;
 pub use language::simple::SimpleRules;
+pub use openapi::{OpenApiConfig, OpenApis};
 pub use parse::dsl::{AgentDefinition, Expression, Steps, constant, header, jsonpath, simple, tokenize};
 pub use parse::{Properties, RouteBuilder};
 pub use routes::{Compiled, Routes};

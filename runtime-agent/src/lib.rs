@@ -37,8 +37,8 @@ pub use call::{Arguments, Begin, Caller, Leased, ToolCall, ToolResult};
 pub use cameleer_control_proto::reply::Status;
 pub use cameleer_control_proto::{Error, ErrorCode};
 pub use catalog::{
-    CallContext, CallsConfig, Catalog, Definition, EntryKind, Hints, Imported, Listing, Provider, TaskUse,
-    Tool, ToolBuilder, ToolError, ToolHandler, ToolOutput, check_tools, discovery, is_reserved_name,
+    CallContext, CallsConfig, Catalog, Definition, Embedder, EntryKind, Hints, Imported, Listing, Provider,
+    TaskUse, Tool, ToolBuilder, ToolError, ToolHandler, ToolOutput, check_tools, discovery, is_reserved_name,
 };
 pub use client::{Client, Notice, Question, Unanswered};
 pub use control::{Control, ImportedServers, Tokens};

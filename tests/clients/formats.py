@@ -178,11 +178,16 @@ def blocks(messages: Any, within: str = "content") -> list[Any]:
     return [block for message in messages if isinstance(message[within], list) for block in message[within]]
 
 
+@dataclass
 class Anthropic(Format):
+    streams: bool = False
+
     def check(self, request: Request) -> list[str]:
         assert (request.path, request.headers["x-api-key"]) == ("/v1/messages", KEY)
         assert request.headers["anthropic-version"] == "2023-06-01"
-        body = conforms(anthropic.types.message_create_params.MessageCreateParamsNonStreaming, request.body)
+        shapes = anthropic.types.message_create_params
+        streaming, whole = shapes.MessageCreateParamsStreaming, shapes.MessageCreateParamsNonStreaming
+        body = conforms(streaming if self.streams else whole, request.body)
         ends = [body["tools"][-1], body["system"][-1], body["messages"][-1]["content"][-1]]
         assert all(end["cache_control"] == {"type": "ephemeral"} for end in ends)
         assert request.raw.count(b"cache_control") <= 4
@@ -202,7 +207,31 @@ class Anthropic(Format):
             "stop_reason": "tool_use" if turn.tool else "end_turn",
             "usage": {"input_tokens": 4, "cache_read_input_tokens": 6, "output_tokens": 5},
         }
-        return conforms(anthropic.types.Message, body)
+        message = conforms(anthropic.types.Message, body)
+        if not self.streams:
+            return message
+        return [conforms(anthropic.types.RawMessageStreamEvent, event) for event in self.events(body)]
+
+    @staticmethod
+    def events(message: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Each text and input comes in two pieces."""
+        yield {"type": "message_start", "message": message | {"content": [], "stop_reason": None}}
+        for index, block in enumerate(message["content"]):
+            if block["type"] == "tool_use":
+                start, kind, field = block | {"input": {}}, "input_json_delta", "partial_json"
+                whole = json.dumps(block["input"])
+            else:
+                field = block["type"]
+                start = {name: field if name == "type" else "" for name in block}
+                kind, whole = f"{field}_delta", block[field]
+            deltas = [{"type": kind, field: piece} for piece in (whole[:5], whole[5:])]
+            deltas += [{"type": "signature_delta", "signature": THOUGHT}] if "signature" in block else []
+            yield {"type": "content_block_start", "index": index, "content_block": start}
+            yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+            yield {"type": "content_block_stop", "index": index}
+        end = {"stop_reason": message["stop_reason"]}
+        yield {"type": "message_delta", "delta": end, "usage": {"output_tokens": 5}}
+        yield {"type": "message_stop"}
 
 
 @dataclass
@@ -296,6 +325,11 @@ FORMATS: dict[str, tuple[str, Format]] = {
         ChatCompletions("/openai/deployments/m/chat/completions?api-version=2024-10-21", ("api-key", KEY)),
     ),
     "anthropic": (f"anthropic:messages?model=m&baseUrl=URL&apiKey={KEY}", Anthropic()),
+    "anthropic-streaming": (
+        f"anthropic:messages?model=m&baseUrl=URL&apiKey={KEY}&streaming=true"
+        "&streamingChunkProcessor=log:chunks",
+        Anthropic(streams=True),
+    ),
     "gemini": (
         f"gemini:chat?model=m&baseUrl=URL&apiKey={KEY}",
         Gemini("/v1beta/models/m:generateContent", ("x-goog-api-key", KEY)),

@@ -55,4 +55,4 @@ def test_a_refund_is_paused_and_approved(
     assert [len(each) for each in results] == [0, 1, 2]
     assert "damaged in transit" in results[2][0]
     assert (results[2][1], len(paid)) == ("Refunded order A1", 1)
-    assert sum("chunks" in line for line in cameleer.run("log")["lines"]) == (2 if name == "streaming" else 0)
+    assert sum("chunks" in line for line in cameleer.run("log")["lines"]) == (2 if "streaming" in name else 0)

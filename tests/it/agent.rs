@@ -112,7 +112,7 @@ fn a_paused_conversation_resumes_after_a_crash() {
     let pending = ask(&app, "case=1", "well?");
     assert_eq!(pending.header("StopReason"), "approval-pending");
     says(pending.text, "Your last message was not read");
-    assert_eq!(hook.targets(), [format!("/refund/A/{handle}?by=")]);
+    assert_eq!(hook.targets(), [format!("/refund/A/{handle}")]);
 
     world.kill(&app);
     let app = world.start("app.camel.yaml");

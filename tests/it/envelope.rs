@@ -80,7 +80,7 @@ fn a_plain_failure_is_forgotten_and_a_doubtful_one_goes_to_a_person() {
     let twice = tool("twice", "", &format!(r#"to: "{0}?httpMethod=POST", to: "{0}/x/400""#, backend.url));
     let (world, _) = World::running(&(orders(&backend, "approval: never") + &twice), "");
     for _ in 0..2 {
-        says(world.call("refund", json!({"id": "409"}))["text"].clone(), "statusCode: 409");
+        says(world.call("refund", json!({"id": "409"}))["text"].clone(), "409 Conflict");
     }
     assert_eq!(backend.count(), 2);
     for (name, arguments) in [

@@ -100,7 +100,7 @@ fn a_message_names_the_cause_and_nothing_else() {
         "filter.yaml",
         "- from: {uri: 'direct:a', steps: [filter: {simple: '${body}', steps: [lgo: x]}]}\n",
     );
-    world.write("k8s.yaml", "apiVersion: camel.apache.org/v1\nkind: Integration\nspec:\n  flows: []\n");
+    world.write("k8s.yaml", "apiVersion: v1\nkind: Service\n");
     world.write("openapi.yaml", "openapi: 3.1.0\ninfo: {title: Shop}\npaths: {}\n");
     world.write("space1.yaml", "- route:\n    id:\u{a0}a\n    from: {uri: 'direct:b'}\n");
     world.write("space2.yaml", "- from:\n    uri: direct:c\n    steps:\n      - log:\u{a0}hello\n");
@@ -111,8 +111,8 @@ fn a_message_names_the_cause_and_nothing_else() {
     assert_snapshot!(world.transcript(&lines), @r"
     $ cameleer validate filter.yaml k8s.yaml openapi.yaml space1.yaml space2.yaml space3.yaml
     error: filter.yaml:1: the step `lgo` is not supported (did you mean `log`?)
-    error: k8s.yaml:1: this is a Kubernetes resource, not a route file (if it has routes under `spec.flows`, put that list into a file of its own)
-    error: openapi.yaml:1: this is an OpenAPI description, not a route file (write an `ai-tool:` route for each operation that is to be a tool)
+    error: k8s.yaml:1: this is a Kubernetes resource, not a route file (of those, only an `Integration` with its routes under `spec.flows` is read)
+    error: openapi.yaml:1: this is an OpenAPI description, not a route file (publish its operations with `--openapi FILE`)
     error: space1.yaml:2: a no-break space stands where YAML needs an ordinary one (type the space again)
     error: space2.yaml:4: a no-break space stands where YAML needs an ordinary one (type the space again)
     error: space3.yaml:2: a no-break space stands where YAML needs an ordinary one (type the space again)

@@ -219,7 +219,9 @@ fn race(replicas: &[Process], calls: usize, call: impl Fn(&Mcp, usize) -> Value 
 fn a_key_a_budget_a_limit_and_a_switch_hold_when_replicas_race() {
     let (cluster, backend) = (Cluster::start(), Backend::new());
     let post = format!("toD: '{}/${{header.id}}?httpMethod=POST'", backend.url);
-    let routes = ["pay", "spend", "stop"].map(|name| tool(name, "parameter.id: string, parameter.idempotency_key: string", &post)).concat()
+    let routes = ["pay", "spend", "stop"]
+        .map(|name| tool(name, "parameter.id: string, parameter.idempotency_key: string", &post))
+        .concat()
         + &tool("scarce", "parameter.id: string, rateLimit: 25", &post)
         + &tool("ask", "parameter.id: string, approval: always", "");
     let (world, all) = replicas::<3>(&routes, &cluster.address);

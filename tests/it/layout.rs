@@ -64,8 +64,18 @@ fn the_agents_imports_run_one_way() {
 
 #[test]
 fn the_routes_imports_run_one_way() {
-    let parts =
-        ["context", "routes", "endpoints", "step", "component", "language", "compile", "run", "parse"];
+    let parts = [
+        "openapi",
+        "context",
+        "routes",
+        "endpoints",
+        "step",
+        "component",
+        "language",
+        "compile",
+        "run",
+        "parse",
+    ];
     check_imports("routes/src", &parts, &[]);
 }
 

@@ -28,11 +28,13 @@ impl Validate {
         let plan =
             Plan::make(&self.sources, None, Vec::new(), crate::target::home()?).map_err(exit::invalid)?;
         plan.config.check_manifest(plan.routes.tools()).map_err(exit::invalid)?;
-        let remarks = plan.config.check_policy(plan.routes.tools(), |name| plan.gateway.may_publish(name));
+        let may_come = |name: &str| plan.gateway.may_publish(name) || plan.apis.publishes(name);
+        let remarks = plan.config.check_policy(plan.routes.tools(), may_come);
         remarks.iter().flatten().for_each(|remark| crate::output::warn(&remark.to_string()));
-        let tools: Vec<_> = plan.routes.tools().iter().map(|tool| tool.name()).collect();
+        let tools: Vec<_> =
+            plan.routes.tools().iter().chain(plan.apis.tools()).map(|tool| tool.name()).collect();
         let routes = plan.routes.route_count();
-        let mut document = json!({"ok": true, "routes": routes, "tools": tools});
+        let mut document = json!({"ok": true, "routes": routes, "tools": tools, "leftOut": Vec::from_iter(plan.apis.left_out())});
         if self.sources.import.is_none() {
             output.report(&document, |_| format!("ok: {routes} route(s), {} tool(s)", tools.len()))?;
             return Ok(Exit::Done);

@@ -142,9 +142,9 @@ impl Server {
         let has_discovery = self.config.has_discovery && kind == EntryKind::Tool;
         let is_wrapped = has_discovery && call.tool == discovery::CALL;
         if has_discovery && call.tool == discovery::SEARCH {
-            return answer(discovery::search(&self.registry, &call.arguments, |tool| {
-                self.offers(tool, identity)
-            }));
+            let found =
+                discovery::search(&self.registry, &call.arguments, |tool| self.offers(tool, identity));
+            return answer(Box::pin(found).await);
         } else if is_wrapped {
             // Arguments that are sent as a string are parsed only now.
             let max_values = self.registry.config().max_json_values();

@@ -33,6 +33,8 @@ impl Server {
         });
         info.server_info.title = config.title.clone().or(info.server_info.title);
         info.server_info.description = config.description.clone().or(info.server_info.description);
+        info.server_info.website_url = config.website_url.clone().or(info.server_info.website_url);
+        info.server_info.icons = config.icons.clone().or(info.server_info.icons);
         info
     }
 

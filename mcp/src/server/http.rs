@@ -53,11 +53,14 @@ impl McpServer {
         let answering = TaskTracker::new();
         let streams_end = CancellationToken::new();
         tokio::spawn(end_streams(agent.closing(), answering.clone(), streams_end.clone()));
-        let transport = StreamableHttpServerConfig::default()
+        let mut transport = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
             .with_json_response(true)
             .with_cancellation_token(streams_end)
             .with_max_request_body_bytes(listener.max_body_size);
+        if let Some(interval) = config.keep_alive {
+            transport.sse_keep_alive = Some(interval).filter(|interval| !interval.is_zero());
+        }
         let sessions = Sessions::new(config);
         let server = Arc::clone(&self.0);
         let connect = move || Ok(Connection::new(&server, None));

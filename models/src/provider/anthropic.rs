@@ -1,9 +1,11 @@
 //! Anthropic's Messages.
 
+use async_trait::async_trait;
 use serde_json::{Value, json};
 
+use super::events::Events;
 use super::hosted::Format;
-use super::{Failure, Offer, Request, Turn, object, text, tokens, tool_use};
+use super::{Chunks, Failure, Offer, Request, Turn, object, text, tokens, tool_use};
 use crate::{Message, Part, Role, Usage};
 
 /// A limit is required, and a much larger one is only for streams.
@@ -14,7 +16,16 @@ pub(super) struct Anthropic {
     pub(super) caches: bool,
 }
 
+#[async_trait]
 impl Format for Anthropic {
+    fn cannot_stream(&self) -> Option<&'static str> {
+        None
+    }
+
+    async fn gather(&self, events: Events, chunks: &Chunks) -> Result<Value, Failure> {
+        super::anthropic_stream::gather(events, chunks).await
+    }
+
     fn headers(&self) -> Vec<(&'static str, String)> {
         vec![("anthropic-version", "2023-06-01".into())]
     }
@@ -37,6 +48,7 @@ impl Format for Anthropic {
             ("messages", messages.into()),
             ("temperature", settings.temperature.into()),
             ("top_p", settings.top_p.into()),
+            ("stream", settings.is_streamed().then_some(true).into()),
         ])
     }
 

@@ -19,7 +19,7 @@ pub const SCHEMES: [&str; 7] =
     ["openai", "llm", "azure-openai", "anthropic", "gemini", "google-vertexai", "aws-bedrock"];
 
 /// Services that speak OpenAI's format, each with its address and the variable that holds its key.
-const PRESETS: [(&str, (&str, &str)); 13] = [
+pub(super) const PRESETS: [(&str, (&str, &str)); 13] = [
     ("openai", ("https://api.openai.com/v1", "OPENAI_API_KEY")),
     ("deepseek", ("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY")),
     ("fireworks", ("https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY")),
@@ -111,7 +111,10 @@ pub(crate) fn read(
     } else {
         let api = match scheme {
             "azure-openai" => azure(options).ok_or_else(|| needs("an `endpoint`")),
-            "anthropic" => Ok(anthropic(options)),
+            "anthropic" => {
+                settings.streams = options.flag("streaming");
+                Ok(anthropic(options))
+            }
             "gemini" => Ok(gemini(options)),
             "google-vertexai" => vertex(path, &mut model, options).ok_or_else(|| needs("a `projectId`")),
             _ if options.choice("apiFormat", &[("openai", false), ("ollama", true)]) == Some(true) => {

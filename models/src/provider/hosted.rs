@@ -25,7 +25,7 @@ pub(super) trait Format: Send + Sync {
 
     /// Why it cannot be streamed, unless it can.
     fn cannot_stream(&self) -> Option<&'static str> {
-        Some("only OpenAI's formats are streamed")
+        Some("only OpenAI's and Anthropic's formats are streamed")
     }
 
     fn body(&self, model: &str, request: &Request<'_>) -> Value;

@@ -3,9 +3,11 @@
 //! A format reads and writes plain JSON values, so a number in a call's arguments keeps every digit.
 
 mod anthropic;
+mod anthropic_stream;
 mod bedrock;
 mod chat;
 mod chat_stream;
+mod embeddings;
 mod endpoint;
 mod events;
 mod failure;
@@ -22,6 +24,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 
+pub use self::embeddings::Embeddings;
 pub use self::endpoint::SCHEMES;
 pub(crate) use self::endpoint::read;
 pub(crate) use self::failure::Failure;

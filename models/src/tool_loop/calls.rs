@@ -107,7 +107,9 @@ impl Run<'_> {
                 );
             }
             (discovery::SEARCH, arguments) if self.terms.searches => {
-                return Outcome::Done(discovery::search(registry, &arguments, |tool| self.may_list(tool)));
+                return Outcome::Done(
+                    discovery::search(registry, &arguments, |tool| self.may_list(tool)).await,
+                );
             }
             (discovery::CALL, arguments) if self.terms.searches => match discovery::unwrap(arguments) {
                 Ok(real) => real,

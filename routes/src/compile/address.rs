@@ -49,6 +49,10 @@ impl Address {
         compiler: &mut Compiler,
     ) -> Option<Self> {
         let (head, query) = split_query(uri.trim());
+        if let Some((scheme, _)) = head.split_once(':').filter(|(scheme, _)| !scheme.contains("{{")) {
+            // First, so that a placeholder that is not set does not hide it.
+            compiler.faults.keep(component::named(compiler.components, scheme, origin))?;
+        }
         let head = compiler.fill(head, origin)?;
         // A placeholder may stand for a whole URI.
         let (head, filled_query) = split_query(&head);

@@ -11,6 +11,24 @@ use crate::run::pipeline::{Built, Route};
 
 type Consumer = fn(&mut Address, Arc<Route>, &mut Compiler);
 
+/// What to write in place of Camel's components that are often met.
+const INSTEAD: [(&[&str], &str); 5] = [
+    (&["stream"], "write `log:NAME` for output; for input, use `platform-http:` or `cameleer tool call`"),
+    (
+        &["langchain4j-agent", "langchain4j-tools", "spring-ai-tools"],
+        "write the step `agent`, with a `model` such as `openai:chat-completion?model=M` and the `tags` of its tools",
+    ),
+    (
+        &["langchain4j-chat", "spring-ai-chat"],
+        "write `openai:chat-completion?model=M`, or another provider's endpoint",
+    ),
+    (
+        &["rest-openapi"],
+        "publish that API with `cameleer run --openapi FILE`, and call it as `ai-tool:OPERATION`",
+    ),
+    (&["jdbc"], "write `sql:`"),
+];
+
 pub(crate) struct Component {
     pub(crate) schemes: &'static [&'static str],
     /// The keys of `parameters:` that give the path of a URI that is only a scheme.
@@ -74,6 +92,9 @@ pub(crate) fn named(
         } else {
             "the URI has no scheme".into()
         });
+        if let Some((_, instead)) = INSTEAD.iter().find(|(theirs, _)| theirs.contains(&scheme)) {
+            return fault.hint(*instead);
+        }
         fault
             .hint(format!("the components are {}", schemes(all).collect::<Vec<_>>().join(", ")))
             .suggest(scheme, schemes(all))

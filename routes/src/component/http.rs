@@ -1,6 +1,7 @@
 //! `http:` and `https:` send one request, and say whether it may have had an effect.
 
 mod clients;
+mod plain;
 mod request;
 mod transfer;
 
@@ -14,8 +15,10 @@ use reqwest::header::CONTENT_TYPE;
 use url::Url;
 
 pub(crate) use self::clients::HttpClients;
+pub(crate) use self::plain::{PlainRequest, tell_caller};
 pub(super) use self::request::content_type;
-use self::transfer::{Answer, Transfer};
+pub(crate) use self::transfer::Answer;
+use self::transfer::Transfer;
 use super::{Component, Functions};
 use crate::compile::address::Address;
 use crate::compile::compiler::Compiler;

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 pub(crate) use self::ai_tool::refusal;
 pub(crate) use self::file::poll as poll_file;
+pub(crate) use self::http::{Answer, PlainRequest, tell_caller};
 pub(crate) use self::log::LogLevel;
 pub(crate) use self::mock::Mocks;
 pub(crate) use self::model::agent_step;

@@ -25,8 +25,11 @@ impl File {
     /// Sorts the entries, and takes the beans: a route may use those of a later file.
     pub(crate) fn read(documents: Vec<Node>, compiler: &mut Compiler) -> Self {
         let mut file = Self { routes: Vec::new(), handlers: Vec::new() };
-        let documents: Vec<_> =
-            documents.into_iter().filter(|node| compiler.faults.keep(check_format(node)).is_some()).collect();
+        let documents: Vec<_> = documents
+            .into_iter()
+            .map(unwrap_flows)
+            .filter(|node| compiler.faults.keep(check_format(node)).is_some())
+            .collect();
         let items = documents.into_iter().flat_map(|node| {
             fields::items(Entry { key: "the file".into(), origin: node.origin.clone(), node })
         });
@@ -62,14 +65,29 @@ impl File {
     }
 }
 
+/// The routes of a Camel K `Integration`, or else the document as it is.
+fn unwrap_flows(document: Node) -> Node {
+    fn under<'a>(node: &'a Node, key: &str) -> Option<&'a Node> {
+        let Kind::Map(entries) = &node.kind else { return None };
+        entries.iter().find(|entry| entry.key == key).map(|entry| &entry.node)
+    }
+    let is_integration = under(&document, "kind").and_then(Node::text) == Some("Integration");
+    let flows =
+        under(&document, "spec").and_then(|spec| under(spec, "flows")).filter(|_| is_integration).cloned();
+    flows.unwrap_or(document)
+}
+
 /// Names the documents that are often taken for route files.
 fn check_format(document: &Node) -> Result<(), Fault> {
     let Kind::Map(entries) = &document.kind else { return Ok(()) };
     let has = |key: &str| entries.iter().any(|entry| entry.key == key);
     let (what, hint) = if has("apiVersion") && has("kind") {
-        ("a Kubernetes resource", "if it has routes under `spec.flows`, put that list into a file of its own")
+        (
+            "a Kubernetes resource",
+            "of those, only an `Integration` with its routes under `spec.flows` is read",
+        )
     } else if has("openapi") || has("swagger") {
-        ("an OpenAPI description", "write an `ai-tool:` route for each operation that is to be a tool")
+        ("an OpenAPI description", "publish its operations with `--openapi FILE`")
     } else {
         return Ok(());
     };

@@ -24,8 +24,8 @@ pub use self::handler::{ToolError, ToolHandler, ToolOutput};
 pub use self::imports::Imported;
 use self::imports::Imports;
 pub(crate) use self::pins::{ManifestPins, check_manifest};
-use self::search::Index;
-pub use self::search::discovery;
+pub use self::search::{Embedder, discovery};
+use self::search::{Index, Meanings};
 pub(crate) use self::tool::{ApprovalRule, Idempotency, NamedRule, Prepared, with_defaults};
 pub use self::tool::{
     Definition, EntryKind, Hints, Listing, Provider, TaskUse, Tool, ToolBuilder, is_reserved_name,
@@ -44,6 +44,7 @@ pub struct Catalog {
     /// Never changed, only replaced: a call keeps the tool that it started with.
     tools: ArcSwap<BTreeMap<String, Arc<Tool>>>,
     index: ArcSwap<Index>,
+    meanings: std::sync::OnceLock<Meanings>,
     sources: Mutex<Sources>,
     imports: tokio::sync::Mutex<Imports>,
     calls: CallsConfig,
@@ -70,6 +71,7 @@ impl Catalog {
             store,
             tools: ArcSwap::default(),
             index: ArcSwap::default(),
+            meanings: Default::default(),
             sources: sources.into(),
             imports: Default::default(),
             calls,
@@ -165,7 +167,7 @@ impl Catalog {
         limit: usize,
         visible: impl Fn(&Tool) -> bool,
     ) -> Vec<Arc<Tool>> {
-        self.index.load().search(query, limit, visible)
+        self.index.load().search(query, None, limit, visible)
     }
 
     pub(crate) fn subjects(&self) -> Vec<Arc<Subject>> {

@@ -128,7 +128,7 @@ impl Control {
             Command::List => json(show::list(integration).await?),
             Command::Approvals { after } => json(envelope.approvals(after.as_deref()).await?),
             Command::Show(name) => json(show::one(integration, &name, operator).await?),
-            Command::Search { query, limit } => json(show::search(integration, &query, limit)),
+            Command::Search { query, limit } => json(show::search(integration, &query, limit).await),
             Command::Disable(switch) => json(integration.disable(switch, operator).await?),
             Command::Enable(switch) => json(integration.enable(switch, operator).await?),
             Command::Approve(decide) => {

@@ -26,17 +26,11 @@ pub(super) async fn list(integration: &Integration) -> Result<ToolList, Error> {
     })
 }
 
-pub(super) fn search(integration: &Integration, query: &str, limit: usize) -> Found {
-    let is_on =
-        |tool: &Tool| integration.switchboard.holding(&tool.subject, None, integration.store.now()).is_none();
-    Found {
-        tools: integration
-            .catalog
-            .search(query, limit, is_on)
-            .iter()
-            .map(|tool| tool_row(integration, tool))
-            .collect(),
-    }
+pub(super) async fn search(integration: &Integration, query: &str, limit: usize) -> Found {
+    let now = integration.store.now();
+    let is_on = |tool: &Tool| integration.switchboard.holding(&tool.subject, None, now).is_none();
+    let found = integration.catalog.search_by_meaning(query, limit, is_on).await;
+    Found { tools: found.iter().map(|tool| tool_row(integration, tool)).collect() }
 }
 
 pub(super) async fn one(integration: &Integration, name: &str, operator: &Operator) -> Result<Shown, Error> {

@@ -145,7 +145,7 @@ impl AiRegistry {
         entries
     }
 
-    /// The searchable tools that fit `query`, best first, among those that are `visible`. An exact name ranks first.
+    /// The searchable tools that fit the words of `query`, best first, among those that are `visible`. An exact name ranks first.
     pub fn search(&self, query: &str, limit: usize, visible: impl Fn(&Tool) -> bool) -> Vec<Arc<Tool>> {
         self.catalog().search(query, limit, visible)
     }

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::registry::AiRegistry;
+use crate::catalog::Embedder;
 use crate::control::{Control, Integration};
 use crate::envelope::Messenger;
 
@@ -43,6 +44,11 @@ impl Serving {
     /// Has `messenger` told of every call that waits, from now until the stop.
     pub fn tell(&mut self, messenger: Arc<dyn Messenger>) {
         self.chores.spawn(Arc::clone(&self.registry.parts().envelope).keep_telling(messenger));
+    }
+
+    /// Lets tools be found by meaning too, from now until the stop.
+    pub fn embed_with(&mut self, embedder: Arc<dyn Embedder>) {
+        self.chores.spawn(Arc::clone(&self.registry.parts().catalog).keep_meanings(embedder));
     }
 
     /// The base address of the listener, if there is one.

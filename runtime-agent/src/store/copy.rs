@@ -13,7 +13,7 @@ use super::writer::Need;
 use super::{Result, schema};
 
 /// Each with its key, which is its first columns.
-const TABLES: [(&str, &str); 21] = [
+const TABLES: [(&str, &str); 22] = [
     ("totals", "data"),
     ("meta", "name"),
     ("audit", "seq"),
@@ -35,6 +35,7 @@ const TABLES: [(&str, &str); 21] = [
     ("notices", "handle, channel"),
     ("tasks", "id"),
     ("conversations", "key"),
+    ("vectors", "key"),
 ];
 const ROWS_AT_ONCE: usize = 256;
 

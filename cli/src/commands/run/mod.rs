@@ -31,6 +31,7 @@ Examples:
   cameleer run orders.camel.yaml --mcp --console
   cameleer run --calls --name support-agent --policy policy.yaml
   cameleer run --import mcp.json --mcp-stdio
+  cameleer run --openapi billing.yaml --mcp
   cameleer run orders.camel.yaml --name staging --port 0 --background
   cameleer run orders.camel.yaml --dev --prop payments.url=http://localhost:9000")]
 pub(crate) struct Run {
@@ -45,6 +46,9 @@ pub(crate) struct Run {
     /// Serve the tools to the MCP client that started this process, over stdin and stdout
     #[arg(long, conflicts_with_all = ["mcp", "background"])]
     pub(super) mcp_stdio: bool,
+    /// Serve only the tools with these tags, over HTTP unless --mcp-stdio is given
+    #[arg(long, value_name = "TAGS")]
+    mcp_tags: Option<String>,
     /// Serve the dev console, at /q/dev
     #[arg(long)]
     console: bool,
@@ -73,6 +77,7 @@ impl Run {
             name: Some(name),
             mcp: false,
             mcp_stdio: false,
+            mcp_tags: None,
             console: false,
             port: None,
             background: false,
@@ -96,8 +101,18 @@ impl Run {
     async fn serve(&self, is_detached: bool) -> Result {
         let log = logging::start();
         let seen = reload::Seen::now(&self.sources);
-        let Plan { mut config, mcp, mut gateway, notify, telemetry, routes, property_files, read_once } =
-            self.plan()?;
+        let Plan {
+            mut config,
+            mcp,
+            mut gateway,
+            notify,
+            telemetry,
+            routes,
+            apis,
+            embeddings,
+            property_files,
+            read_once,
+        } = self.plan()?;
         config.unpinned = self.dev;
         config.log = Some(log.open(config.home.log(config.name()))?);
         property_files.iter().for_each(|file| tracing::info!("read {}", file.display()));
@@ -106,6 +121,7 @@ impl Run {
         let mut agent = Agent::open(config).await.map_err(not_started)?;
         let mut telemetry = telemetry.start(agent.registry()).await;
         let mut routes = routes.start(agent.registry()).await.map_err(exit::invalid)?;
+        apis.import(agent.registry()).await?;
         let for_calls = listeners_runtime().map_err(|error| exit::failed("cannot start", error))?;
         gateway.connect_on(for_calls.clone());
         let on_stdio = || self.principal.as_ref().map_or_else(StdioClient::default, StdioClient::called);
@@ -128,6 +144,7 @@ impl Run {
         let mut serving = agent.serve().await.map_err(not_started)?;
         let _notifying =
             notify.start(&mut serving).map_err(|error| exit::failed("cannot tell people of calls", error))?;
+        embeddings.into_iter().for_each(|embeddings| serving.embed_with(std::sync::Arc::new(embeddings)));
         let registry = serving.registry().clone();
         let name = registry.name();
         let tools = registry.tools().len();
@@ -155,15 +172,19 @@ impl Run {
             origin: Origin::Named(flag.into()),
             ..Setting::new(key, value.to_string())
         };
-        let transport = [(self.mcp, "--mcp", "http"), (self.mcp_stdio, "--mcp-stdio", "stdio")]
-            .into_iter()
-            .find(|(is_given, ..)| *is_given);
+        let transport = [
+            (self.mcp_stdio, "--mcp-stdio", "stdio"),
+            (self.mcp || self.mcp_tags.is_some(), "--mcp", "http"),
+        ]
+        .into_iter()
+        .find(|(is_given, ..)| *is_given);
         let mcp = transport.iter().flat_map(|(_, flag, name)| {
             [set(flag, "camel.server.mcp-enabled", &true), set(flag, "camel.server.mcp-transport", name)]
         });
         let console = self.console.then(|| set("--console", "camel.server.dev-console-enabled", &true));
         let flags = mcp
             .chain(console)
+            .chain(self.mcp_tags.iter().map(|tags| set("--mcp-tags", "camel.server.mcp-tags", tags)))
             .chain(self.port.map(|port| set("--port", "camel.server.port", &port)))
             .collect();
         let home = self.home.clone().map_or_else(crate::target::home, Ok)?;

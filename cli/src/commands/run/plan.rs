@@ -6,15 +6,16 @@ use std::sync::Arc;
 
 use cameleer_control_proto::home::Home;
 use cameleer_mcp::{GatewayConfig, McpConfig, Transport};
+use cameleer_models::Embeddings;
 use cameleer_notify::NotifyConfig;
-use cameleer_routes::{CamelContext, Compiled, Properties, SimpleRules};
+use cameleer_routes::{CamelContext, Compiled, OpenApiConfig, OpenApis, Properties, SimpleRules};
 use cameleer_runtime_agent::{Config, Faults, Options, Origin, Provenance, Setting, check_tools, squash};
 use cameleer_telemetry::TelemetryConfig;
 use serde_json::{Map, Value};
 
 #[derive(clap::Args)]
 #[group(skip)]
-#[command(group = clap::ArgGroup::new("source").args(["files", "import", "properties", "pairs", "calls"]).required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("source").args(["files", "import", "openapi", "properties", "pairs", "calls"]).required(true).multiple(true))]
 pub(crate) struct Sources {
     /// Route files. A .properties file is read as with --properties, and a .test.yaml file is skipped
     #[arg(value_name = "FILE")]
@@ -22,6 +23,9 @@ pub(crate) struct Sources {
     /// Import the servers in a desktop client's or an editor's MCP configuration
     #[arg(long, value_name = "MCP.JSON")]
     pub(crate) import: Option<PathBuf>,
+    /// Publish each operation of this OpenAPI 3 description as a tool
+    #[arg(long, value_name = "FILE")]
+    openapi: Vec<PathBuf>,
     /// Serve /q/calls, for the SDKs and other callers that run their tools themselves
     #[arg(long)]
     calls: bool,
@@ -52,6 +56,8 @@ pub(crate) struct Plan {
     pub(crate) notify: NotifyConfig,
     pub(crate) telemetry: TelemetryConfig,
     pub(crate) routes: Compiled,
+    pub(crate) apis: OpenApis,
+    pub(crate) embeddings: Option<Embeddings>,
     pub(crate) property_files: Vec<PathBuf>,
     pub(crate) read_once: ReadOnce,
 }
@@ -89,6 +95,7 @@ impl Sources {
         Self {
             files,
             import: None,
+            openapi: Vec::new(),
             policy: None,
             pairs: Vec::new(),
             properties: Vec::new(),
@@ -125,7 +132,13 @@ impl Sources {
 
     /// The file that names the integration, and whose folder its configuration is in.
     fn first(&self) -> &Path {
-        let others = self.import.iter().chain(&self.files).chain(&self.properties).map(PathBuf::as_path);
+        let others = self
+            .import
+            .iter()
+            .chain(&self.openapi)
+            .chain(&self.files)
+            .chain(&self.properties)
+            .map(PathBuf::as_path);
         let without_files = Path::new(if self.calls { "calls" } else { "gateway" });
         self.route_files().into_iter().chain(others).next().unwrap_or(without_files)
     }
@@ -195,14 +208,14 @@ impl Plan {
         let mut faults = Faults::default();
         let property_files = sources.property_files();
         let first = sources.first();
-        let properties = sources.read_properties(&property_files, flags, &mut faults);
+        let mut properties = sources.read_properties(&property_files, flags, &mut faults);
         // Without a file's properties, every placeholder would be a fault of its own.
         let mut faults = faults.or(Faults::default())?;
         let mut settings = properties.under(&["camel.ai.", "camel.server.", "camel.control."], &mut faults);
         settings.retain(|it| !CamelContext::PROPERTIES.iter().any(|name| squash(name) == squash(&it.key)));
         let mut read_once = ReadOnce::default();
         settings.iter().for_each(|setting| read_once.add(&setting.key, setting.value.as_str()));
-        if let Some(file) = &sources.import {
+        for file in sources.import.iter().chain(&sources.openapi) {
             read_once.add(&file.to_string_lossy(), std::fs::read(file).unwrap_or_default());
         }
         let mut options: Options = settings.into_iter().collect();
@@ -232,13 +245,24 @@ impl Plan {
         let notify =
             NotifyConfig::read(sources.is_local || mcp.transport == Some(Transport::Stdio), &mut options);
         let telemetry = TelemetryConfig::read(sources.is_local, &mut options);
+        let apis = OpenApiConfig::read(&sources.openapi, &mut options);
+        let embeddings = options.filled("camel.ai.search.embeddings");
+        let embeddings = embeddings.and_then(|endpoint| options.faults().keep(Embeddings::parse(&endpoint)));
+        // Camel's name for the timeout of a tool that has none of its own.
+        if let Some(timeout) = options.filled("camel.server.mcp-tool-timeout")
+            && properties.get("camel.component.ai-tool.timeout").is_ok_and(|own| own.is_none())
+        {
+            properties.set(Setting { key: "camel.component.ai-tool.timeout".into(), ..timeout });
+        }
         let has_no_other_fault = options.faults().iter().next().is_none();
         faults.keep(options.finish("property"));
 
         let mut context = CamelContext::with_properties(properties);
         sources.route_files().into_iter().for_each(|file| context.add_file(file));
-        let has_tools =
-            !sources.route_files().is_empty() || !gateway.is_empty() || config.calls.expects_tools;
+        let has_tools = !sources.route_files().is_empty()
+            || !gateway.is_empty()
+            || !apis.is_empty()
+            || config.calls.expects_tools;
         if !has_tools && has_no_other_fault {
             faults.push(match &sources.import {
                 Some(file) => Origin::File(file.as_path().into(), 0)
@@ -250,15 +274,17 @@ impl Plan {
             });
         }
         let routes = faults.keep(context.compile());
-        if let Some(routes) = &routes {
-            faults.keep(routes.check_called_tools(|name| gateway.may_publish(name)));
+        let apis = routes.as_ref().and_then(|routes| faults.keep(apis.load(routes)));
+        if let Some((routes, apis)) = routes.as_ref().zip(apis.as_ref()) {
+            let may_come = |name: &str| gateway.may_publish(name) || apis.publishes(name);
+            faults.keep(routes.check_called_tools(may_come));
             gateway.endpoints().for_each(|uri| _ = faults.keep(routes.check_endpoint(uri)));
-            faults.keep(mcp.check(routes.tools()));
+            faults.keep(mcp.check(routes.tools().iter().chain(apis.tools())));
             faults.keep(check_tools(routes.tools(), |_| false, |_| false));
-            faults.keep(config.check_policy(routes.tools(), |name| gateway.may_publish(name)));
+            faults.keep(config.check_policy(routes.tools(), may_come));
             faults.keep(config.check_disabled_tools(
                 &routes.tools().iter().map(|tool| tool.name()).collect::<Vec<_>>(),
-                |name| gateway.may_publish(name),
+                may_come,
             ));
         }
         Ok(Self {
@@ -268,6 +294,8 @@ impl Plan {
             gateway,
             notify,
             telemetry,
+            apis: apis.unwrap_or_default(),
+            embeddings,
             property_files,
             read_once,
         })

@@ -16,7 +16,7 @@ use crate::run::exception::Interrupt;
 use crate::run::exchange::Door;
 use crate::run::pipeline::Route;
 use crate::run::program::Program;
-use crate::run::{Exchange, value};
+use crate::run::{Exception, Exchange, value};
 
 struct RouteTool {
     program: Arc<Program>,
@@ -84,11 +84,11 @@ impl ToolHandler for RouteTool {
         exchange.headers.report("CamelAiToolIdempotencyKey", call.idempotency_key());
         exchange.door = Door::Tool(call.clone());
         match crate::component::enter(&self.program, &*self.route, &mut exchange).await {
-            // The caller can send fewer digits, so it is told.
             Err(Interrupt::Thrown(exception) | Interrupt::Unhandled(exception))
-                if exception.distance_to("DataTruncation").is_some() && call.effect() == Effect::None =>
+                if call.effect() == Effect::None
+                    && let Some(advice) = advice(&exception) =>
             {
-                return Err(ToolError::Refused(exception.message().into()));
+                return Err(advice);
             }
             flow => flow?,
         }
@@ -100,6 +100,17 @@ impl ToolHandler for RouteTool {
         let content = content(&exchange)?;
         Ok(ToolOutput { body: exchange.body, content })
     }
+}
+
+/// The words for a failure that the caller can mend: with fewer digits, or as a service has told it.
+fn advice(exception: &Exception) -> Option<ToolError> {
+    if exception.distance_to("DataTruncation").is_some() {
+        return Some(ToolError::Refused(exception.message().into()));
+    }
+    exception.distance_to("HttpOperationFailedException")?;
+    let details = exception.to_value();
+    let status = details["statusCode"].as_u64()?.try_into().ok()?;
+    crate::component::tell_caller(status, details["responseBody"].as_str()?)
 }
 
 /// The blocks in `CamelAiToolContent`.

@@ -5,7 +5,7 @@ use reqwest::{Client, Method, RequestBuilder, StatusCode};
 use url::Url;
 
 use super::{Http, method};
-use crate::language::simple::{Template, encode};
+use crate::language::simple::encode;
 use crate::run::headers::{Source, is_secret_name};
 use crate::run::{Exception, Exchange, value};
 
@@ -13,10 +13,10 @@ pub(super) struct Request {
     pub(super) method: Method,
     pub(super) url: Url,
     pub(super) access: Access,
-    /// Its type and its text.
-    body: Option<(String, String)>,
+    /// Its type and its bytes.
+    pub(super) body: Option<(String, Vec<u8>)>,
     /// Whether a redirect has led it away from the server that the route's secrets are for.
-    has_left: bool,
+    pub(super) has_left: bool,
 }
 
 /// What a request does at the server.
@@ -69,12 +69,14 @@ impl Http {
         if let Some(query) = ordered_query {
             url.set_query(Some(&*query).filter(|query| !query.is_empty()));
         } else if !self.query.is_empty() && url.query().is_none() {
-            let pair = |(name, value): &(String, Template)| {
-                Ok(format!("{}={}", encode(name), encode(&value.render(exchange)?)))
-            };
-            url.set_query(Some(
-                &self.query.iter().map(pair).collect::<Result<Vec<_>, Exception>>()?.join("&"),
-            ));
+            let mut pairs = Vec::new();
+            for (name, template) in &self.query {
+                // An argument that was left out is not an empty one.
+                if !(template.is_lone() && template.evaluate(exchange)?.is_null()) {
+                    pairs.push(format!("{}={}", encode(name), encode(&template.render(exchange)?)));
+                }
+            }
+            url.set_query(Some(pairs.join("&")).filter(|query| !query.is_empty()).as_deref());
         }
         Ok(url)
     }
@@ -106,8 +108,8 @@ impl Request {
         if let Some(token) = endpoint.bearer.as_ref().filter(|_| !self.has_left) {
             request = request.bearer_auth(token);
         }
-        if let Some((kind, text)) = &self.body {
-            request = request.header(CONTENT_TYPE, kind).body(text.clone());
+        if let Some((kind, bytes)) = &self.body {
+            request = request.header(CONTENT_TYPE, kind).body(bytes.clone());
         }
         request
     }
@@ -131,7 +133,7 @@ impl Request {
     }
 }
 
-fn body(exchange: &Exchange) -> Result<(String, String), Exception> {
+fn body(exchange: &Exchange) -> Result<(String, Vec<u8>), Exception> {
     let kind = content_type(exchange)?;
     let text = match exchange.body.as_object() {
         Some(fields) if kind.starts_with("application/x-www-form-urlencoded") => {
@@ -142,7 +144,7 @@ fn body(exchange: &Exchange) -> Result<(String, String), Exception> {
         }
         _ => value::text(&exchange.body).into_owned(),
     };
-    Ok((kind, text))
+    Ok((kind, text.into()))
 }
 
 /// What a step says the body is, or else what it looks like.

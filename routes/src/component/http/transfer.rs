@@ -16,10 +16,10 @@ const LONGEST_RETRY: Duration = Duration::from_secs(10);
 const MOST_REDIRECTS: usize = 10;
 
 /// The last response.
-pub(super) struct Answer {
-    pub(super) status: StatusCode,
-    pub(super) headers: HeaderMap,
-    pub(super) body: String,
+pub(crate) struct Answer {
+    pub(crate) status: StatusCode,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: String,
 }
 
 pub(super) struct Transfer<'a> {

@@ -119,7 +119,7 @@ fn catalog(registry: &impl AsRef<Catalog>, visible: impl Fn(&Tool) -> bool) -> O
 }
 
 /// Answers a call of `search_tools`.
-pub fn search(
+pub async fn search(
     registry: &impl AsRef<Catalog>,
     arguments: &Value,
     visible: impl Fn(&Tool) -> bool,
@@ -142,7 +142,7 @@ pub fn search(
     let mut tools = Vec::new();
     let mut texts = Vec::new();
     let mut size = 0;
-    let matches = registry.as_ref().search(query, limit as usize, &visible);
+    let matches = registry.as_ref().search_by_meaning(query, limit as usize, &visible).await;
     for tool in matches.iter().map(|tool| tool.definition.to_mcp()) {
         let text = tool.to_string();
         size += text.len();

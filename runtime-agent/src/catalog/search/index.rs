@@ -1,11 +1,14 @@
 //! BM25F: a term's frequencies in the fields are weighted, scaled by each field's length, and summed before they saturate.
+//!
+//! How rare a term is, and how long a field usually is, count only over the tools that the searcher may see.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::terms;
+use super::{Vector, terms};
 use crate::catalog::tool::{Definition, Tool};
 
 /// The usual constants of BM25.
@@ -15,6 +18,8 @@ const B: f32 = 0.75;
 const WEIGHTS: [f32; 5] = [2.0, 2.0, 1.5, 1.0, 0.75];
 /// A common word only breaks ties, as between `turn_on` and `turn_off`.
 const COMMON_WEIGHT: f32 = 0.1;
+/// What the closest meaning adds, where the best match of words has 1.
+const MEANING_WEIGHT: f32 = 1.0;
 /// The characters of a query that are read.
 const LONGEST_QUERY: usize = 2000;
 
@@ -31,8 +36,10 @@ pub(crate) struct Document {
 pub(crate) struct Index {
     /// The searchable tools, in order of name.
     tools: Vec<Arc<Tool>>,
-    /// For each term, the tools that have it, and what it adds to their score.
-    postings: HashMap<Box<str>, Vec<(u32, f32)>>,
+    /// Of each tool's fields.
+    lengths: Vec<[f32; 5]>,
+    /// For each term, the tools that have it, and how often in each field.
+    postings: HashMap<Box<str>, Vec<(u32, [u16; 5])>>,
 }
 
 impl Document {
@@ -69,7 +76,7 @@ impl Document {
 }
 
 /// The names, descriptions and allowed values in a schema, at any depth.
-fn describe<'a>(schema: &'a Value, texts: &mut Vec<&'a str>) {
+pub(super) fn describe<'a>(schema: &'a Value, texts: &mut Vec<&'a str>) {
     for (keyword, value) in schema.as_object().into_iter().flatten() {
         match (keyword.as_str(), value) {
             ("description" | "title" | "const", Value::String(text)) => texts.push(text),
@@ -96,77 +103,107 @@ impl Index {
             .iter()
             .map(|tool| tool.document.get_or_init(|| Document::of(&tool.definition, &mut stems)))
             .collect();
-        // Over the tools that have the field, or a title would count for nothing where most have none.
-        let averages: [f32; 5] = std::array::from_fn(|field| {
-            let lengths =
-                documents.iter().map(|document| document.lengths[field]).filter(|length| *length > 0);
-            (lengths.clone().map(u64::from).sum::<u64>() as f32 / lengths.count().max(1) as f32).max(1.0)
-        });
-        let mut postings = HashMap::<&str, Vec<(u32, f32)>>::new();
+        let mut postings = HashMap::<&str, Vec<_>>::new();
         for (document, number) in documents.iter().zip(0..) {
             for (term, counts) in document.terms.split(' ').zip(&document.counts) {
-                let scaled = |field: usize| {
-                    WEIGHTS[field] * f32::from(counts[field])
-                        / (1.0 - B + B * document.lengths[field] as f32 / averages[field])
-                };
-                let frequency: f32 = (0..5).map(scaled).sum();
-                postings.entry(term).or_default().push((number, frequency / (K1 + frequency)));
+                postings.entry(term).or_default().push((number, *counts));
             }
         }
-        let weigh = |(term, holders): (&str, Vec<(u32, f32)>)| {
-            let rarity =
-                ((tools.len() as f32 - holders.len() as f32 + 0.5) / (holders.len() as f32 + 0.5)).ln_1p();
-            let weight = if terms::is_common(term) { rarity * COMMON_WEIGHT } else { rarity };
-            (term.into(), holders.iter().map(|(number, share)| (*number, share * weight)).collect())
-        };
-        Self { postings: postings.into_iter().map(weigh).collect(), tools }
+        Self {
+            postings: postings.into_iter().map(|(term, holders)| (term.into(), holders)).collect(),
+            lengths: documents.iter().map(|document| document.lengths.map(|length| length as f32)).collect(),
+            tools,
+        }
     }
 
     pub(super) fn tools(&self) -> &[Arc<Tool>] {
         &self.tools
     }
 
+    /// `meaning` is that of the query.
     pub(crate) fn search(
         &self,
         query: &str,
+        meaning: Option<&Vector>,
         limit: usize,
         visible: impl Fn(&Tool) -> bool,
     ) -> Vec<Arc<Tool>> {
         let query = query.trim();
         let query = query.char_indices().nth(LONGEST_QUERY).map_or(query, |(end, _)| &query[..end]);
+        let shown: Vec<_> = self.tools.iter().map(|tool| visible(tool)).collect();
+        let mut scores = self.score_words(query, &shown);
+        meaning.into_iter().for_each(|meaning| self.add_meaning(meaning, &shown, &mut scores));
+        let named = self.tools.binary_search_by(|tool| tool.name().cmp(query.trim_matches(['`', '"', '\''])));
+        named.into_iter().filter(|named| shown[*named]).for_each(|named| scores[named] = f32::INFINITY);
+
+        // Positive floats order as their bits do.
+        let matches = scores.iter().enumerate().filter(|(_, score)| **score > 0.0);
+        let mut ranked: BinaryHeap<_> =
+            matches.map(|(number, score)| (score.to_bits(), Reverse(number))).collect();
+        std::iter::from_fn(|| ranked.pop())
+            .take(limit)
+            .map(|(_, number)| Arc::clone(&self.tools[number.0]))
+            .collect()
+    }
+
+    fn score_words(&self, query: &str, shown: &[bool]) -> Vec<f32> {
         let mut wanted = Vec::new();
         terms::words(query, |word, _| wanted.push((terms::is_common(word), terms::stem(word))));
         wanted.sort_unstable();
         wanted.dedup();
         let has_topic = wanted.first().is_some_and(|(is_common, _)| !is_common);
+        let count = shown.iter().filter(|is_shown| **is_shown).count() as f32;
+        let slopes = self.usual_lengths(shown).map(|usual| B / usual);
 
         let mut scores = vec![0.0_f32; self.tools.len()];
         for (is_common, term) in &wanted {
-            for (number, share) in self.postings.get(term.as_str()).into_iter().flatten() {
-                let score = &mut scores[*number as usize];
+            let holders = self.postings.get(term.as_str()).into_iter().flatten();
+            let holders = holders.filter(|(number, _)| shown[*number as usize]);
+            let held = holders.clone().count() as f32;
+            let rarity = ((count - held + 0.5) / (held + 0.5)).ln_1p();
+            let weight = if *is_common { rarity * COMMON_WEIGHT } else { rarity };
+            for (number, counts) in holders {
+                let (score, lengths) = (&mut scores[*number as usize], &self.lengths[*number as usize]);
                 // The common words come last, and match no tool by themselves.
-                if !(*is_common && has_topic && *score == 0.0) {
-                    *score += share;
+                if *is_common && has_topic && *score == 0.0 {
+                    continue;
                 }
+                let scaled = |field: usize| {
+                    WEIGHTS[field] * f32::from(counts[field]) / (1.0 - B + lengths[field] * slopes[field])
+                };
+                let frequency: f32 = (0..5).map(scaled).sum();
+                *score += weight * frequency / (K1 + frequency);
             }
         }
-        if let Ok(named) =
-            self.tools.binary_search_by(|tool| tool.name().cmp(query.trim_matches(['`', '"', '\''])))
-        {
-            scores[named] = f32::INFINITY;
+        scores
+    }
+
+    /// Over the tools that have the field, or a title would count for nothing where most have none.
+    fn usual_lengths(&self, shown: &[bool]) -> [f32; 5] {
+        let (mut sums, mut counts) = ([0.0_f32; 5], [0.0_f32; 5]);
+        for (lengths, _) in self.lengths.iter().zip(shown).filter(|(_, is_shown)| **is_shown) {
+            for field in 0..5 {
+                sums[field] += lengths[field];
+                counts[field] += lengths[field].min(1.0);
+            }
         }
-        // Positive floats order as their bits do.
-        let matches = scores
-            .iter()
-            .enumerate()
-            .filter(|(_, score)| **score > 0.0)
-            .map(|(number, score)| (score.to_bits(), std::cmp::Reverse(number)));
-        let mut ranked: std::collections::BinaryHeap<_> = matches.collect();
-        std::iter::from_fn(|| ranked.pop())
-            .map(|(_, number)| &self.tools[number.0])
-            .filter(|tool| visible(tool))
-            .take(limit)
-            .cloned()
-            .collect()
+        std::array::from_fn(|field| (sums[field] / counts[field].max(1.0)).max(1.0))
+    }
+
+    /// Models differ in how alike they find unrelated texts, so a likeness counts from the average one up to the best. A tool
+    /// that has no vector yet is an average one.
+    fn add_meaning(&self, meaning: &Vector, shown: &[bool], scores: &mut [f32]) {
+        let likeness = |(tool, is_shown): (&Arc<Tool>, &bool)| {
+            tool.vector.get().filter(|_| *is_shown)?.likeness(meaning)
+        };
+        let likenesses: Vec<_> = self.tools.iter().zip(shown).map(likeness).collect();
+        let known = || likenesses.iter().flatten().copied();
+        let average = known().sum::<f32>() / known().count().max(1) as f32;
+        let spread = (known().fold(average, f32::max) - average).max(f32::EPSILON);
+        let best = scores.iter().copied().fold(f32::EPSILON, f32::max);
+        for (score, likeness) in scores.iter_mut().zip(&likenesses) {
+            let closeness = likeness.map_or(0.0, |likeness| (likeness - average) / spread);
+            *score = *score / best + MEANING_WEIGHT * closeness.max(0.0);
+        }
     }
 }

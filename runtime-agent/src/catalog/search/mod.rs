@@ -5,6 +5,9 @@
 
 pub mod discovery;
 mod index;
+mod meaning;
 mod terms;
 
 pub(crate) use self::index::{Document, Index};
+pub use self::meaning::Embedder;
+pub(crate) use self::meaning::{Meanings, Vector};

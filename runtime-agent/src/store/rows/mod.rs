@@ -18,6 +18,7 @@ mod sightings;
 mod spends;
 mod tallies;
 mod tasks;
+mod vectors;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

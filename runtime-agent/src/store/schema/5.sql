@@ -16,3 +16,6 @@ CREATE TABLE subtrees (level INTEGER, place INTEGER, hash TEXT NOT NULL, PRIMARY
 ALTER TABLE balances ADD COLUMN budget TEXT;
 ALTER TABLE balances ADD COLUMN principal TEXT;
 CREATE INDEX balances_by_budget ON balances (budget) WHERE budget IS NOT NULL;
+
+-- A cache of tools' embeddings.
+CREATE TABLE vectors (key TEXT PRIMARY KEY, data TEXT NOT NULL) STRICT;

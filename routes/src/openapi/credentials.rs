@@ -1,0 +1,190 @@
+//! What an API is sent from its configuration. None of it is an argument, and none reaches a caller.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use cameleer_runtime_agent::{Fault, ToolError};
+use reqwest::Method;
+use serde_json::Value;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+use url::Url;
+
+use super::config::ApiConfig;
+use super::description::Description;
+use super::operation::Place;
+use crate::component::PlainRequest;
+use crate::language::simple::encode;
+use crate::run::Exchange;
+use crate::run::program::Program;
+
+/// A shorter text may stand in an answer by chance.
+const SHORTEST_SECRET: usize = 6;
+
+pub(super) struct Credentials {
+    /// They go with every request.
+    headers: Vec<(String, String)>,
+    authorization: Option<String>,
+    api_key: Option<(Place, String, String)>,
+    /// Every place where the description takes a key.
+    key_places: Vec<(Place, String)>,
+    client: Option<Client>,
+    secrets: Vec<String>,
+}
+
+/// OAuth's client credentials.
+struct Client {
+    request: PlainRequest,
+    /// With when to get another.
+    token: Mutex<Option<(String, Instant)>>,
+}
+
+impl Credentials {
+    pub(super) fn of(config: &ApiConfig, description: &Description) -> Result<Self, Fault> {
+        let schemes = description.0["components"]["securitySchemes"].as_object().into_iter().flatten();
+        let schemes: Vec<_> = schemes.filter_map(|(_, scheme)| description.resolve(scheme).ok()).collect();
+        let keys = schemes.iter().filter(|scheme| scheme["type"] == "apiKey");
+        let key_places: Vec<_> =
+            keys.filter_map(|it| Some((Place::named(&it["in"])?, it["name"].as_str()?.to_owned()))).collect();
+        let api_key = config.api_key.as_ref().map(|key| match key_places.first() {
+            Some((place, name)) => Ok((*place, name.clone(), key.value.trim().to_owned())),
+            None => Err(key
+                .fault("the description does not say where a key goes")
+                .hint("set `header.NAME` instead")),
+        });
+
+        let described = schemes.iter().find_map(|it| it["flows"]["clientCredentials"]["tokenUrl"].as_str());
+        let described = described
+            .and_then(|address| Url::options().base_url(config.base_url.as_ref()).parse(address).ok());
+        let no_address = || {
+            let fault = config.origin().fault("it names no address for client credentials");
+            fault.hint(format!("set camel.ai.openapi.{}.tokenUrl", config.name))
+        };
+        let client = config.client.as_ref().map(|(id, secret)| {
+            let url = config.token_url.clone().or(described).ok_or_else(no_address)?;
+            Ok::<_, Fault>(Client::new(url, id, secret, &config.scopes))
+        });
+
+        let bearer = config.bearer_token.as_ref().map(|token| format!("Bearer {token}"));
+        let authorization = bearer.or(config.basic.as_ref().map(|(user, password)| basic(user, password)));
+        let secrets = [
+            config.api_key.as_ref().map(|key| key.value.trim()),
+            authorization.as_ref().and_then(|value| value.split(' ').next_back()),
+            config.basic.as_ref().map(|(_, password)| password.as_str()),
+        ];
+        let in_headers = config.headers.iter().filter(|(name, _)| crate::run::headers::is_secret_name(name));
+        let secrets = secrets
+            .into_iter()
+            .flatten()
+            .chain(in_headers.filter_map(|(_, value)| value.split(' ').next_back()));
+        Ok(Self {
+            secrets: secrets.filter(|secret| secret.len() >= SHORTEST_SECRET).map(String::from).collect(),
+            headers: config.headers.clone(),
+            authorization,
+            api_key: api_key.transpose()?,
+            key_places,
+            client: client.transpose()?,
+        })
+    }
+
+    /// Whether this parameter is for the configuration to give.
+    pub(super) fn fills(&self, place: Place, name: &str) -> bool {
+        let headers = self.headers.iter().map(|(name, _)| (Place::Header, name));
+        let mut all = headers.chain(self.key_places.iter().map(|(place, name)| (*place, name)));
+        all.any(|(own_place, own)| own_place == place && own.eq_ignore_ascii_case(name))
+    }
+
+    /// Adds them to `request`. It returns the token that it has fetched for that, if any.
+    pub(super) async fn add_to(
+        &self,
+        request: &mut PlainRequest,
+        is_secured: bool,
+        program: &Arc<Program>,
+    ) -> Result<Option<String>, ToolError> {
+        request.headers.extend(self.headers.iter().cloned());
+        if !is_secured {
+            return Ok(None);
+        }
+        match &self.api_key {
+            Some((Place::Query, name, key)) => drop(request.url.query_pairs_mut().append_pair(name, key)),
+            Some((Place::Cookie, name, key)) => {
+                let others = request
+                    .headers
+                    .iter()
+                    .filter(|(name, _)| name == "Cookie")
+                    .map(|(_, value)| format!("; {value}"));
+                let cookies = format!("{name}={key}{}", String::from_iter(others));
+                request.headers.push(("Cookie".into(), cookies));
+            }
+            Some((_, name, key)) => request.headers.push((name.clone(), key.clone())),
+            None => {}
+        }
+        let token = match &self.client {
+            Some(client) => Some(client.token(program).await?),
+            None => None,
+        };
+        let authorization =
+            token.as_ref().map(|token| format!("Bearer {token}")).or(self.authorization.clone());
+        request.headers.extend(authorization.map(|value| ("Authorization".into(), value)));
+        Ok(token)
+    }
+
+    /// For a token that the API has refused.
+    pub(super) async fn forget(&self, refused: &str) {
+        if let Some(client) = &self.client {
+            client.token.lock().await.take_if(|(token, _)| token == refused);
+        }
+    }
+
+    /// An answer, without the credentials that it repeats.
+    pub(super) fn hide_in(&self, answer: String, token: Option<&String>) -> String {
+        let hide = |answer: String, secret: &String| {
+            if answer.contains(secret) { answer.replace(secret, "[REDACTED:secret]") } else { answer }
+        };
+        self.secrets.iter().chain(token.filter(|token| token.len() >= SHORTEST_SECRET)).fold(answer, hide)
+    }
+}
+
+fn basic(user: &str, password: &str) -> String {
+    format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
+}
+
+impl Client {
+    fn new(url: Url, id: &str, secret: &str, scopes: &[String]) -> Self {
+        let scope =
+            if scopes.is_empty() { String::new() } else { format!("&scope={}", encode(&scopes.join(" "))) };
+        let form = format!("grant_type=client_credentials{scope}");
+        let request = PlainRequest {
+            method: Method::POST,
+            url,
+            headers: vec![(
+                "Authorization".into(),
+                basic(&encode(id).to_string(), &encode(secret).to_string()),
+            )],
+            body: Some(("application/x-www-form-urlencoded".into(), form.into())),
+        };
+        Self { request, token: Mutex::default() }
+    }
+
+    /// Getting one is no part of any call, so its failure is no unknown outcome.
+    async fn token(&self, program: &Arc<Program>) -> Result<String, ToolError> {
+        let mut held = self.token.lock().await;
+        if let Some((token, _)) = held.as_ref().filter(|(_, until)| *until > Instant::now()) {
+            return Ok(token.clone());
+        }
+        let exchange = Exchange { program: Some(Arc::clone(program)), ..Exchange::default() };
+        let answer = self.request.clone().send(exchange).await?;
+        let granted: Value = serde_json::from_str(&answer.body).unwrap_or_default();
+        let refused = || {
+            ToolError::Failed(format!(
+                "the token endpoint answered {}, with the error {}",
+                answer.status, granted["error"]
+            ))
+        };
+        let token = granted["access_token"].as_str().ok_or_else(refused)?;
+        let lasts = Duration::from_secs(granted["expires_in"].as_u64().unwrap_or(300).min(86_400));
+        Ok(held.insert((token.into(), Instant::now() + lasts * 9 / 10)).0.clone())
+    }
+}
