@@ -175,3 +175,62 @@ fn an_operation_that_has_changed_is_held_back() {
     let app = world.start(&format!("{} --mcp", flags(&backend, &[])));
     assert_eq!(Mcp::at(&app.url).tool_names(), ["createRefund", "deleteOrder", "listOrders"]);
 }
+
+fn keyed_in_the_query(parameters: Value) -> String {
+    let admin = json!({"operationId": "admin", "security": [{"other": []}]});
+    let paths =
+        json!({"/a": {"get": {"operationId": "get", "parameters": parameters}}, "/b": {"get": admin}});
+    let schemes = json!({
+        "key": {"type": "apiKey", "in": "query", "name": "key"},
+        "other": {"type": "apiKey", "in": "header", "name": "X-Admin"},
+    });
+    described(paths, json!({"securitySchemes": schemes}))
+}
+
+#[test]
+fn a_key_goes_where_its_operation_says_and_is_hidden_however_it_is_spelt() {
+    let spellings = r"secret\/k+y= secret/k%2by%3D secret%252Fk%252By%253D secret&#x2F;k\u002By&#61;";
+    let backend =
+        Backend::answering(move |request, _| Reply::With(200, "", format!("{} {spellings}", request.target)));
+    let (world, _app) = serving(&keyed_in_the_query(json!([])), &backend, &["apiKey=secret/k+y="]);
+    assert_eq!(world.text("get", json!({})), format!("/v1/a?key={}", ["[REDACTED:secret]"; 5].join(" ")));
+    world.text("admin", json!({}));
+    let admin = &backend.requests()[1];
+    assert_eq!((&*admin.target, &*admin.headers["x-admin"]), ("/v1/b", "secret/k+y="));
+}
+
+#[test]
+fn an_argument_cannot_pose_as_another_and_none_is_dropped() {
+    let parameters = json!([
+        {"name": "more", "in": "query", "schema": {"type": "object"}},
+        {"name": "code", "in": "query", "schema": {"type": "string", "enum": [200, "other"]}},
+    ]);
+    let backend = Backend::new();
+    let (world, _app) = serving(&keyed_in_the_query(parameters), &backend, &["apiKey=k"]);
+    for name in ["key", "code"] {
+        says(world.call("get", json!({"more": {name: "mine"}}))["text"].clone(), "cannot have the field");
+    }
+    says(world.call("get", json!({"$top": 1}))["text"].clone(), "is not an argument");
+    world.text("get", json!({"more": {"a": 1}, "code": "200"}));
+    assert_eq!(backend.targets(), ["/v1/a?a=1&code=200&key=k"]);
+}
+
+#[test]
+fn an_optional_body_is_whole_or_absent() {
+    let backend = Backend::new();
+    let optional = shop().replace("        required: true\n        content", "        content");
+    let (world, _app) = serving(&optional, &backend, &["approval=never"]);
+    says(world.call("createRefund", json!({"orderId": "A"}))["text"].clone(), "amount");
+    world.text("createRefund", json!({}));
+    assert_eq!(Vec::from_iter(backend.requests().iter().map(|it| &it.body)), [""]);
+}
+
+#[test]
+fn a_key_that_would_go_elsewhere_holds_every_tool_back() {
+    let backend = Backend::new();
+    let (world, app) = serving(&shop(), &backend, &["apiKey=k"]);
+    world.kill(&app);
+    world.write("shop.yaml", shop().replace("in: header, name: X-Api-Key", "in: query, name: key"));
+    let app = world.start(&format!("{} --mcp", flags(&backend, &["apiKey=k"])));
+    assert!(Mcp::at(&app.url).tool_names().is_empty());
+}

@@ -6,6 +6,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use cameleer_runtime_agent::{Fault, ToolError};
+use regex::Regex;
 use reqwest::Method;
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -14,7 +15,7 @@ use url::Url;
 
 use super::config::ApiConfig;
 use super::description::Description;
-use super::operation::Place;
+use super::operation::{Operation, Place};
 use crate::component::PlainRequest;
 use crate::language::simple::encode;
 use crate::run::Exchange;
@@ -22,14 +23,18 @@ use crate::run::program::Program;
 
 /// A shorter text may stand in an answer by chance.
 const SHORTEST_SECRET: usize = 6;
+const HIDDEN: &str = "[REDACTED:secret]";
+
+/// Where an API key goes, and under which name.
+pub(super) type KeyPlace = (Place, String);
 
 pub(super) struct Credentials {
     /// They go with every request.
     headers: Vec<(String, String)>,
     authorization: Option<String>,
-    api_key: Option<(Place, String, String)>,
-    /// Every place where the description takes a key.
-    key_places: Vec<(Place, String)>,
+    api_key: Option<String>,
+    /// Every place where the description takes a key, by the name of its scheme.
+    key_places: Vec<(String, KeyPlace)>,
     client: Option<Client>,
     secrets: Vec<String>,
 }
@@ -44,18 +49,20 @@ struct Client {
 impl Credentials {
     pub(super) fn of(config: &ApiConfig, description: &Description) -> Result<Self, Fault> {
         let schemes = description.0["components"]["securitySchemes"].as_object().into_iter().flatten();
-        let schemes: Vec<_> = schemes.filter_map(|(_, scheme)| description.resolve(scheme).ok()).collect();
-        let keys = schemes.iter().filter(|scheme| scheme["type"] == "apiKey");
-        let key_places: Vec<_> =
-            keys.filter_map(|it| Some((Place::named(&it["in"])?, it["name"].as_str()?.to_owned()))).collect();
+        let schemes: Vec<_> =
+            schemes.filter_map(|(name, scheme)| Some((name, description.resolve(scheme).ok()?))).collect();
+        let keys = schemes.iter().filter(|(_, scheme)| scheme["type"] == "apiKey");
+        let place = |it: &Value| Some((Place::named(&it["in"])?, it["name"].as_str()?.to_owned()));
+        let key_places: Vec<_> = keys.filter_map(|(name, it)| Some(((*name).clone(), place(it)?))).collect();
         let api_key = config.api_key.as_ref().map(|key| match key_places.first() {
-            Some((place, name)) => Ok((*place, name.clone(), key.value.trim().to_owned())),
+            Some(_) => Ok(key.value.trim().to_owned()),
             None => Err(key
                 .fault("the description does not say where a key goes")
                 .hint("set `header.NAME` instead")),
         });
 
-        let described = schemes.iter().find_map(|it| it["flows"]["clientCredentials"]["tokenUrl"].as_str());
+        let described =
+            schemes.iter().find_map(|(_, it)| it["flows"]["clientCredentials"]["tokenUrl"].as_str());
         let described = described
             .and_then(|address| Url::options().base_url(config.base_url.as_ref()).parse(address).ok());
         let no_address = || {
@@ -92,24 +99,40 @@ impl Credentials {
     /// Whether this parameter is for the configuration to give.
     pub(super) fn fills(&self, place: Place, name: &str) -> bool {
         let headers = self.headers.iter().map(|(name, _)| (Place::Header, name));
-        let mut all = headers.chain(self.key_places.iter().map(|(place, name)| (*place, name)));
+        let mut all = headers.chain(self.key_places.iter().map(|(_, (place, name))| (*place, name)));
         all.any(|(own_place, own)| own_place == place && own.eq_ignore_ascii_case(name))
+    }
+
+    /// Where an operation with these `security` requirements takes the key, if there is one. Many descriptions name none.
+    pub(super) fn key_place(&self, security: &Value) -> Option<KeyPlace> {
+        let is_asked_for = |scheme: &str| {
+            security
+                .as_array()
+                .is_none_or(|choices| choices.iter().any(|choice| choice.get(scheme).is_some()))
+        };
+        let (_, place) = self.key_places.iter().find(|(scheme, _)| is_asked_for(scheme))?;
+        self.api_key.is_some().then(|| place.clone())
+    }
+
+    /// Where the client's secret goes.
+    pub(super) fn token_url(&self) -> Option<&str> {
+        self.client.as_ref().map(|client| client.request.url.as_str())
     }
 
     /// Adds them to `request`. It returns the token that it has fetched for that, if any.
     pub(super) async fn add_to(
         &self,
         request: &mut PlainRequest,
-        is_secured: bool,
+        operation: &Operation,
         program: &Arc<Program>,
     ) -> Result<Option<String>, ToolError> {
         request.headers.extend(self.headers.iter().cloned());
-        if !is_secured {
+        if !operation.is_secured {
             return Ok(None);
         }
-        match &self.api_key {
-            Some((Place::Query, name, key)) => drop(request.url.query_pairs_mut().append_pair(name, key)),
-            Some((Place::Cookie, name, key)) => {
+        match operation.key_place.as_ref().zip(self.api_key.as_ref()) {
+            Some(((Place::Query, name), key)) => drop(request.url.query_pairs_mut().append_pair(name, key)),
+            Some(((Place::Cookie, name), key)) => {
                 let others = request
                     .headers
                     .iter()
@@ -118,7 +141,7 @@ impl Credentials {
                 let cookies = format!("{name}={key}{}", String::from_iter(others));
                 request.headers.push(("Cookie".into(), cookies));
             }
-            Some((_, name, key)) => request.headers.push((name.clone(), key.clone())),
+            Some(((_, name), key)) => request.headers.push((name.clone(), key.clone())),
             None => {}
         }
         let token = match &self.client {
@@ -140,10 +163,26 @@ impl Credentials {
 
     /// An answer, without the credentials that it repeats.
     pub(super) fn hide_in(&self, answer: String, token: Option<&String>) -> String {
-        let hide = |answer: String, secret: &String| {
-            if answer.contains(secret) { answer.replace(secret, "[REDACTED:secret]") } else { answer }
-        };
         self.secrets.iter().chain(token.filter(|token| token.len() >= SHORTEST_SECRET)).fold(answer, hide)
+    }
+}
+
+/// An answer may spell a secret's punctuation as an address, JSON or HTML does.
+fn hide(answer: String, secret: &String) -> String {
+    if !secret.split(|c: char| !c.is_ascii_alphanumeric()).all(|plain| answer.contains(plain)) {
+        return answer;
+    }
+    let spellings = secret.chars().map(|c| {
+        if c.is_ascii_alphanumeric() {
+            return c.to_string();
+        }
+        let escaped: String = c.to_string().bytes().map(|byte| format!("%(?:25)*{byte:02x}")).collect();
+        let code = u32::from(c);
+        format!(r"(?i:\\*\x{{{code:x}}}|{escaped}|\\+u{code:04x}|&#{code};|&#x{code:x};)")
+    });
+    match Regex::new(&String::from_iter(spellings)) {
+        Ok(pattern) => pattern.replace_all(&answer, HIDDEN).into(),
+        Err(_) => answer.replace(secret, HIDDEN),
     }
 }
 

@@ -61,7 +61,8 @@ impl Description {
             for (method, operation) in
                 METHODS.into_iter().filter_map(|method| Some((method, path_item.get(method)?)))
             {
-                let id = operation["operationId"].as_str().map(str::trim).filter(|id| !id.is_empty());
+                let id = operation["operationId"].as_str().map(str::trim);
+                let id = id.filter(|id| id.contains(|c: char| c.is_ascii_alphanumeric()));
                 let words = path.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
                 let id = id.map_or_else(
                     || Vec::from_iter([method].into_iter().chain(words)).join("_"),

@@ -40,7 +40,7 @@ impl ToolHandler for OperationTool {
         let mut may_retry = true;
         loop {
             let mut request = bare.clone();
-            let token = credentials.add_to(&mut request, self.operation.is_secured, program).await?;
+            let token = credentials.add_to(&mut request, &self.operation, program).await?;
             let exchange = Exchange {
                 program: Some(Arc::clone(program)),
                 door: Door::Tool(call.clone()),

@@ -162,14 +162,23 @@ fn tool(
         Setting::new("description", &description),
         Setting::new("argSchema", schema.to_string()),
         Setting::new(if only_reads { "readOnlyHint" } else { "destructiveHint" }, "true"),
+        // A search that has lost its filter would answer another question.
+        Setting::new("undeclaredArguments", "refuse"),
     ];
     let options = given.into_iter().chain(own).collect();
 
     // Where the requests go is pinned too, unless the operator has chosen that.
     let server = config.base_url.is_none().then(|| operation.base.to_string());
     let request = format!("{} {}", listed.method, listed.path);
-    let pinned =
-        json!({"request": request, "server": server, "description": description, "inputSchema": schema});
+    let token_url = service.credentials.token_url().filter(|_| config.token_url.is_none());
+    let pinned = json!({
+        "request": request,
+        "server": server,
+        "tokenUrl": token_url,
+        "places": operation.places(),
+        "description": description,
+        "inputSchema": schema,
+    });
     let handler = Arc::new(OperationTool { operation, service: Arc::clone(service) });
     let tool = Tool::from_options(name, &config.origin(), options, Some(&SimpleRules), handler).map_err(
         |faults| {

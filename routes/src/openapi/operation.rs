@@ -7,11 +7,12 @@ use serde_json::{Map, Value, json};
 use url::Url;
 
 use super::body::{Media, file_schema, is_file};
-use super::credentials::Credentials;
+use super::credentials::{Credentials, KeyPlace};
 use super::description::{Description, Listed};
 use super::schema::{Schemas, items};
 use super::style::Style;
 use crate::component::PlainRequest;
+use crate::language::simple::encode;
 
 /// No argument can set these.
 const OWN_HEADERS: [&str; 8] = [
@@ -35,6 +36,7 @@ pub(super) struct Operation {
     key_header: Option<String>,
     /// Whether it is sent the API's credentials.
     pub(super) is_secured: bool,
+    pub(super) key_place: Option<KeyPlace>,
     pub(super) input_schema: Value,
 }
 
@@ -71,6 +73,8 @@ enum BodyArguments {
 struct Input {
     properties: Map<String, Value>,
     required: Vec<String>,
+    /// For each field of an optional body, those that must come with it.
+    companions: Map<String, Value>,
 }
 
 impl Input {
@@ -127,6 +131,8 @@ impl Operation {
             body: None,
             key_header: None,
             is_secured: listed.operation["security"].as_array().is_none_or(|schemes| !schemes.is_empty()),
+            key_place: credentials
+                .key_place(listed.operation.get("security").unwrap_or(&description.0["security"])),
             input_schema: Value::Null,
         };
         if !operation.path.starts_with('/') || operation.method == Method::TRACE {
@@ -141,15 +147,45 @@ impl Operation {
             operation.body = Some(Body::read(description.resolve(body)?, &mut input, description, schemas)?);
         }
 
-        let Input { properties, required } = input;
+        let Input { properties, required, companions } = input;
         operation.input_schema = json!({"type": "object", "properties": properties});
-        let more = [("required", Value::from(required)), ("$defs", schemas.definitions()?.into())];
+        let more = [
+            ("required", Value::from(required)),
+            ("dependentRequired", companions.into()),
+            ("$defs", schemas.definitions()?.into()),
+        ];
         for (keyword, value) in
             more.into_iter().filter(|(_, value)| *value != json!([]) && *value != json!({}))
         {
             operation.input_schema[keyword] = value;
         }
         Ok(operation)
+    }
+
+    /// Where the key and each argument go, for the pin.
+    pub(super) fn places(&self) -> Value {
+        let name = |place: &Place| format!("{place:?}").to_lowercase();
+        let parameters = self.parameters.iter().map(|it| format!("{} {}", name(&it.place), it.name));
+        let key = self.key_place.as_ref().map(|(place, key)| format!("{} {key}", name(place)));
+        json!({"parameters": Vec::from_iter(parameters), "key": key, "isSecured": self.is_secured})
+    }
+
+    /// The fields of an object may be written as parameters of their own. None may pose as another one, or as the key.
+    fn check_pairs(&self, parameter: &Parameter, pairs: Vec<String>) -> Result<Vec<String>, String> {
+        let others = self
+            .parameters
+            .iter()
+            .map(|it| (it.place, &it.name))
+            .chain(self.key_place.iter().map(|(place, name)| (*place, name)));
+        for (_, name) in others
+            .filter(|(place, name)| *place == parameter.place && !name.eq_ignore_ascii_case(&parameter.name))
+        {
+            let start = format!("{}=", encode(name)).to_lowercase();
+            if pairs.iter().any(|pair| pair.to_lowercase().starts_with(&start)) {
+                return Err(format!("`{}` cannot have the field `{name}`", parameter.argument));
+            }
+        }
+        Ok(pairs)
     }
 
     pub(super) fn only_reads(&self) -> bool {
@@ -209,7 +245,8 @@ impl Operation {
             self.base.query().into_iter().chain([fixed_query]).map(String::from).collect();
         let mut headers = Vec::from_iter(self.key_header.clone().map(|header| (header, key.to_owned())));
         let mut cookies = Vec::new();
-        for Parameter { argument, name, place, style } in &self.parameters {
+        for parameter in &self.parameters {
+            let Parameter { argument, name, place, style } = parameter;
             let value = arguments.get(argument).unwrap_or(&Value::Null);
             match place {
                 Place::Path => {
@@ -221,8 +258,8 @@ impl Operation {
                     path = path.replace(&format!("{{{name}}}"), &written);
                 }
                 _ if value.is_null() => {}
-                Place::Query => query.extend(style.pairs(name, value)),
-                Place::Cookie => cookies.extend(style.pairs(name, value)),
+                Place::Query => query.extend(self.check_pairs(parameter, style.pairs(name, value))?),
+                Place::Cookie => cookies.extend(self.check_pairs(parameter, style.pairs(name, value))?),
                 Place::Header => {
                     let written = style.in_header(value);
                     HeaderValue::try_from(written.as_bytes())
@@ -301,6 +338,11 @@ impl Body {
                 for (name, property) in &fields.properties {
                     let schema = files.shift_remove(*name).map_or_else(|| schemas.convert(property), Ok)?;
                     names.push(input.add(name, "", schema, is_required && fields.required.contains(name))?);
+                }
+                let needed: Vec<_> =
+                    names.iter().filter(|name| fields.required.contains(&name.as_str())).collect();
+                if !is_required && !needed.is_empty() {
+                    input.companions = names.iter().map(|name| (name.clone(), json!(needed))).collect();
                 }
                 BodyArguments::Fields(names)
             }

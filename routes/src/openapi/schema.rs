@@ -198,6 +198,14 @@ impl<'a> Schemas<'a> {
             ("type", kind) if is_type(kind) || (kind.is_array() && items(kind).iter().all(is_type)) => {
                 kind.clone()
             }
+            // YAML makes a number of an unquoted `200`.
+            ("enum", Value::Array(choices)) if schema["type"] == "string" => {
+                let is_unquoted = |it: &Value| it.is_number() || it.is_boolean();
+                choices
+                    .iter()
+                    .map(|it| if is_unquoted(it) { it.to_string().into() } else { it.clone() })
+                    .collect()
+            }
             ("pattern", Value::String(pattern)) if is_portable(pattern) => value.clone(),
             ("minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum", Value::Number(_))
             | ("enum", Value::Array(_))

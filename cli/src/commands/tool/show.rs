@@ -81,7 +81,7 @@ fn unaccepted(change: &Change) -> String {
     let state = if change.pinned.is_null() {
         "asks for every call, because its server has added it"
     } else {
-        "is withdrawn, because its server has changed it"
+        "is withdrawn, because its definition has changed"
     };
     format!(
         "Tool {name} {state}.\n\n{}\n`cameleer tool accept {name} --hash {hash:.16}` accepts it.",
