@@ -377,7 +377,9 @@ impl AiRegistry {
 
     /// Whether no switch holds `tool` off for `principal`.
     pub fn is_enabled(&self, tool: &Tool, principal: &str) -> bool {
-        self.parts().switchboard.holding(&tool.subject, Some(principal), self.store().now()).is_none()
+        // A search asks this of every tool, and mostly there is no switch to read the clock for.
+        let now = std::cell::LazyCell::new(|| self.store().now());
+        self.parts().switchboard.find(|switch| switch.holds(&tool.subject, Some(principal), *now)).is_empty()
     }
 
     // What the processes of an integration share.

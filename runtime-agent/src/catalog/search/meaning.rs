@@ -76,7 +76,13 @@ impl Vector {
 }
 
 fn dot(one: &[i8], other: &[i8]) -> i32 {
-    one.iter().zip(other).map(|(a, b)| i32::from(i16::from(*a) * i16::from(*b))).sum()
+    let products = |one: &[i8], other: &[i8]| -> i32 {
+        one.iter().zip(other).map(|(a, b)| i32::from(*a) * i32::from(*b)).sum()
+    };
+    // Pieces of a known length are compiled to vector instructions that are twice as fast.
+    let ((pieces, rest), (others, other_rest)) = (one.as_chunks::<32>(), other.as_chunks::<32>());
+    pieces.iter().zip(others).map(|(piece, other)| products(piece, other)).sum::<i32>()
+        + products(rest, other_rest)
 }
 
 /// What is embedded of a tool.
