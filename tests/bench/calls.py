@@ -14,8 +14,11 @@ def peer(*command: str) -> Load:
         return load(server, SECONDS, "lookup")
 
 
-def cameleer(tool: str) -> Load:
+def cameleer(tool: str, has_policy: bool = False) -> Load:
     with integration() as bench, bench.serving() as server:
+        if has_policy:
+            bench.run("policy", "init", str(bench.folder / "policy.yaml"))
+            bench.run("policy", "apply", str(bench.folder / "policy.yaml"))
         measured = load(server, SECONDS, tool)
         bench.check_chain(measured.answers)
         return measured
@@ -43,6 +46,8 @@ SERVERS: dict[str, Callable[[], Load]] = {
     "bare rmcp": lambda: peer(PEERS, "rmcp"),
     "Cameleer, read-only": lambda: cameleer("lookup"),
     "Cameleer, side effects": lambda: cameleer("pay"),
+    "with a policy, read-only": lambda: cameleer("lookup", has_policy=True),
+    "with a policy, effects": lambda: cameleer("pay", has_policy=True),
     "axum ceiling": lambda: peer(PEERS, "ceiling"),
     "FastMCP": lambda: peer(sys.executable, str(HERE / "fastmcp_peer.py")),
 }
