@@ -1,16 +1,23 @@
-//! Which process started which, as `/proc` tells it.
+//! Which process started which.
 
-use std::fs;
+#[cfg(any(test, not(target_os = "linux")))]
+mod portable;
+#[cfg(target_os = "linux")]
+mod procfs;
 
 use serde::{Deserialize, Serialize};
+
+#[cfg(not(target_os = "linux"))]
+use self::portable as system;
+#[cfg(target_os = "linux")]
+use self::procfs as system;
 
 /// One run of one process. A pid alone is given out again.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProcessId {
-    /// The machine's id for this boot.
+    /// The place and time within which `pid` and `started` name one process.
     boot: String,
     pid: u32,
-    /// In clock ticks since the boot.
     started: u64,
 }
 
@@ -22,35 +29,24 @@ impl ProcessId {
             .take_while(|process| process.pid > 1)
     }
 
-    /// The process that talks to this one over its standard input. Those in between, such as a shell or `npx`, have the
-    /// same input as this one.
+    /// The process that talks to this one over its standard input, past any shell or `npx` in between.
     pub fn behind_stdin() -> Option<Self> {
-        let input = |pid: u32| fs::read_link(format!("/proc/{pid}/fd/0")).ok();
-        let own = input(std::process::id());
-        Self::lineage(super::parent_pid()).find(|process| input(process.pid) != own)
+        Self::lineage(super::parent_pid()).find(|process| !system::only_hands_on_input(process.pid))
     }
 
     /// Its command line.
     pub fn arguments(&self) -> Vec<String> {
-        let line = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
-        String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect()
+        system::arguments(self.pid)
     }
 
     /// Whether it is known to have ended. One on another machine is not.
     pub fn has_ended(&self) -> bool {
-        boot().is_some_and(|boot| boot == self.boot) && Self::lineage(self.pid).next().as_ref() != Some(self)
+        system::boot().is_some_and(|boot| boot == self.boot)
+            && Self::lineage(self.pid).next().as_ref() != Some(self)
     }
 
     fn with_parent(pid: u32) -> Option<(Self, u32)> {
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        // The name stands in brackets before these, and may hold anything.
-        let stat = String::from_utf8_lossy(&stat);
-        let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-        let process = Self { boot: boot()?, pid, started: fields.get(19)?.parse().ok()? };
-        Some((process, fields.get(1)?.parse().ok()?))
+        let (started, parent) = system::start_and_parent(pid)?;
+        Some((Self { boot: system::boot()?, pid, started }, parent))
     }
-}
-
-fn boot() -> Option<String> {
-    Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned())
 }

@@ -1,22 +1,24 @@
-//! Everything that is particular to Unix: file modes, socket addresses, users and signals.
+//! Everything that is particular to Unix, Linux or macOS: file modes, socket addresses, users and signals.
 
 mod desktop;
 mod lineage;
+mod socket_path;
 mod whole_file;
 
 use std::fs::{DirBuilder, File, Metadata, OpenOptions};
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::desktop::notify_desktop;
 pub use self::lineage::ProcessId;
+pub use self::socket_path::SocketPath;
 pub use self::whole_file::{create_file_once, replace_file};
 
 /// Creates `path` and its missing parents, for their owner alone.
@@ -36,31 +38,10 @@ pub fn same_file(a: &Metadata, b: &Metadata) -> bool {
     (a.dev(), a.ino()) == (b.dev(), b.ino())
 }
 
-/// A path to a socket that fits a socket address, however deep its folder is.
-#[derive(Debug)]
-pub struct SocketPath {
-    path: PathBuf,
-    _folder: Option<File>,
-}
-
-impl SocketPath {
-    /// Reaches `socket` through its open folder if its own path is too long.
-    pub fn new(socket: &Path) -> io::Result<Self> {
-        // The shortest `sun_path` in use has 104 bytes.
-        match (socket.parent(), socket.file_name()) {
-            (Some(folder), Some(name)) if socket.as_os_str().len() >= 100 => {
-                let folder = File::open(folder)?;
-                let path = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name);
-                Ok(Self { path, _folder: Some(folder) })
-            }
-            _ => Ok(Self { path: socket.to_owned(), _folder: None }),
-        }
-    }
-
-    /// The path to bind or connect to, good while `self` lives.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
+/// The user, group and process at the other end of a socket. macOS, too, names all three.
+pub fn peer_of(socket: &UnixStream) -> io::Result<(u32, u32, Option<u32>)> {
+    let peer = socket.peer_cred()?;
+    Ok((peer.uid(), peer.gid(), peer.pid().and_then(|pid| pid.try_into().ok())))
 }
 
 /// The user that this process runs as.
@@ -97,7 +78,8 @@ pub fn host_name() -> String {
 /// Lets this process open as many descriptors as the system allows it, and says how many that is.
 pub fn raise_descriptor_limit() -> usize {
     // Some programs that we start visit every descriptor up to the limit, which may be a billion.
-    const ENOUGH: u64 = 1 << 16;
+    // macOS refuses more than its OPEN_MAX.
+    const ENOUGH: u64 = if cfg!(target_os = "macos") { 10_240 } else { 1 << 16 };
 
     let before = process::getrlimit(Resource::Nofile);
     let wanted = before.maximum.map_or(ENOUGH, |most| most.min(ENOUGH));

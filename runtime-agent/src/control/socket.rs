@@ -74,17 +74,16 @@ async fn converse(
     mut stream: &Stream,
     answering: &TaskTracker,
 ) -> io::Result<()> {
-    let peer = stream.peer_creds()?;
-    let is_member =
-        |uid| group.is_some_and(|gid| peer.egid() == Some(gid) || platform::is_in_group(uid, gid));
-    let uid = peer.euid().filter(|uid| [0, platform::own_uid()].contains(uid) || is_member(*uid));
-    let Some(uid) = uid else {
+    let Stream::UdSocket(socket) = stream;
+    let (uid, peers_group, pid) = platform::peer_of(socket.inner())?;
+    let is_member = |gid| peers_group == gid || platform::is_in_group(uid, gid);
+    if ![0, platform::own_uid()].contains(&uid) && !group.is_some_and(is_member) {
         let others = if group.is_some() { "root, and the group in camel.control.group" } else { "and root" };
         let message =
             format!("`{}` admits only the user that it runs as, {others}", control.integration.name);
         return frame::write(&mut stream, &Reply::<()>::Error(Error::new(ErrorCode::NoPermission, message)))
             .await;
-    };
+    }
     frame::write(&mut stream, &Reply::Ok(&control.hello)).await?;
 
     let limit = control.settings.max_body_size as u64;
@@ -94,7 +93,6 @@ async fn converse(
         Ok(request) => {
             let control = control.clone();
             let operator = Operator::Unix(platform::user_name(uid));
-            let pid = peer.pid().and_then(|pid| pid.try_into().ok());
             // On its own task, so that a command is carried out whole even if its sender hangs up.
             let mut work = tokio::spawn(async move { control.handle(&request, &operator, pid).await });
             loop {
