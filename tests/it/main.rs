@@ -16,6 +16,7 @@ mod cookbook;
 mod crash;
 mod damage;
 mod discovery;
+mod doctor;
 mod durability;
 mod elsewhere;
 mod envelope;

@@ -3,6 +3,7 @@
 mod audit;
 mod completions;
 mod console;
+mod doctor;
 mod gathered;
 mod guard;
 mod hook;
@@ -30,6 +31,7 @@ use crate::output::Output;
 pub(crate) enum Command {
     Run(run::Run),
     Guard(guard::Guard),
+    Doctor(doctor::Doctor),
     Wrap(run::Wrap),
     Hook(hook::Hook),
     Local(run::Local),
@@ -62,6 +64,7 @@ impl Command {
         match self {
             Self::Run(command) => Box::pin(command.run(output)).await,
             Self::Guard(command) => command.run(output),
+            Self::Doctor(command) => Box::pin(command.run(output)).await,
             Self::Wrap(command) => Box::pin(command.run(output)).await,
             Self::Hook(command) => command.run().await,
             Self::Local(command) => Box::pin(command.run(output)).await,

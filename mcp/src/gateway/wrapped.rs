@@ -242,3 +242,11 @@ fn from_variables(variables: impl Iterator<Item = (String, String)>) -> Fields {
     }
     fields
 }
+
+/// The Cameleer that an entry starts, if it is wrapped.
+pub fn program(fields: &Fields) -> Option<String> {
+    unwrap(fields)?;
+    let mut fields = fields.clone();
+    let (launch, key) = launch(&mut fields);
+    launch.get(key)?.as_str().map(String::from)
+}

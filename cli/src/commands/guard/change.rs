@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::clients::Place;
 use super::file::{self, Backup};
+use super::installation::Installation;
 use super::{hooks, json, toml};
 use crate::commands::hook::dialects;
 
@@ -62,13 +63,6 @@ pub(super) enum Action {
     Keep,
     /// It cannot be guarded.
     Skip,
-}
-
-/// How `cameleer wrap` and `cameleer hook` are started on this machine.
-pub(super) struct Installation {
-    pub(super) program: String,
-    pub(super) home: Option<String>,
-    pub(super) has_hooks: bool,
 }
 
 impl Change {

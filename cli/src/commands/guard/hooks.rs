@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use super::change::Installation;
+use super::installation::Installation;
 use crate::commands::hook::dialects::{Dialect, TIMEOUT};
 
 type Settings = Map<String, Value>;
@@ -56,12 +56,23 @@ pub(super) fn without_ours(settings: &Settings) -> Settings {
 /// It says whether `entries` are still wanted.
 fn remove_ours(entries: &mut Value) -> bool {
     let Some(entries) = entries.as_array_mut().filter(|entries| !entries.is_empty()) else { return true };
-    entries.retain_mut(|entry| !is_ours(entry) && entry.get_mut("hooks").is_none_or(remove_ours));
+    entries.retain_mut(|entry| {
+        program_if_ours(entry).is_none() && entry.get_mut("hooks").is_none_or(remove_ours)
+    });
     !entries.is_empty()
 }
 
-fn is_ours(entry: &Value) -> bool {
-    let words =
-        entry["command"].as_str().or(entry["bash"].as_str()).and_then(shlex::split).unwrap_or_default();
-    matches!(&words[..], [program, command, ..] if command == "hook" && program.ends_with("cameleer"))
+/// The Cameleer that one of these hooks starts.
+pub(super) fn our_program(hooks: &Value) -> Option<String> {
+    match hooks {
+        Value::Array(entries) => entries.iter().find_map(our_program),
+        Value::Object(fields) => program_if_ours(hooks).or_else(|| fields.values().find_map(our_program)),
+        _ => None,
+    }
+}
+
+fn program_if_ours(entry: &Value) -> Option<String> {
+    let words = shlex::split(entry["command"].as_str().or(entry["bash"].as_str())?)?;
+    let [program, command, ..] = &words[..] else { return None };
+    (command == "hook" && program.ends_with("cameleer")).then(|| program.clone())
 }

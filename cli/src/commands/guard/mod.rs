@@ -2,24 +2,28 @@
 //! `cameleer hook` around its own tools.
 
 mod change;
+mod check;
 mod clients;
 mod file;
 mod hooks;
+mod installation;
 mod json;
 mod toml;
 
 use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use cameleer_control_proto::home::Home;
 use cameleer_control_proto::{Error, ErrorCode, text};
 use cameleer_mcp::{ClientFile, wrapped};
 use serde_json::{Map, Value, json};
 
-use self::change::{Action, Change, Installation};
+use self::change::{Action, Change};
+pub(super) use self::check::check_clients;
 use self::clients::Place;
 use self::file::Backup;
+use self::installation::Installation;
 use super::hook::dialects::Dialect;
 use crate::exit::{self, Exit, Result};
 use crate::output::{self, Output};
@@ -30,7 +34,7 @@ use crate::output::{self, Output};
 /// user and this folder. It shows the change, and asks. Each client then starts Cameleer itself, and sees the same tools
 /// under the same names. Run it again after you have added a server. Claude Code, Codex, Gemini CLI, Copilot CLI and
 /// Cursor also get hooks, which guard their shell and their editor.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(after_long_help = "\
 Examples:
   cameleer guard
@@ -58,7 +62,7 @@ pub(crate) struct Guard {
 impl Guard {
     pub(crate) fn run(self, output: Output) -> Result {
         let home = crate::target::home()?;
-        let installation = installation(&home, !self.no_hooks)?;
+        let installation = Installation::find(&home, !self.no_hooks)?;
         let mut changes = Vec::new();
         // A file that cannot be read or written keeps no other from being changed.
         let mut errors = Vec::new();
@@ -79,7 +83,12 @@ impl Guard {
 
         let needed: Vec<_> = changes.iter().filter(|change| change.is_needed()).collect();
         let mut written = Vec::new();
-        if !needed.is_empty() && !self.dry_run && (self.yes || confirm(needed.len())?) {
+        if !self.dry_run && (needed.is_empty() || self.yes || confirm(needed.len())?) {
+            if !self.undo && !changes.is_empty() {
+                installation
+                    .secure(&home)
+                    .map_err(|error| exit::failed("cannot copy this program", error))?;
+            }
             for change in &needed {
                 match change.make(&home) {
                     Ok(()) => written.push(*change),
@@ -174,22 +183,6 @@ pub(super) fn servers_of(client: &str, project: &Path) -> Vec<(String, Map<Strin
 fn files_of(client: &str, project: &Path) -> impl Iterator<Item = (Place, ClientFile)> {
     let own = clients::for_project(project).into_iter().filter(move |place| place.client == client);
     own.filter_map(|place| ClientFile::open(&place.path).ok().map(|(file, _)| (place, file)))
-}
-
-/// A client that was started from the desktop has neither our `PATH` nor our variables.
-fn installation(home: &Home, has_hooks: bool) -> Result<Installation> {
-    let own = std::env::current_exe().map_err(|error| exit::failed("cannot find this program", error))?;
-    // A link on the path outlasts an upgrade, and the file that it leads to may not.
-    let folders = std::env::var_os("PATH").unwrap_or_default();
-    let leads_here = |path: &PathBuf| path.is_absolute() && path.canonicalize().is_ok_and(|real| real == own);
-    let linked = std::env::split_paths(&folders).map(|folder| folder.join("cameleer")).find(leads_here);
-    let is_chosen =
-        ["CAMELEER_HOME", "XDG_STATE_HOME"].into_iter().any(|name| std::env::var_os(name).is_some());
-    Ok(Installation {
-        program: linked.unwrap_or(own).to_string_lossy().into(),
-        home: is_chosen.then(|| home.path().to_string_lossy().into()),
-        has_hooks,
-    })
 }
 
 fn show(change: &Change) -> String {

@@ -1,0 +1,131 @@
+use cameleer_control_proto::reply::{self, ServerStatus};
+use cameleer_control_proto::{Command, Error, ErrorCode, platform, text};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::guard;
+use crate::client::Integration;
+use crate::exit::{Exit, Result};
+use crate::output::Output;
+use crate::target::Target;
+
+/// Check that your clients are guarded and that everything works, and say how to mend what does not
+///
+/// It looks at the clients that `cameleer guard` knows, for this user and this folder, and at each running integration. It
+/// changes nothing, and shows one desktop notification. It exits with 1 if something is to be mended.
+#[derive(clap::Args)]
+#[command(
+    after_long_help = "Examples:\n  cameleer doctor\n  cameleer doctor --json | jq '.checks[] | select(.mend)'"
+)]
+pub(crate) struct Doctor {}
+
+#[derive(Serialize)]
+pub(super) struct Check {
+    status: Status,
+    subject: String,
+    finding: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mend: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Status {
+    Ok,
+    /// Worth knowing, and no reason to fail.
+    Note,
+    Problem,
+}
+
+impl Check {
+    pub(super) fn ok(subject: &str, finding: impl Into<String>) -> Self {
+        Self { status: Status::Ok, subject: subject.into(), finding: finding.into(), mend: None }
+    }
+
+    pub(super) fn note(subject: &str, finding: impl Into<String>, mend: impl Into<String>) -> Self {
+        Self { status: Status::Note, mend: Some(mend.into()), ..Self::ok(subject, finding) }
+    }
+
+    pub(super) fn problem(subject: &str, finding: impl Into<String>, mend: impl Into<String>) -> Self {
+        Self { status: Status::Problem, ..Self::note(subject, finding, mend) }
+    }
+
+    fn failure(subject: &str, error: Error, usual_mend: String) -> Self {
+        Self::problem(subject, error.message, error.hint.unwrap_or(usual_mend))
+    }
+
+    fn show(&self) -> String {
+        let status = match self.status {
+            Status::Ok => "ok",
+            Status::Note => "note",
+            Status::Problem => "PROBLEM",
+        };
+        let finding = text::visible(&format!("{status:8}{}: {}", self.subject, self.finding)).to_string();
+        let mend = self.mend.as_ref().map(|mend| format!("\n{:8}-> {}", "", text::visible(mend)));
+        finding + &mend.unwrap_or_default()
+    }
+}
+
+impl Doctor {
+    pub(crate) async fn run(self, output: Output) -> Result {
+        let home = crate::target::home()?;
+        let mut checks = guard::check_clients(&home)?;
+        let running = match Target::default().all().await {
+            Err(error) if error.code == ErrorCode::NoIntegration => Vec::new(),
+            all => all?,
+        };
+        for integration in &running {
+            checks.extend(check_running(integration).await);
+        }
+        for name in home.known_names().iter().filter(|name| running.iter().all(|it| it.name() != *name)) {
+            for store in Integration::stopped(&home, name).await {
+                checks.extend(check_store(&store).await.err());
+            }
+        }
+        checks.push(check_desktop().await);
+
+        let is_well = checks.iter().all(|check| check.status != Status::Problem);
+        output.report(&json!({"ok": is_well, "checks": checks}), |_| {
+            checks.iter().map(Check::show).collect::<Vec<_>>().join("\n")
+        })?;
+        Ok(if is_well { Exit::Done } else { Exit::Failed })
+    }
+}
+
+async fn check_running(integration: &Integration) -> Vec<Check> {
+    let name = integration.name();
+    if let Err(error) = integration.greet().await {
+        return vec![Check::failure(name, error, format!("cameleer stop {name} --force"))];
+    }
+    let stored = check_store(integration).await;
+    let mut checks = vec![stored.err().unwrap_or(Check::ok(name, "it runs, and its store can be read"))];
+    let imported: reply::Servers = integration.send(&Command::Servers).await.unwrap_or_default();
+    for server in imported.servers {
+        let finding = format!("the server {} is {}", server.name, server.status);
+        checks.push(match server.status {
+            ServerStatus::Down => {
+                let why = server.reason.unwrap_or_default();
+                Check::problem(name, format!("{finding}: {why}"), format!("cameleer log {name}"))
+            }
+            _ => Check::ok(name, finding),
+        });
+    }
+    checks
+}
+
+async fn check_store(integration: &Integration) -> std::result::Result<Value, Check> {
+    let name = integration.name();
+    let head = integration.send(&Command::AuditHead).await;
+    head.map_err(|error| Check::failure(name, error, format!("cameleer store restore BACKUP {name}")))
+}
+
+async fn check_desktop() -> Check {
+    const SUBJECT: &str = "notifications";
+    let showing = platform::notify_desktop("Cameleer", "A call that waits for you will look like this.");
+    let why = match tokio::time::timeout(std::time::Duration::from_secs(5), showing).await {
+        Ok(Ok(())) => return Check::ok(SUBJECT, "one has been sent to your desktop"),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "the desktop does not answer".into(),
+    };
+    Check::note(SUBJECT, format!("none reach this desktop: {why}"), "keep `cameleer tool review` open")
+}

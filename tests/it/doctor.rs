@@ -1,0 +1,66 @@
+//! `cameleer doctor`, and a guard that outlasts the cache that it was started from.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::harness::{Ran, World, says, tool};
+
+fn with_clients() -> World {
+    let world = World::of_a_developer();
+    world.write("user/.cursor/mcp.json", json!({"mcpServers": {"files": {"command": "files"}}}).to_string());
+    world.write("user/.claude/settings.json", "{}");
+    world
+}
+
+/// Runs `guard` with a copy of the binary in `folder`, and removes that folder.
+fn guard_from(world: &World, folder: &str) {
+    world.write(&format!("{folder}/README"), "");
+    let copy = world.path(folder).join("cameleer");
+    // By another process: a file that one of our threads has open for writing cannot be run.
+    assert!(world.program("cp").arg(env!("CARGO_BIN_EXE_cameleer")).arg(&copy).status().unwrap().success());
+    assert_eq!(Ran::from(world.program(copy).args(["guard", "--yes"]).output().unwrap()).code, 0);
+    fs::remove_dir_all(world.path(folder)).unwrap();
+}
+
+#[test]
+fn each_problem_comes_with_the_command_that_mends_it() {
+    let world = with_clients();
+    let unguarded = world.run("doctor");
+    assert_eq!(unguarded.code, 1);
+    says(&*unguarded.out, "PROBLEM cursor: the server files is NOT guarded");
+    says(&*unguarded.out, "PROBLEM claude-code: its own tools are NOT guarded");
+    says(&*unguarded.out, "-> cameleer guard claude-code");
+
+    guard_from(&world, "removed");
+    says(world.run("doctor").out, "its own tools are cut off, since");
+    world.ok("guard cursor claude-code --yes");
+    says(world.ok("doctor"), "cursor: the server files is guarded");
+}
+
+#[test]
+fn a_server_that_is_down_and_a_damaged_store_are_found() {
+    let world = World::of_a_developer();
+    world.write("app.camel.yaml", tool("t", "", ""));
+    world.write("mcp.json", json!({"mcpServers": {"broken": {"command": "false"}}}).to_string());
+    let app = world.start("app.camel.yaml --import mcp.json --mcp --name app");
+    says(world.run("doctor").out, "PROBLEM app: the server broken is down");
+
+    world.ok("stop app");
+    world.wait(&app);
+    assert_eq!(world.json("doctor")["ok"], true);
+    fs::write(world.home.join("state/app/store.db"), "no database".repeat(999)).unwrap();
+    let damaged = world.run("doctor");
+    assert_eq!(damaged.code, 1, "{}", damaged.out);
+    says(damaged.out, "PROBLEM app:");
+}
+
+#[test]
+fn clients_do_not_depend_on_the_cache_of_npx_or_uvx() {
+    for cache in ["npm/_npx/1", "uv/archive-v0/1"] {
+        let world = with_clients();
+        guard_from(&world, cache);
+        assert_eq!(world.json("doctor")["ok"], true);
+        says(world.read("user/.cursor/mcp.json"), world.home.join("bin/cameleer").to_str().unwrap());
+    }
+}
