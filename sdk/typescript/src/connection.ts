@@ -1,5 +1,6 @@
 import { execFile } from "node:child_process";
 import { dirname } from "node:path";
+import { packagedBinary } from "./binary.ts";
 import { Unreachable } from "./errors.ts";
 
 export interface Address {
@@ -74,7 +75,7 @@ async function start(name?: string): Promise<Address> {
   const cwd = script?.startsWith("/") && !script.includes("/node_modules/") ? dirname(script) : process.cwd();
   const words = ["local", "--json", ...(name ? [`--name=${name}`] : [])];
   const printed = await new Promise<string>((resolve, reject) => {
-    execFile(process.env.CAMELEER_BIN ?? "cameleer", words, { cwd }, (error, out) =>
+    execFile(process.env.CAMELEER_BIN ?? packagedBinary() ?? "cameleer", words, { cwd }, (error, out) =>
       out ? resolve(out) : reject(error),
     );
   });
