@@ -87,3 +87,11 @@ fn the_readmes_commands_run() {
         .iter()
         .for_each(|words| crate::harness::says(&*printed, words));
 }
+
+#[test]
+fn the_worked_retry_pays_once() {
+    let world = World::new();
+    let printed = run_page("docs/concepts.md", &world);
+    assert_eq!(printed.lines().filter(|line| *line == "Refunded 20 on order A-1").count(), 2);
+    assert_eq!(world.ok("log shop").matches("paying back 20").count(), 1);
+}
