@@ -1,4 +1,4 @@
-"""`tests/with-postgres tests/bench/run replicas [ROUNDS]`: one replica, three, and 0.1.0, with and without a network."""
+"""`tests/with-postgres tests/bench/run replicas [ROUNDS]`: one replica, three and 0.1.0, with delays."""
 
 import os
 import signal
