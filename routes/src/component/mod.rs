@@ -8,6 +8,7 @@ mod file;
 mod http;
 mod log;
 mod mock;
+#[cfg(feature = "models")]
 mod model;
 mod platform_http;
 mod sql;
@@ -20,6 +21,7 @@ pub(crate) use self::file::poll as poll_file;
 pub(crate) use self::http::{Answer, PlainRequest, tell_caller};
 pub(crate) use self::log::LogLevel;
 pub(crate) use self::mock::Mocks;
+#[cfg(feature = "models")]
 pub(crate) use self::model::agent_step;
 pub(crate) use self::platform_http::{Live, pages};
 use self::sql::Connections;
@@ -39,6 +41,7 @@ pub(crate) const COMPONENTS: &[Component] = &[
     http::COMPONENT,
     log::COMPONENT,
     mock::COMPONENT,
+    #[cfg(feature = "models")]
     model::COMPONENT,
     platform_http::COMPONENT,
     sql::COMPONENT,

@@ -24,6 +24,7 @@ const STEPS: &[(&str, &str, Build)] = &[
     ("to", "uri", flow::to),
     ("toD", "uri", flow::to_dynamic),
     ("pollEnrich", "uri", crate::component::poll_file),
+    #[cfg(feature = "models")]
     ("agent", "model", crate::component::agent_step),
     ("process", "ref", flow::process),
     ("log", "message", flow::log),
