@@ -4,11 +4,12 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
-use super::{Vector, terms};
+use super::meaning::Vector;
+use super::terms;
 use crate::catalog::tool::{Definition, Tool};
 
 /// The usual constants of BM25.
@@ -38,6 +39,8 @@ pub(crate) struct Index {
     tools: Vec<Arc<Tool>>,
     /// Of each tool's fields.
     lengths: Vec<[f32; 5]>,
+    /// Each tool's, once it is known. They lie together, since every search reads them all.
+    vectors: Vec<OnceLock<Vector>>,
     /// For each term, the tools that have it, and how often in each field.
     postings: HashMap<Box<str>, Vec<(u32, [u16; 5])>>,
 }
@@ -112,12 +115,17 @@ impl Index {
         Self {
             postings: postings.into_iter().map(|(term, holders)| (term.into(), holders)).collect(),
             lengths: documents.iter().map(|document| document.lengths.map(|length| length as f32)).collect(),
+            vectors: tools.iter().map(|_| OnceLock::new()).collect(),
             tools,
         }
     }
 
     pub(super) fn tools(&self) -> &[Arc<Tool>] {
         &self.tools
+    }
+
+    pub(super) fn vectors(&self) -> impl Iterator<Item = (&Arc<Tool>, &OnceLock<Vector>)> {
+        self.tools.iter().zip(&self.vectors)
     }
 
     /// `meaning` is that of the query.
@@ -193,10 +201,10 @@ impl Index {
     /// Models differ in how alike they find unrelated texts, so a likeness counts from the average one up to the best. A tool
     /// that has no vector yet is an average one.
     fn add_meaning(&self, meaning: &Vector, shown: &[bool], scores: &mut [f32]) {
-        let likeness = |(tool, is_shown): (&Arc<Tool>, &bool)| {
-            tool.vector.get().filter(|_| *is_shown)?.likeness(meaning)
+        let likeness = |(vector, is_shown): (&OnceLock<Vector>, &bool)| {
+            vector.get().filter(|_| *is_shown)?.likeness(meaning)
         };
-        let likenesses: Vec<_> = self.tools.iter().zip(shown).map(likeness).collect();
+        let likenesses: Vec<_> = self.vectors.iter().zip(shown).map(likeness).collect();
         let known = || likenesses.iter().flatten().copied();
         let average = known().sum::<f32>() / known().count().max(1) as f32;
         let spread = (known().fold(average, f32::max) - average).max(f32::EPSILON);

@@ -133,34 +133,31 @@ impl Catalog {
 
     async fn embed_tools(&self, embedder: &dyn Embedder) -> Result<(), String> {
         let index = self.index.load_full();
-        if index.tools().iter().all(|tool| tool.vector.get().is_some()) {
+        if index.vectors().all(|(_, slot)| slot.get().is_some()) {
             return Ok(());
         }
         let key = |tool: &Tool| digest::hash(&[embedder.model(), &text_of(&tool.definition)].into());
-        let keyed: Vec<_> = index.tools().iter().map(|tool| (key(tool), tool)).collect();
+        let keyed: Vec<_> = index.vectors().map(|(tool, slot)| (key(tool), tool, slot)).collect();
         let stored: HashMap<_, _> =
             self.store.read_aside(|tx| tx.vectors()).await.map_err(|error| error.to_string())?;
-        for (key, tool) in &keyed {
-            stored
-                .get(key)
-                .and_then(|text| Vector::from_text(text))
-                .into_iter()
-                .for_each(|it| drop(tool.vector.set(it)));
+        for (key, _, slot) in &keyed {
+            if let Some(vector) = stored.get(key).and_then(|text| Vector::from_text(text)) {
+                slot.get_or_init(|| vector);
+            }
         }
         if stored.len() > keyed.len() + SPARE {
-            let wanted: HashSet<_> = keyed.iter().map(|(key, _)| key).collect();
+            let wanted: HashSet<_> = keyed.iter().map(|(key, ..)| key).collect();
             let unwanted: Vec<_> = stored.into_keys().filter(|key| !wanted.contains(key)).collect();
             drop(self.store.commit(move |tx| unwanted.iter().try_for_each(|key| tx.remove_vector(key))));
         }
 
-        let lacking: Vec<_> = keyed.iter().filter(|(_, tool)| tool.vector.get().is_none()).collect();
+        let lacking: Vec<_> = keyed.iter().filter(|(.., slot)| slot.get().is_none()).collect();
         for some in lacking.chunks(AT_ONCE) {
-            let vectors =
-                embedder.embed(some.iter().map(|(_, tool)| text_of(&tool.definition)).collect()).await?;
-            let keep = |((key, tool), exact): (&&(String, &Arc<Tool>), Vec<f32>)| {
-                (key.clone(), tool.vector.get_or_init(|| Vector::of(&exact)).to_text())
-            };
-            let rows: Vec<_> = some.iter().zip(vectors).map(keep).collect();
+            let texts = some.iter().map(|(_, tool, _)| text_of(&tool.definition)).collect();
+            let mut rows = Vec::new();
+            for ((key, _, slot), exact) in some.iter().zip(embedder.embed(texts).await?) {
+                rows.push((key.clone(), slot.get_or_init(|| Vector::of(&exact)).to_text()));
+            }
             // One that is not stored is only embedded again at the next start.
             let _ = self
                 .store

@@ -10,4 +10,4 @@ mod terms;
 
 pub(crate) use self::index::{Document, Index};
 pub use self::meaning::Embedder;
-pub(crate) use self::meaning::{Meanings, Vector};
+pub(crate) use self::meaning::Meanings;

@@ -31,7 +31,7 @@ pub use self::listing::{EntryKind, Listing, Provider};
 pub(crate) use self::schema::Schema;
 use super::context::CallContext;
 use super::handler::{ToolError, ToolHandler, ToolOutput};
-use super::search::{Document, Vector};
+use super::search::Document;
 use crate::call::Arguments;
 use crate::fault::{Faults, Origin};
 use crate::lifecycle::Elsewhere;
@@ -49,7 +49,6 @@ pub struct Tool {
     pub(crate) origin: Origin,
     pub(crate) subject: Arc<Subject>,
     pub(crate) document: OnceLock<Document>,
-    pub(crate) vector: OnceLock<Vector>,
     /// What concerns it of the policy that it was last called under.
     pub(crate) coverage: ArcSwapOption<Coverage>,
     /// No other tool of this process has had it, under whatever name.
@@ -116,7 +115,6 @@ impl Tool {
             origin: origin.clone(),
             subject,
             document: OnceLock::new(),
-            vector: OnceLock::new(),
             coverage: ArcSwapOption::empty(),
             serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             is_unaccepted: AtomicBool::new(false),
