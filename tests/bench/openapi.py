@@ -32,7 +32,7 @@ FORMATS = {
     "byte": "AAAA",
     "uuid": "00000000-0000-4000-8000-000000000000",
 }
-AS_JSON = dict.fromkeys(("*/*", "application/merge-patch+json"), lambda body, **_: json.loads(body))
+AS_JSON: Any = dict.fromkeys(("*/*", "application/merge-patch+json"), lambda body, **_: json.loads(body))
 RECEIVED: list[Any] = []
 
 
@@ -42,7 +42,7 @@ class Mock(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         request = MockRequest("http://127.0.0.1", self.command, address.path, headers=dict(self.headers))
         request.parameters.query = ImmutableMultiDict(parse_qsl(address.query, keep_blank_values=True))
-        request.body, request.content_type = body or None, self.headers.get("content-type", "")
+        request.body, request.content_type = body, self.headers.get("content-type", "")
         RECEIVED.append(request)
         self.send_response(204)
         self.end_headers()

@@ -205,7 +205,8 @@ async def test_a_method_says_what_tells_its_objects_apart(local: Client) -> None
 
         def empty(self) -> None: ...
 
-    assert await asyncio.gather(Mailbox("ann").send("hi"), Mailbox("ben").send("hi")) == ["hi ann", "hi ben"]
+    sent = await asyncio.gather(Mailbox("ann").send("hi"), Mailbox("ben").send("hi"))
+    assert list(sent) == ["hi ann", "hi ben"]
     for method in (Mailbox.empty, Mailbox("ann").empty):
         with pytest.raises(TypeError, match="self_as"):
             guard(method)
@@ -215,6 +216,9 @@ def test_an_async_function_behind_a_plain_wrapper_is_refused(cameleer: Cameleer,
     async def pay() -> None:
         pytest.fail("it ran")
 
+    def wrapper() -> object:
+        return pay()
+
     with pytest.raises(TypeError, match="directly"):
-        guard(client=local, name="pay")(lambda: pay())()
+        guard(client=local, name="pay")(wrapper)()
     assert decisions(cameleer) == ["allowed/error"]

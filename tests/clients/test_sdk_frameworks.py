@@ -38,9 +38,9 @@ async def with_langchain(tool: Tool, paused: Paused, is_async: bool = True, **op
 
     async def run(given: Any) -> Any:
         thread: Any = {"configurable": {"thread_id": 7}}
-        return await (
-            agent.ainvoke(given, thread) if is_async else asyncio.to_thread(agent.invoke, given, thread)
-        )
+        if is_async:
+            return await agent.ainvoke(given, thread)
+        return await asyncio.to_thread(lambda: agent.invoke(given, thread))
 
     if "__interrupt__" in await run({"messages": "Refund it."}):
         assert "__interrupt__" in await run(Command(resume=True)), "resuming decides nothing"
