@@ -11,5 +11,7 @@ if (!binary) {
   process.exit(1);
 }
 const child = spawn(binary, process.argv.slice(2), { stdio: "inherit" });
-for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, () => child.kill(signal));
+// A terminal sends Ctrl-C to both processes, and a second one would cut running calls short.
+process.on("SIGINT", () => {});
+for (const signal of ["SIGTERM", "SIGHUP"] as const) process.on(signal, () => child.kill(signal));
 child.on("exit", (status, signal) => process.exit(signal ? 128 + constants.signals[signal] : status));
