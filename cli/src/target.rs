@@ -133,6 +133,29 @@ impl Target {
         }
     }
 
+    /// Every integration that a pattern matches, running or stopped. Any other TARGET names one.
+    pub(crate) async fn each_with_records(&self) -> Result<Vec<Integration>> {
+        let home = home()?;
+        let mut all = if self.url.is_none() { self.all_in(&home).unwrap_or_default() } else { Vec::new() };
+        let mut stopped = home.known_names();
+        stopped.retain(|name| all.iter().all(|it| it.name() != name));
+        match &self.target {
+            Some(pattern) if pattern.contains('*') && self.url.is_none() => {
+                for name in stopped.iter().filter(|name| WildMatch::new(pattern).matches(name)) {
+                    all.extend(Integration::stopped(&home, name).await);
+                }
+                if all.len() > 1 {
+                    return Ok(all);
+                }
+            }
+            None if all.len() == 1 && !stopped.is_empty() => {
+                output::note(&format!("this is `{}` alone; '*' adds {}", all[0].name(), stopped.join(", ")));
+            }
+            _ => {}
+        }
+        Ok(vec![self.one_or_store().await?])
+    }
+
     /// Waits until an integration that was `lost` answers again.
     pub(crate) async fn come_back(&self, lost: Integration, why: &Error) -> Integration {
         output::warn(&format!("{why}; waiting for it"));

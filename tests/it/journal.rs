@@ -227,3 +227,18 @@ fn a_secret_stays_out_when_a_result_repeats_it_or_a_command_line_has_it() {
     let printed = world.ok("audit log");
     assert!(!printed.contains("hunter") && printed.contains("-u 1000:1000 --token $TOKEN"), "{printed}");
 }
+
+#[test]
+fn a_pattern_shows_the_running_and_the_stopped() {
+    let world = World::on_sqlite();
+    world.write("app.camel.yaml", crate::harness::tool("t", "parameter.id: string", ""));
+    let first = world.start("app.camel.yaml --name first");
+    world.text("t", json!({"id": "earlier"}));
+    world.kill(&first);
+    let _second = world.start("app.camel.yaml --name second");
+    world.text("t", json!({"id": "later"}));
+
+    let all = world.ok("audit log '*' --since yesterday");
+    ["== first", "earlier", "== second", "later"].iter().for_each(|words| says(&*all, words));
+    says(world.run("audit log").err, "'*' adds first");
+}

@@ -22,11 +22,13 @@ const POLL: Duration = Duration::from_millis(200);
 /// Print the audit records that match, oldest first
 ///
 /// It prints the last 50. With --since, or with --json and no --follow, it prints all. With --json, each line is a record
-/// with `arguments` and `result` while the journal has them. A time without an offset is this machine's.
+/// with `arguments` and `result` while the journal has them. A time without an offset is this machine's. A pattern
+/// such as '*' prints each integration that matches, running or stopped, one after the other.
 #[derive(clap::Args)]
 #[command(after_long_help = "\
 Examples:
   cameleer audit log orders --since 1h --principal support-bot
+  cameleer audit log '*' --since yesterday
   cameleer audit log --since yesterday --until yesterday --grep A-1
   cameleer audit log --decision approved --follow
   cameleer audit log --tool refund --args '{\"orderId\": \"A-1\", \"amount\": 25.5}'")]
@@ -68,8 +70,8 @@ fn decision(word: &str) -> std::result::Result<Decision, serde::de::value::Error
 
 impl Log {
     pub(super) async fn run(self, output: Output) -> Result {
-        let Self { target, tool, principal, decision, since, until, grep, args, limit, follow } = self;
-        let arguments = args.as_deref().map(crate::commands::tool::arguments).transpose()?;
+        let Self { ref target, since, until, follow, .. } = self;
+        let arguments = self.args.as_deref().map(crate::commands::tool::arguments).transpose()?;
         if since.is_some_and(|since| since > until.unwrap_or_else(Utc::now)) && !follow {
             output::warn(if until.is_some() {
                 "--since is after --until"
@@ -77,8 +79,27 @@ impl Log {
                 "--since is in the future"
             });
         }
+        let all =
+            if follow { vec![target.one_or_store().await?] } else { target.each_with_records().await? };
+        let is_several = all.len() > 1;
+        for integration in all {
+            if is_several && !output.json {
+                output::print(format!("== {}", text::visible(integration.name())))?;
+            }
+            self.show(integration, arguments.clone(), output).await?;
+        }
+        Ok(Exit::Done)
+    }
+
+    async fn show(
+        &self,
+        mut integration: Integration,
+        arguments: Option<serde_json::Value>,
+        output: Output,
+    ) -> Result {
+        let Self { ref target, decision, since, until, limit, follow, .. } = *self;
+        let (tool, principal, grep) = (self.tool.clone(), self.principal.clone(), self.grep.clone());
         let searches_text = grep.is_some();
-        let mut integration = target.one_or_store().await?;
         let before = async |time| integration.send::<u64>(&Command::AuditBefore(time)).await;
         let after = if let Some(time) = since { before(time).await? } else { 0 };
         let through = before(until.unwrap_or(Utc::now() + Days::new(36_500))).await?;
