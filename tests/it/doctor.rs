@@ -64,3 +64,24 @@ fn clients_do_not_depend_on_the_cache_of_npx_or_uvx() {
         says(world.read("user/.cursor/mcp.json"), world.home.join("bin/cameleer").to_str().unwrap());
     }
 }
+
+#[test]
+fn hooks_that_are_narrowed_switched_off_or_without_a_policy_are_problems() {
+    let world = with_clients();
+    world.ok("guard --yes");
+    let settings: serde_json::Value =
+        serde_json::from_str(&world.read("user/.claude/settings.json")).unwrap();
+    let mut narrowed = settings.clone();
+    narrowed["hooks"]["PreToolUse"][0]["matcher"] = "Read".into();
+    let mut off = settings.clone();
+    off["disableAllHooks"] = true.into();
+    for (changed, finding) in [(narrowed, "some tools may pass"), (off, "remove `disableAllHooks`")] {
+        world.write("user/.claude/settings.json", changed.to_string());
+        says(world.run("doctor").out, finding);
+    }
+    world.write("user/.claude/settings.json", settings.to_string());
+    world.ok("doctor");
+    fs::create_dir_all(world.home.join("guard")).unwrap();
+    fs::write(world.home.join("guard/coding-agents.yaml"), "rules: [").unwrap();
+    says(world.run("doctor").out, "hooks deny every call");
+}

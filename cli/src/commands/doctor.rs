@@ -1,9 +1,9 @@
 use cameleer_control_proto::reply::{self, ServerStatus};
-use cameleer_control_proto::{Command, Error, ErrorCode, platform, text};
+use cameleer_control_proto::{Command, ErrorCode, platform, text};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::guard;
+use super::{guard, run};
 use crate::client::Integration;
 use crate::exit::{Exit, Result};
 use crate::output::Output;
@@ -50,10 +50,6 @@ impl Check {
         Self { status: Status::Problem, ..Self::note(subject, finding, mend) }
     }
 
-    fn failure(subject: &str, error: Error, usual_mend: String) -> Self {
-        Self::problem(subject, error.message, error.hint.unwrap_or(usual_mend))
-    }
-
     fn show(&self) -> String {
         let status = match self.status {
             Status::Ok => "ok",
@@ -70,6 +66,10 @@ impl Doctor {
     pub(crate) async fn run(self, output: Output) -> Result {
         let home = crate::target::home()?;
         let mut checks = guard::check_clients(&home)?;
+        if let Err(error) = run::check_for_hooks(&home) {
+            let finding = format!("it cannot start, so hooks deny every call: {}", error.message);
+            checks.push(Check::problem(run::CODING_AGENTS, finding, "correct that file"));
+        }
         let running = match Target::default().all().await {
             Err(error) if error.code == ErrorCode::NoIntegration => Vec::new(),
             all => all?,
@@ -79,7 +79,7 @@ impl Doctor {
         }
         for name in home.known_names().iter().filter(|name| running.iter().all(|it| it.name() != *name)) {
             for store in Integration::stopped(&home, name).await {
-                checks.extend(check_store(&store).await.err());
+                checks.push(check_store(&store, false).await);
             }
         }
         checks.push(check_desktop().await);
@@ -95,10 +95,9 @@ impl Doctor {
 async fn check_running(integration: &Integration) -> Vec<Check> {
     let name = integration.name();
     if let Err(error) = integration.greet().await {
-        return vec![Check::failure(name, error, format!("cameleer stop {name} --force"))];
+        return vec![Check::problem(name, error.message, format!("cameleer stop {name} --force"))];
     }
-    let stored = check_store(integration).await;
-    let mut checks = vec![stored.err().unwrap_or(Check::ok(name, "it runs, and its store can be read"))];
+    let mut checks = vec![check_store(integration, true).await];
     let imported: reply::Servers = integration.send(&Command::Servers).await.unwrap_or_default();
     for server in imported.servers {
         let finding = format!("the server {} is {}", server.name, server.status);
@@ -113,10 +112,16 @@ async fn check_running(integration: &Integration) -> Vec<Check> {
     checks
 }
 
-async fn check_store(integration: &Integration) -> std::result::Result<Value, Check> {
+async fn check_store(integration: &Integration, is_running: bool) -> Check {
     let name = integration.name();
-    let head = integration.send(&Command::AuditHead).await;
-    head.map_err(|error| Check::failure(name, error, format!("cameleer store restore BACKUP {name}")))
+    let (state, first) =
+        if is_running { ("runs", format!("cameleer stop {name}; ")) } else { ("is stopped", String::new()) };
+    match integration.send::<Value>(&Command::AuditHead).await {
+        Ok(_) => Check::ok(name, format!("it {state}, and its store can be read")),
+        Err(error) => {
+            Check::problem(name, error.message, format!("{first}cameleer store restore BACKUP {name}"))
+        }
+    }
 }
 
 async fn check_desktop() -> Check {

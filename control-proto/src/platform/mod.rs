@@ -33,6 +33,11 @@ pub fn private_file() -> OpenOptions {
     options
 }
 
+/// Whether this process may run the file.
+pub fn is_executable(path: &Path) -> bool {
+    path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+}
+
 /// Whether two sets of metadata are of one file.
 pub fn same_file(a: &Metadata, b: &Metadata) -> bool {
     (a.dev(), a.ino()) == (b.dev(), b.ino())

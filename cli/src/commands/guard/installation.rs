@@ -38,6 +38,11 @@ impl Installation {
         })
     }
 
+    /// The same, with another Cameleer.
+    pub(super) fn of_program(&self, program: String) -> Self {
+        Self { program, home: self.home.clone(), has_hooks: self.has_hooks, cached: None }
+    }
+
     /// Makes the copy, if there is to be one. Clients may be running the last.
     pub(super) fn secure(&self, home: &Home) -> io::Result<()> {
         let Some(cached) = &self.cached else { return Ok(()) };

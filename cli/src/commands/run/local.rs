@@ -99,6 +99,17 @@ fn for_hooks(home: &Home, settings: &Path) -> io::Result<Vec<Setting>> {
     Ok(vec![Setting::new("camel.ai.policy", policy.to_string_lossy())])
 }
 
+/// What would keep the hooks' integration from starting.
+pub(crate) fn check_for_hooks(home: &Home) -> Result<()> {
+    let settings = settings_file(home, CODING_AGENTS);
+    let policy = settings.with_extension("yaml");
+    let own = policy.exists().then(|| Setting::new("camel.ai.policy", policy.to_string_lossy()));
+    let sources = Sources::local(settings, own.into_iter().collect());
+    super::Plan::make(&sources, Some(CODING_AGENTS), Vec::new(), home.clone())
+        .map(drop)
+        .map_err(exit::invalid)
+}
+
 fn for_an_sdk(home: &Home, name: &str) -> io::Result<Vec<Setting>> {
     let file = key_file(home, name);
     platform::create_file_once(&file, uuid::Uuid::new_v4().simple().to_string().as_bytes())?;

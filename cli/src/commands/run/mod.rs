@@ -14,7 +14,7 @@ use cameleer_runtime_agent::{Agent, Origin, Setting, StartError};
 
 use futures_util::future::OptionFuture;
 
-pub(super) use self::local::{CODING_AGENTS, Local, start_unless_running};
+pub(super) use self::local::{CODING_AGENTS, Local, check_for_hooks, start_unless_running};
 pub(super) use self::logging::log_warnings;
 pub(super) use self::plan::{Plan, Sources};
 pub(super) use self::wrap::Wrap;
