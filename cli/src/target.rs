@@ -82,9 +82,9 @@ impl Target {
         let running = self.chosen().await;
         let home = home()?;
         let (Some(target), None) = (&self.target, &self.url) else { return running };
-        let mut stopped = home.known_names();
+        let mut stopped = stopped_names(&home, running.as_deref().unwrap_or_default());
         let pattern = WildMatch::new(target);
-        stopped.retain(|name| pattern.matches(name) && !running.iter().flatten().any(|it| it.name() == name));
+        stopped.retain(|name| pattern.matches(name));
         match running {
             Err(error) if error.code == ErrorCode::NoIntegration => {
                 // A name that has no state here may have some on the server in CAMEL_AI_STORE.
@@ -137,8 +137,7 @@ impl Target {
     pub(crate) async fn each_with_records(&self) -> Result<Vec<Integration>> {
         let home = home()?;
         let mut all = if self.url.is_none() { self.all_in(&home).unwrap_or_default() } else { Vec::new() };
-        let mut stopped = home.known_names();
-        stopped.retain(|name| all.iter().all(|it| it.name() != name));
+        let stopped = stopped_names(&home, &all);
         match &self.target {
             Some(pattern) if pattern.contains('*') && self.url.is_none() => {
                 for name in stopped.iter().filter(|name| WildMatch::new(pattern).matches(name)) {
@@ -247,6 +246,13 @@ impl Target {
             }
         }
     }
+}
+
+/// The integrations that have state in `home`, and are not among those `running`.
+pub(crate) fn stopped_names(home: &Home, running: &[Integration]) -> Vec<String> {
+    let mut names = home.known_names();
+    names.retain(|name| running.iter().all(|it| it.name() != name));
+    names
 }
 
 pub(crate) fn looked_in(home: &Home) -> String {

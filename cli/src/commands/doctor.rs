@@ -7,7 +7,7 @@ use super::{guard, run};
 use crate::client::Integration;
 use crate::exit::{Exit, Result};
 use crate::output::Output;
-use crate::target::Target;
+use crate::target::{Target, stopped_names};
 
 /// Check that your clients are guarded and that everything works, and say how to mend what does not
 ///
@@ -77,7 +77,7 @@ impl Doctor {
         for integration in &running {
             checks.extend(check_running(integration).await);
         }
-        for name in home.known_names().iter().filter(|name| running.iter().all(|it| it.name() != *name)) {
+        for name in &stopped_names(&home, &running) {
             for store in Integration::stopped(&home, name).await {
                 checks.push(check_store(&store, false).await);
             }
