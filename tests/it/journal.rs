@@ -242,3 +242,16 @@ fn a_pattern_shows_the_running_and_the_stopped() {
     ["== first", "earlier", "== second", "later"].iter().for_each(|words| says(&*all, words));
     says(world.run("audit log").err, "'*' adds first");
 }
+
+#[test]
+fn a_secret_in_an_operators_reason_stays_out_of_the_chain() {
+    let (world, _app) = World::running(&crate::harness::tool("t", "destructiveHint: true", ""), "");
+    let token = format!("ghp_{}", "a1".repeat(18));
+    let handle = world.park("t", json!({}));
+    world.ok(&format!("tool deny {handle} --reason 'it holds {token}'"));
+    world.ok(&format!("tool disable t --reason 'it leaks {token}'"));
+    let chain = world.ok("audit export");
+    says(&*chain, "it holds [REDACTED");
+    says(&*chain, "it leaks [REDACTED");
+    assert!(!chain.contains(&token));
+}
