@@ -14,6 +14,9 @@ from conftest import BINARY, Cameleer, eventually
 
 Backend = tuple[str, list[str]]
 
+# Shown once a call takes keys. The last space tells it from the report "<handle ending in a> approved".
+APPROVE = "a approve "
+
 
 class Terminal:
     def __init__(self, cameleer: Cameleer) -> None:
@@ -34,7 +37,13 @@ class Terminal:
         return "\n".join(self.screen.display)
 
     def shows(self, *words: str) -> None:
-        eventually(lambda: all(it in self.text() for it in words))
+        """Waits for one screen that has all of them."""
+
+        def has_all() -> bool:
+            screen = self.text()
+            return all(it in screen for it in words)
+
+        eventually(has_all)
 
     def type(self, keys: str) -> None:
         os.write(self.keyboard, keys.encode())
@@ -54,12 +63,12 @@ def test_each_key_decides_one_call(cameleer: Cameleer, backend: Backend, termina
     cameleer.serve_refunds(payments)
     approved, denied, skipped, elsewhere = (cameleer.park(order) for order in "ABCD")
 
-    terminal.shows(approved, '"orderId": "A"', "the tool is destructive", "1 of 4", "a approve")
+    terminal.shows(approved, '"orderId": "A"', "the tool is destructive", "1 of 4", APPROVE)
     # The keys after the first were meant for this call, and must not reach the next.
     terminal.type("aaaa")
-    terminal.shows(f"{approved} approved: Refunded A", '"orderId": "B"', "a approve")
+    terminal.shows(f"{approved} approved: Refunded A", '"orderId": "B"', APPROVE)
     terminal.type("dnot again, as said\r")
-    terminal.shows(f"{denied} denied", '"orderId": "C"', "a approve")
+    terminal.shows(f"{denied} denied", '"orderId": "C"', APPROVE)
     repeated = cameleer.run("tool", "call", "refund", "--args", '{"orderId": "B"}')
     assert repeated["text"].endswith("denied by ann and did not run. Reason: not again, as said")
 
@@ -86,9 +95,9 @@ def test_long_arguments_are_read_before_they_are_approved(
     cameleer.serve_refunds(payments)
     handle = cameleer.park("A", note="\x1b[2J\u202e" + "字" * 3000 + " the end")
     terminal.shows(r"\u001b[2J\u202e", "more line(s)")
-    assert "a approve" not in terminal.text()
+    assert APPROVE not in terminal.text()
     terminal.type("aG")
-    terminal.shows("the end", "a approve")
+    terminal.shows("the end", APPROVE)
     assert cameleer.waiting() == [handle]
     terminal.type("a")
     eventually(lambda: paid)
