@@ -1,4 +1,4 @@
-# `podman build -t cameleer .`, or `docker build -f Containerfile -t cameleer .`. docs/deploying.md says how to run it.
+# `podman build -t cameleer .`, or `docker build -f Containerfile -t cameleer .`. docs/guides/deploying.md says how to run it.
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .

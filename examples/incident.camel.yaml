@@ -1,4 +1,4 @@
-# The integration that docs/runbook.md practises on. It needs no other service.
+# The integration that docs/guides/runbook.md practises on. It needs no other service.
 
 - from:
     uri: ai-tool:lookup

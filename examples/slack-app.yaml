@@ -1,4 +1,4 @@
-# The manifest of the Slack app through which people approve calls. docs/approvals.md says how to install it.
+# The manifest of the Slack app through which people approve calls. docs/guides/approvals.md says how to install it.
 display_information:
   name: Cameleer
   description: Asks a person before an agent's call runs

@@ -17,7 +17,7 @@ from pydantic_ai.models.function import AgentInfo, FunctionModel
 
 from conftest import REPOSITORY, Cameleer, eventually
 
-PAGE = (REPOSITORY / "docs/approvals.md").read_text()
+PAGE = (REPOSITORY / "docs/guides/approvals.md").read_text()
 ORDER = {"orderId": "A-1"}
 agents.set_tracing_disabled(True)
 

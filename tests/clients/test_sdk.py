@@ -21,7 +21,7 @@ def decisions(cameleer: Cameleer) -> list[str]:
 
 
 def test_the_manuals_first_example_needs_no_set_up(cameleer: Cameleer, local: Client) -> None:
-    lines = (REPOSITORY / "docs/sdk.md").read_text().split("```python\n")[1].split("```")[0]
+    lines = (REPOSITORY / "docs/guides/sdk.md").read_text().split("```python\n")[1].split("```")[0]
     (cameleer.folder / "agent.py").write_text(lines)
     with subprocess.Popen([sys.executable, cameleer.folder / "agent.py"], stdout=subprocess.PIPE) as agent:
         [handle] = eventually(cameleer.waiting)

@@ -1,4 +1,4 @@
-//! Each recipe of `docs/cookbook.md`, as it stands there.
+//! Each recipe of `docs/guides/cookbook.md`, as it stands there.
 
 use serde_json::json;
 
@@ -9,7 +9,7 @@ const WAITS: &str = "approval-required";
 
 /// The block of code under `heading`.
 pub(crate) fn recipe(heading: &str) -> String {
-    let page = std::fs::read_to_string(repository().join("docs/cookbook.md")).unwrap();
+    let page = std::fs::read_to_string(repository().join("docs/guides/cookbook.md")).unwrap();
     let block = page.split_once(&format!("\n## {heading}")).unwrap().1.split("```").nth(1).unwrap();
     block.split_once('\n').unwrap().1.into()
 }

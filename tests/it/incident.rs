@@ -20,7 +20,7 @@ fn disabled(world: &World) -> Vec<String> {
 
 #[test]
 fn the_runbook_works() {
-    let printed = crate::manual::run_page("docs/runbook.md", &World::new());
+    let printed = crate::manual::run_page("docs/guides/runbook.md", &World::new());
     for words in [
         "payout  support-bot",
         "2 call(s) denied",

@@ -27,7 +27,7 @@ fn generated_pages_are_current() {
     command.build();
     let (mut all, mut reference) = (BTreeMap::new(), "# Commands\n\nThis page is generated from `--help`. [Operating](operating.md) explains targets, JSON and exit statuses.\n".into());
     pages(&command, &mut all, &mut reference);
-    all.insert("docs/commands.md".into(), reference);
+    all.insert("docs/reference/commands.md".into(), reference);
     for (name, fresh) in &all {
         if std::env::var_os("CAMELEER_REGENERATE").is_some() {
             fs::write(repository().join(name), fresh).unwrap();
