@@ -142,8 +142,7 @@ impl Server {
         let has_discovery = self.config.has_discovery && kind == EntryKind::Tool;
         let is_wrapped = has_discovery && call.tool == discovery::CALL;
         if has_discovery && call.tool == discovery::SEARCH {
-            let found =
-                discovery::search(&self.registry, &call.arguments, |tool| self.offers(tool, identity));
+            let found = discovery::search(&self.registry, &call.arguments, self.offer_to(identity));
             return answer(Box::pin(found).await);
         } else if is_wrapped {
             // Arguments that are sent as a string are parsed only now.

@@ -22,9 +22,8 @@ impl Server {
         let view = self.visit(identity, visitor).await;
         let after = read_cursor(cursor)?;
         let has_discovery = self.config.has_discovery;
-        let own = has_discovery
-            .then(|| discovery::definitions(&self.registry, |tool| self.offers(tool, identity)))
-            .flatten();
+        let own =
+            has_discovery.then(|| discovery::definitions(&self.registry, self.offer_to(identity))).flatten();
         let is_listed = |tool: &Tool| !(has_discovery && tool.definition().searchable) && view.has(tool);
 
         let offered = self.offered(EntryKind::Tool, identity);

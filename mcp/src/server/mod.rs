@@ -88,13 +88,20 @@ impl Server {
 
     /// Whether this caller may know of `entry`.
     fn offers(&self, entry: &Tool, identity: &Identity) -> bool {
-        self.admits(entry, identity) && self.registry.is_enabled(entry, &identity.principal)
+        self.offer_to(identity)(entry)
+    }
+
+    /// Like [`offers`](Self::offers) as of now, for many entries.
+    fn offer_to(&self, identity: &Identity) -> impl Fn(&Tool) -> bool {
+        let is_enabled = self.registry.enabled_for(&identity.principal);
+        move |entry| self.admits(entry, identity) && is_enabled(entry)
     }
 
     /// In order of name.
     fn offered(&self, kind: EntryKind, identity: &Identity) -> Vec<Arc<Tool>> {
         let mut entries = self.registry.entries(kind);
-        entries.retain(|entry| self.offers(entry, identity));
+        let is_offered = self.offer_to(identity);
+        entries.retain(|entry| is_offered(entry));
         entries
     }
 }

@@ -107,9 +107,7 @@ impl Run<'_> {
                 );
             }
             (discovery::SEARCH, arguments) if self.terms.searches => {
-                return Outcome::Done(
-                    discovery::search(registry, &arguments, |tool| self.may_list(tool)).await,
-                );
+                return Outcome::Done(discovery::search(registry, &arguments, self.may_list()).await);
             }
             (discovery::CALL, arguments) if self.terms.searches => match discovery::unwrap(arguments) {
                 Ok(real) => real,

@@ -13,11 +13,11 @@ impl Run<'_> {
         self.terms.tags.iter().any(|tag| tag == "*" || tool.definition().tags.contains(tag))
     }
 
-    pub(super) fn may_list(&self, tool: &Tool) -> bool {
+    /// Which tools the model may know of now.
+    pub(super) fn may_list(&self) -> impl Fn(&Tool) -> bool {
         let caller = &self.requester.caller;
-        self.has_chosen(tool)
-            && tool.admits_roles(&caller.roles)
-            && self.requester.registry.is_enabled(tool, &caller.principal)
+        let is_enabled = self.requester.registry.enabled_for(&caller.principal);
+        move |tool| self.has_chosen(tool) && tool.admits_roles(&caller.roles) && is_enabled(tool)
     }
 
     pub(super) fn is_offered(&self, name: &str) -> bool {
@@ -37,12 +37,13 @@ impl Run<'_> {
         let searches = self.terms.searches;
         let is_direct =
             |tool: &Tool| !(searches && (tool.definition().searchable || discovery::is_own(tool.name())));
+        let may_list = self.may_list();
         let direct = registry
             .tools()
             .into_iter()
-            .filter(|tool| is_direct(tool) && self.may_list(tool))
+            .filter(|tool| is_direct(tool) && may_list(tool))
             .map(|tool| tool.definition().to_mcp());
-        let own = searches.then(|| discovery::definitions(registry, |tool| self.may_list(tool))).flatten();
+        let own = searches.then(|| discovery::definitions(registry, &may_list)).flatten();
         let offer = |mut tool: Value| Offer {
             name: alias(tool["name"].as_str().unwrap_or_default()),
             description: tool["description"].as_str().unwrap_or_default().into(),

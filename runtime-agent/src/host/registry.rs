@@ -377,9 +377,14 @@ impl AiRegistry {
 
     /// Whether no switch holds `tool` off for `principal`.
     pub fn is_enabled(&self, tool: &Tool, principal: &str) -> bool {
-        // A search asks this of every tool, and mostly there is no switch to read the clock for.
-        let now = std::cell::LazyCell::new(|| self.store().now());
-        self.parts().switchboard.find(|switch| switch.holds(&tool.subject, Some(principal), *now)).is_empty()
+        self.enabled_for(principal)(tool)
+    }
+
+    /// Like [`is_enabled`](Self::is_enabled) as of now, for many tools.
+    pub fn enabled_for<'a>(&self, principal: &'a str) -> impl Fn(&Tool) -> bool + use<'a> {
+        let switches = self.parts().switchboard.find(|_| true);
+        let now = self.store().now();
+        move |tool| !switches.iter().any(|switch| switch.holds(&tool.subject, Some(principal), now))
     }
 
     // What the processes of an integration share.
