@@ -59,7 +59,7 @@ impl CamelContext {
         self.sources.push(Source::Code(builder.finish().into()));
     }
 
-    /// Registers Rust code for the step `process: NAME`.
+    /// Registers Rust code for the step `process: NAME`. If it fails after a write, it says so with [`Exception::after`].
     pub fn add_processor<F>(&mut self, name: &str, processor: impl Fn(Exchange) -> F + Send + Sync + 'static)
     where
         F: Future<Output = Result<Exchange, Exception>> + Send,
@@ -142,11 +142,53 @@ where
     Fut: Future<Output = Result<Exchange, Exception>> + Send,
 {
     async fn process(&self, exchange: &mut Exchange) -> Flow {
+        let returned = self.0(exchange.clone()).await;
+        if returned.as_ref().is_err_and(|exception| !exception.had_no_effect()) {
+            exchange.saw(Evidence::Done);
+        }
         // Only the message is taken back, so the closure may return any exchange.
-        let Exchange { body, headers, properties, variables, .. } = self.0(exchange.clone()).await?;
+        let Exchange { body, headers, properties, variables, .. } = returned?;
         (exchange.body, exchange.headers, exchange.properties, exchange.variables) =
             (body, headers, properties, variables);
         exchange.saw(Evidence::Done);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    use cameleer_control_proto::home::Home;
+    use cameleer_runtime_agent::{Agent, Config, ToolCall};
+    use serde_json::json;
+
+    use super::*;
+
+    /// How often a processor that fails after `evidence` runs for a call and its retry, and how many calls then wait.
+    async fn runs_and_waits(evidence: Evidence) -> (u32, usize) {
+        let home = tempfile::tempdir().unwrap();
+        let agent =
+            Agent::open(Config::read("test", Home::at(home.path()), &mut Options::default())).await.unwrap();
+        let runs = Arc::new(AtomicU32::new(0));
+        let counted = Arc::clone(&runs);
+        let mut context = CamelContext::new();
+        context.add_processor("pay", move |_| {
+            counted.fetch_add(1, Ordering::Relaxed);
+            async move { Err(Exception::new("java.io.IOException", "it broke").after(evidence)) }
+        });
+        context.add_routes(|routes| _ = routes.from("ai-tool:pay").process("pay"));
+        let _routes = context.start(agent.registry()).await.unwrap();
+        for _ in 0..2 {
+            agent.registry().call(ToolCall::new("pay", json!({})).with_call_id("one")).await;
+        }
+        (runs.load(Ordering::Relaxed), agent.registry().waiting_calls().await.unwrap().len())
+    }
+
+    #[tokio::test]
+    async fn a_processor_that_fails_after_a_write_is_not_run_again() {
+        assert_eq!(runs_and_waits(Evidence::NoAnswer).await, (1, 1));
+        assert_eq!(runs_and_waits(Evidence::Done).await, (1, 1));
+        assert_eq!(runs_and_waits(Evidence::NotSent).await, (2, 0));
     }
 }

@@ -73,8 +73,9 @@ impl Exception {
         self
     }
 
-    /// Notes what its step saw of a write before it failed.
-    pub(crate) fn after(mut self, evidence: Evidence) -> Self {
+    /// Notes what its step saw of a write before it failed. Unless that is a definite refusal, the step is not run again.
+    #[must_use]
+    pub fn after(mut self, evidence: Evidence) -> Self {
         self.0.effect = self.0.effect.max(evidence.effect());
         self
     }
