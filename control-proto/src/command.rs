@@ -166,19 +166,6 @@ pub enum Command {
 }
 
 impl Command {
-    /// The reason that the operator has given, if any.
-    pub fn reason_mut(&mut self) -> Option<&mut String> {
-        match self {
-            Self::Disable(switch) | Self::Enable(switch) => switch.reason.as_mut(),
-            Self::Approve(decide)
-            | Self::ApproveFor { decide, .. }
-            | Self::Deny(decide)
-            | Self::Settle { decide, .. } => decide.reason.as_mut(),
-            Self::DenyAll(decide) | Self::SettleAll { decide, .. } => decide.reason.as_mut(),
-            _ => None,
-        }
-    }
-
     /// Whether it changes nothing, so that a lost reply leaves no doubt.
     pub fn only_reads(&self) -> bool {
         matches!(

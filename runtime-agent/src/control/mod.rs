@@ -39,7 +39,7 @@ use crate::catalog::Catalog;
 use crate::envelope::{Envelope, Hold};
 use crate::limits::{JsonLimits, JsonSize, Quota};
 use crate::operator::Operator;
-use crate::policy::{Redaction, Switchboard};
+use crate::policy::Switchboard;
 use crate::receipt::Receipt;
 use crate::store::Store;
 
@@ -115,17 +115,13 @@ impl Control {
     }
 
     /// The reply, and the receipt for its carrier to confirm.
-    async fn carry_out(&self, mut command: Command, operator: &Operator) -> Result<(Value, Receipt), Error> {
+    async fn carry_out(&self, command: Command, operator: &Operator) -> Result<(Value, Receipt), Error> {
         let integration = &*self.integration;
         let Integration { chain, notary, envelope, .. } = integration;
         // This account could as well open the store. Any other needs the right to make calls.
         let is_own_hook = matches!(command, Command::Hook(_)) && *operator == Operator::this_process();
         if !is_own_hook {
             envelope.rulebook.check_right(operator, policy::right_for(&command)).await?;
-        }
-        // A reason goes into the chain, from which nothing can be erased.
-        if let Some(reason) = command.reason_mut() {
-            *reason = Redaction::secrets().text(std::mem::take(reason), self.settings.json).await;
         }
         let mut receipt = Receipt::default();
         let reply = match command {

@@ -40,7 +40,7 @@ impl Integration {
         let switch = Switch {
             tools,
             principal,
-            reason: words("a reason", asked.reason.as_deref(), 2000)?,
+            reason: self.envelope.reason(asked.reason.as_deref()).await?,
             operator: operator.to_string(),
             since: now,
             until: until.transpose()?,

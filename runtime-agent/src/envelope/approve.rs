@@ -16,7 +16,7 @@ use crate::call::{Arguments, ToolCall, ToolResult};
 use crate::catalog::Tool;
 use crate::lifecycle::{Call, Citation, Intent, Quorum, Vote};
 use crate::operator::{Operator, words};
-use crate::policy::{Assessment, OwnGuards, Right, grant};
+use crate::policy::{Assessment, OwnGuards, Redaction, Right, grant};
 use crate::store::Scope;
 
 /// Why an approval is refused, and how that is recorded.
@@ -216,9 +216,15 @@ impl Envelope {
             approver: approver.unwrap_or_else(|| operator.name().to_owned()),
             operator: Some(operator.to_string()),
             known_as: matches!(operator, Operator::Slack { .. }).then(|| operator.name().into()),
-            reason: words("a reason", decide.reason.as_deref(), 2000)?,
+            reason: self.reason(decide.reason.as_deref()).await?,
             at: self.store.now(),
         })
+    }
+
+    /// A reason goes into the chain, from which nothing can be erased. So its secrets are taken out first.
+    pub(crate) async fn reason(&self, given: Option<&str>) -> Result<Option<String>, Error> {
+        let Some(reason) = words("a reason", given, 2000)? else { return Ok(None) };
+        Ok(Some(Redaction::secrets().text(reason, self.settings.limits.json).await))
     }
 }
 

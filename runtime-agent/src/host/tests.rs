@@ -275,3 +275,15 @@ async fn a_completed_conversation_has_nothing_to_undo() {
     assert_eq!(registry.complete("c").await.unwrap(), 1);
     assert!(registry.compensate("c").await.unwrap().is_empty());
 }
+
+#[tokio::test]
+async fn a_secret_in_a_hosts_reason_stays_out_of_the_chain() {
+    let registry = in_memory().await;
+    registry
+        .publish("test", [Tool::named("t").destructive().handler(async |_, _| Ok("ran")).unwrap()])
+        .unwrap();
+    let handle = registry.call(ToolCall::new("t", json!({}))).await.handle.unwrap();
+    registry.deny(&handle, "ann", &format!("it holds ghp_{}", "a1".repeat(18))).await.unwrap();
+    let denial = registry.audit().records().await.unwrap().pop().unwrap();
+    assert_eq!(denial.entry.note.as_deref(), Some("it holds [REDACTED:secret]"));
+}
