@@ -95,3 +95,32 @@ fn the_worked_retry_pays_once() {
     assert_eq!(printed.lines().filter(|line| *line == "Refunded 20 on order A-1").count(), 2);
     assert_eq!(world.ok("log shop").matches("paying back 20").count(), 1);
 }
+
+/// The anchors that GitHub gives the headings of a page.
+fn anchors(page: &str) -> Vec<String> {
+    let headings =
+        page.lines().filter(|line| line.starts_with('#')).map(|line| line.trim_start_matches('#').trim());
+    let is_kept = |letter: char| letter.is_alphanumeric() || " -_".contains(letter);
+    headings.map(|heading| heading.to_lowercase().replace(|it| !is_kept(it), "").replace(' ', "-")).collect()
+}
+
+#[test]
+fn every_link_in_the_manual_leads_somewhere() {
+    let folders = ["", "docs", "docs/guides", "docs/reference"].map(|folder| repository().join(folder));
+    let files =
+        folders.iter().flat_map(|folder| fs::read_dir(folder).unwrap()).map(|entry| entry.unwrap().path());
+    let mut broken = Vec::new();
+    for page in files.filter(|file| file.extension() == Some("md".as_ref())) {
+        let text = fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.starts_with("http")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.parent().unwrap().join(file) };
+            let has_anchor = || anchors(&fs::read_to_string(&target).unwrap()).iter().any(|it| it == anchor);
+            if !target.exists() || !(anchor.is_empty() || has_anchor()) {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+        }
+    }
+    assert_eq!(broken, [""; 0]);
+}
