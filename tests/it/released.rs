@@ -1,5 +1,6 @@
 //! What each release stored opens, whole, in this one. `tests/fixtures/write` made the files, which never change.
 
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -9,14 +10,19 @@ use crate::gateway::{offer, upstream};
 use crate::harness::model::{Chat, words};
 use crate::harness::{Ran, World, pause, postgres, repository, says, until};
 
-fn as_0_1_0_left_it() -> World {
+fn fixtures(release: &str) -> PathBuf {
+    repository().join("tests/fixtures").join(release)
+}
+
+/// Its chain has `records`.
+fn as_left_by(release: &str, records: u64) -> World {
     let world = World::new();
-    let fixtures = repository().join("tests/fixtures/0.1.0");
+    let fixtures = fixtures(release);
     let read = |name: &str| std::fs::read(fixtures.join(name)).unwrap();
     for name in ["app.camel.yaml", "application.properties", "audit.jsonl", "manifest.json", "said.jsonl"] {
         world.write(name, read(name));
     }
-    assert_eq!(world.json("audit verify --file audit.jsonl")["to"], 7);
+    assert_eq!(world.json("audit verify --file audit.jsonl")["to"], records);
     match world.postgres() {
         Some(address) => {
             postgres::psql(address, &["-f", fixtures.join("postgres.sql").to_str().unwrap()]);
@@ -30,7 +36,7 @@ fn as_0_1_0_left_it() -> World {
 
 #[test]
 fn what_0_1_0_stored_opens_whole() {
-    let world = as_0_1_0_left_it();
+    let world = as_left_by("0.1.0", 7);
     check_that_it_is_whole(&world);
 
     // This is the first thing that a process of 0.1.0 does in a transaction.
@@ -48,8 +54,30 @@ fn what_0_1_0_stored_opens_whole() {
 }
 
 #[test]
+fn what_0_2_0_stored_opens_whole() {
+    let world = as_left_by("0.2.0", 10);
+    check_that_it_is_whole(&world);
+
+    world.write("app.camel.yaml", std::fs::read(fixtures("0.2.0").join("app.camel.yaml")).unwrap());
+    world.ok("stop");
+    world.start("app.camel.yaml --name app --prop replay=");
+    let repeat = world.call("pay --principal bot --call-id first", json!({"amount": 60.5}));
+    assert_eq!((&repeat["text"], &repeat["duplicate"]), (&json!("Paid 60.5"), &json!(true)));
+    says(world.reason(&world.park("pay --principal bot", json!({"amount": 40}))), "60.5 of 100 are spent");
+    says(world.ok("audit log --grep 60.5"), "Paid 60.5");
+
+    let store = if world.postgres().is_some() { "postgres" } else { "sqlite" };
+    let read =
+        |ending: &str| std::fs::read_to_string(fixtures("0.2.0").join(format!("{store}.{ending}"))).unwrap();
+    world.write("old.checkpoint", read("checkpoint"));
+    world.write("old.tlog-proof", read("tlog-proof"));
+    world.ok(&format!("audit verify --checkpoint old.checkpoint --key {}", read("vkey")));
+    world.ok(&format!("audit verify --receipt old.tlog-proof --key {}", read("vkey")));
+}
+
+#[test]
 fn an_upgrade_that_is_killed_has_happened_whole_or_not_at_all() {
-    let world = as_0_1_0_left_it();
+    let world = as_left_by("0.1.0", 7);
     // Enough calls that it takes a while. Each is that of `book`, under a key of its own.
     world.sql(
         r#"INSERT INTO calls WITH RECURSIVE numbers (n) AS (SELECT 100 UNION ALL SELECT n + 1 FROM numbers WHERE n < 3099)
@@ -85,7 +113,7 @@ fn an_upgrade_that_is_killed_has_happened_whole_or_not_at_all() {
 #[test]
 fn a_pin_of_0_1_0_still_holds_its_tool() {
     let (backend, tools) = upstream(json!([offer("same", json!({})), offer("changed", json!({}))]));
-    let world = as_0_1_0_left_it();
+    let world = as_left_by("0.1.0", 7);
     for (name, tool) in ["up_same", "up_changed"].iter().zip(tools.lock().unwrap().as_array().unwrap()) {
         let mut pinned = tool.clone();
         pinned.as_object_mut().unwrap().remove("name");
