@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
-use super::meaning::Vector;
+use super::meaning::{Query, Vector};
 use super::terms;
 use crate::catalog::tool::{Definition, Tool};
 
@@ -132,7 +132,7 @@ impl Index {
     pub(crate) fn search(
         &self,
         query: &str,
-        meaning: Option<&Vector>,
+        meaning: Option<&Query>,
         limit: usize,
         visible: impl Fn(&Tool) -> bool,
     ) -> Vec<Arc<Tool>> {
@@ -200,7 +200,7 @@ impl Index {
 
     /// Models differ in how alike they find unrelated texts, so a likeness counts from the average one up to the best. A tool
     /// that has no vector yet is an average one.
-    fn add_meaning(&self, meaning: &Vector, shown: &[bool], scores: &mut [f32]) {
+    fn add_meaning(&self, meaning: &Query, shown: &[bool], scores: &mut [f32]) {
         let likeness = |(vector, is_shown): (&OnceLock<Vector>, &bool)| {
             vector.get().filter(|_| *is_shown)?.likeness(meaning)
         };

@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use tokio::time::Instant;
+use wide::{i8x16, i16x16, i32x8};
 
 use super::index::describe;
 use super::terms;
@@ -41,7 +42,14 @@ pub trait Embedder: Send + Sync {
 
 /// A vector in a byte for each dimension, which ranks as well and is compared four times as fast.
 pub(crate) struct Vector {
-    parts: Box<[i8]>,
+    /// The last one is filled up with zeros.
+    pieces: Box<[i8x16]>,
+    length: f32,
+}
+
+/// A vector in the form in which it is compared with many others.
+pub(crate) struct Query {
+    pieces: Vec<i16x16>,
     length: f32,
 }
 
@@ -56,33 +64,37 @@ impl Vector {
         Self::of_parts(exact.iter().map(|part| (part / largest * 127.0).round() as i8).collect())
     }
 
-    fn of_parts(parts: Box<[i8]>) -> Self {
-        Self { length: (dot(&parts, &parts) as f32).sqrt().max(1.0), parts }
+    fn of_parts(mut parts: Vec<i8>) -> Self {
+        parts.resize(parts.len().next_multiple_of(16), 0);
+        let squares: f32 = parts.iter().map(|part| f32::from(*part).powi(2)).sum();
+        let pieces = parts.as_chunks().0.iter().copied().map(i8x16::from_array).collect();
+        Self { pieces, length: squares.sqrt().max(1.0) }
+    }
+
+    fn to_query(&self) -> Query {
+        Query { pieces: self.pieces.iter().copied().map(i16x16::from_i8x16).collect(), length: self.length }
     }
 
     /// The cosine. Nothing, if they are from different models.
-    pub(super) fn likeness(&self, other: &Self) -> Option<f32> {
-        (self.parts.len() == other.parts.len())
-            .then(|| dot(&self.parts, &other.parts) as f32 / (self.length * other.length))
+    pub(super) fn likeness(&self, query: &Query) -> Option<f32> {
+        if self.pieces.len() != query.pieces.len() {
+            return None;
+        }
+        let mut sums = i32x8::ZERO;
+        for (own, other) in self.pieces.iter().zip(&query.pieces) {
+            sums += i16x16::from_i8x16(*own).dot(*other);
+        }
+        Some(sums.reduce_add() as f32 / (self.length * query.length))
     }
 
     fn to_text(&self) -> String {
-        BASE64_STANDARD.encode(Vec::from_iter(self.parts.iter().map(|part| part.cast_unsigned())))
+        let parts = self.pieces.iter().flat_map(|piece| piece.to_array());
+        BASE64_STANDARD.encode(Vec::from_iter(parts.map(i8::cast_unsigned)))
     }
 
     fn from_text(text: &str) -> Option<Self> {
         Some(Self::of_parts(BASE64_STANDARD.decode(text).ok()?.into_iter().map(u8::cast_signed).collect()))
     }
-}
-
-fn dot(one: &[i8], other: &[i8]) -> i32 {
-    let products = |one: &[i8], other: &[i8]| -> i32 {
-        one.iter().zip(other).map(|(a, b)| i32::from(*a) * i32::from(*b)).sum()
-    };
-    // Pieces of a known length are compiled to vector instructions that are twice as fast.
-    let ((pieces, rest), (others, other_rest)) = (one.as_chunks::<32>(), other.as_chunks::<32>());
-    pieces.iter().zip(others).map(|(piece, other)| products(piece, other)).sum::<i32>()
-        + products(rest, other_rest)
 }
 
 /// What is embedded of a tool.
@@ -174,7 +186,7 @@ impl Catalog {
 }
 
 impl Meanings {
-    async fn of_query(&self, query: &str) -> Option<Vector> {
+    async fn of_query(&self, query: &str) -> Option<Query> {
         if lock(&self.failed_at).is_some_and(|at| at.elapsed() < REST) {
             return None;
         }
@@ -183,7 +195,7 @@ impl Meanings {
             .await
             .unwrap_or(Err("it is too slow".into()))
         {
-            Ok(vectors) => vectors.first().map(|exact| Vector::of(exact)),
+            Ok(vectors) => vectors.first().map(|exact| Vector::of(exact).to_query()),
             Err(why) => {
                 tracing::warn!("searches go by words for a while, since a query was not embedded: {why}");
                 *lock(&self.failed_at) = Some(Instant::now());
