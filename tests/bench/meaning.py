@@ -70,7 +70,8 @@ def wait_for_vectors() -> None:
         time.sleep(4)
 
 
-def report(name: str, server: Server, queries: list[Any]) -> None:
+def report(name: str, server: Server, queries: list[Any]) -> float:
+    """Returns the CPU time of one search."""
     connection, places, before = server.connect(), [], server.cpu_seconds()
     for query in queries:
         call = {"name": "search_tools", "arguments": {"query": query["query"]}}
@@ -83,6 +84,7 @@ def report(name: str, server: Server, queries: list[Any]) -> None:
         f"{it} {mean(p < 1 for p in some):.3f}, {mean(p < 5 for p in some):.3f}" for it, some in parts.items()
     )
     print(f"{name:12} recall at 1 and 5: {'; '.join(recalls)}. CPU {cpu * 1e3:.2f} ms", flush=True)
+    return cpu
 
 
 def main(catalog_file: str, queries_file: str, scratch: Path, endpoint: str) -> None:
@@ -99,15 +101,20 @@ def main(catalog_file: str, queries_file: str, scratch: Path, endpoint: str) -> 
 
     with serving(*CAMELEER_RUN, *DISCOVERY, *tools, "--port") as server:
         report("by words", server, queries)
-    with serving(*CAMELEER_RUN, *DISCOVERY, *tools, by_meaning, "--port") as server:
-        wait_for_vectors()
-        report("by meaning", server, queries)
+
+    def with_meaning(name: str, *sources: str) -> float:
+        with serving(*CAMELEER_RUN, *DISCOVERY, *sources, by_meaning, "--port") as server:
+            wait_for_vectors()
+            return report(name, server, queries)
+
+    with_meaning("by meaning", *tools)
     if isinstance(catalog, list):
         copies = -(-10_000 // len(catalog))
-        many = write_routes(catalog, copies, scratch / "many.yaml")
-        with serving(*CAMELEER_RUN, *DISCOVERY, many, by_meaning, "--port") as server:
-            wait_for_vectors()
-            report(f"{copies * len(catalog):,} tools", server, queries)
+        size = f"{copies * len(catalog):,} tools"
+        many = with_meaning(size, write_routes(catalog, copies, scratch / "many.yaml"))
+        # Among so few, a search is all embedding and transport.
+        few = with_meaning("10 tools", write_routes(catalog[:10], 1, scratch / "few.yaml"))
+        print(f"ranking {size}: {(many - few) * 1e3:.2f} ms")
 
 
 if __name__ == "__main__":

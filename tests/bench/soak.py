@@ -17,7 +17,8 @@ with integration() as bench, bench.serving("--prop=camel.ai.max-stored-calls=100
         print(f"minute {minute + 1}: {rate:.0f} calls/s, {server.memory_mib('VmRSS'):.1f} MiB", flush=True)
 
     print(bench.run("audit", "head")["seq"], "records")
-    filters = [[], ["--principal", "rare"], ["--args", '{"id": "needle"}'], ["--decision", "denied"]]
+    principals_day = ["--principal", "rare", "--since", "yesterday"]
+    filters = [[], principals_day, ["--args", '{"id": "needle"}'], ["--decision", "denied"]]
     for words in [
         *filters,
         ["--since", f"{int(minutes) * 30}s", "--tool", "refund"],
