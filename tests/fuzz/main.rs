@@ -2,6 +2,9 @@
 
 #![no_main]
 
+mod files;
+mod policy;
+
 use std::sync::LazyLock;
 
 use cameleer_control_proto::audit::{Entry, Head, Record, Verifier};
@@ -10,13 +13,26 @@ use cameleer_control_proto::{frame, text};
 use cameleer_routes::{CamelContext, SimpleRules, simple};
 use cameleer_runtime_agent::{Caller, RuleCompiler};
 use serde_json::json;
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
 
 static PARSER: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("FUZZ").as_deref() {
     Ok("simple") => simple_language,
     Ok("uri") => uris,
     Ok("frame") => frames,
-    _ => audit_lines,
+    Ok("audit") => audit_lines,
+    Ok("policy") => policy::files,
+    Ok("condition") => policy::conditions,
+    Ok("text") => policy::texts,
+    Ok("openapi") => files::descriptions,
+    Ok("client") => files::client_files,
+    Ok("proof") => files::proofs,
+    other => panic!("FUZZ names no parser: {other:?}"),
 });
+static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| tokio::runtime::Builder::new_current_thread().enable_all().build().expect("it starts"));
+static FOLDER: LazyLock<TempDir> =
+    LazyLock::new(|| tempfile::tempdir_in("target/fuzz").expect("it can be made"));
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| PARSER(bytes));
 
@@ -48,8 +64,6 @@ fn uris(bytes: &[u8]) {
 }
 
 fn frames(mut bytes: &[u8]) {
-    static RUNTIME: LazyLock<tokio::runtime::Runtime> =
-        LazyLock::new(|| tokio::runtime::Builder::new_current_thread().build().expect("it starts"));
     while let Ok(line) = RUNTIME.block_on(frame::read(&mut bytes, 300)) {
         assert!(line.len() <= 300 && !line.contains(&b'\n'));
         if let Ok(request) = serde_json::from_slice::<Request>(&line) {
