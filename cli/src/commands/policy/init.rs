@@ -4,6 +4,7 @@ use cameleer_control_proto::home::Home;
 use serde_json::json;
 
 use crate::commands::init::create;
+use crate::commands::run::CODING_AGENTS;
 use crate::exit::{self, Exit, Result};
 use crate::output::Output;
 
@@ -38,8 +39,9 @@ impl Init {
         create(&self.file, &text)?;
 
         let name = self.file.display();
+        let target = if self.coding_agents { format!(" {CODING_AGENTS}") } else { String::new() };
         output.report(&json!({"file": name.to_string()}), |_| {
-            format!("Wrote {name}. Read it, and then:\n  cameleer policy apply {name}")
+            format!("Wrote {name}. Read it, and then:\n  cameleer policy apply {name}{target}")
         })?;
         Ok(Exit::Done)
     }
