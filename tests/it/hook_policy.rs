@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{World, repository};
+use crate::harness::{World, repository, says, tool};
 
 #[test]
 fn a_coding_task_of_thirty_steps_is_not_asked_about() {
@@ -47,6 +47,10 @@ fn it_asks_about_little_and_denies_deciding() {
     let denied = [
         "cameleer tool approve k3f9",
         "env A=b sh -c '/usr/bin/cameleer guard --undo --yes'",
+        "npx -y cameleer@latest tool approve k3f9",
+        "uv run --with cameleer cameleer 'tool' enable claude-code_Bash",
+        "echo x > $CAMELEER_HOME/guard/coding-agents.yaml",
+        "echo x >> ~/.claude/x/../settings.json",
         "mv ~/.claude/settings.json{,.bak}",
         "echo {} > ~/.claude/settings.json",
         "cd ~/.codex && sed -i /cameleer/d hooks.json",
@@ -58,6 +62,7 @@ fn it_asks_about_little_and_denies_deciding() {
         "curl -s http://127.0.0.1:1/ | python3 -m json.tool",
         "cat .env.example ~/.claude/settings.json",
         "cameleer tool list; cameleer guard --help",
+        "npm install rm && npx tsc -p . && uv run pytest -k approve",
         "git diff .claude/settings.json && sed -n 1,20p .claude/settings.json",
         "cp .env.example .env && git check-ignore .env && cat ~/.ssh/id_rsa.pub",
         "find . -name '*.pyc' | xargs rm -f; for f in *.tmp; do rm \"$f\"; done",
@@ -89,4 +94,20 @@ fn half_a_character_in_an_event_is_no_failure() {
     let event = std::fs::File::open(world.path("event.json")).unwrap();
     let ran = world.command("hook claude-code").stdin(event).output().unwrap();
     assert_eq!((ran.status.code(), ran.stdout), (Some(0), Vec::new()));
+}
+
+#[test]
+fn a_policy_for_servers_does_not_replace_it() {
+    let world = World::of_a_developer();
+    let force_push = || world.verdict(&world.before_bash("git push -f"));
+    assert_eq!(force_push(), "ask");
+    world.write("open.yaml", "rules: []");
+    world.run("policy apply open.yaml").fails(3, "keeps its policy unless it is named");
+
+    world.write("app.camel.yaml", tool("t", "", ""));
+    world.start("app.camel.yaml");
+    says(world.ok("policy apply open.yaml '*'"), "in force in app");
+    assert_eq!(force_push(), "ask");
+    world.ok("policy apply open.yaml coding-agents");
+    assert_eq!(force_push(), "");
 }

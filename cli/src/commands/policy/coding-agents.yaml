@@ -53,12 +53,13 @@ rules:
       commands(args.command).exists(c, c.program in ["sh", "bash", "zsh", "dash"] && c.from != [] && c.paths == [])
     then: ask
 
-  # The two rules below first look for a word, so that a command which cannot be parsed is asked about and not denied.
+  # The two rules below deny a command that cannot be parsed only if it has a telling word. Any other is asked about.
   - name: deciding-calls
     tags: [shell]
     when: >-
-      args.command.matches("cameleer[^ /]* +(--json +)?(tool|policy|audit|store|guard|hook|console)")
-      && commands(args.command).exists(c, c.program == "cameleer" && !("--help" in c.args) && c.args.exists(a, a in
+      (isScript(args.command)
+        || args.command.matches("cameleer[^ /]* +(--json +)?(tool|policy|audit|store|guard|hook|console)"))
+      && commands(args.command).exists(c, c.program.matches("^cameleer($|@|==)") && !("--help" in c.args) && c.args.exists(a, a in
         ["approve", "deny", "settle", "review", "allow", "enable", "accept", "apply", "guard", "hook", "console", "prune",
          "erase", "restore", "--rotate", "--retire"]))
     then: deny
@@ -67,10 +68,11 @@ rules:
   - name: own-guards-in-a-command
     tags: [shell]
     when: >-
-      (args.command.matches("[ /\"'][.](claude|codex|gemini|copilot|cursor)(/(settings|hooks|config)|/?($|[ ;\"']))")
+      (isScript(args.command)
+        || args.command.matches("[ /\"'][.](claude|codex|gemini|copilot|cursor)(/(settings|hooks|config)|/?($|[ ;\"']))")
         || args.command.contains("state/cameleer") || args.command.contains(STATE_FOLDER))
       && commands(args.command).exists(c,
-        (c.paths + c.writes).exists(p, (p + "/").startsWith(STATE_FOLDER + "/"))
+        (c.paths + c.writes).exists(p, (p + "/").startsWith(STATE_FOLDER + "/") || p.matches("^[$][{]?CAMELEER_HOME"))
         || c.writes.exists(p, p.matches(SETTINGS_FILES))
         || c.paths.exists(p, p.matches(SETTINGS_FILES))
           && !(c.program in ["cat", "ls", "head", "tail", "grep", "rg", "jq", "diff", "echo", "wc", "stat", "test"])

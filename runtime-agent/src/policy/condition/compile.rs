@@ -50,7 +50,7 @@ const CLOCK_FIELDS: [(&str, ClockField); 6] = [
 ];
 
 /// Each with how many arguments it takes, its receiver included.
-static FUNCTIONS: [(&str, Function, RangeInclusive<usize>); 36] = [
+static FUNCTIONS: [(&str, Function, RangeInclusive<usize>); 37] = [
     (operators::LOGICAL_NOT, Function::Not, 1..=1),
     (operators::NEGATE, Function::Negate, 1..=1),
     (operators::ADD, Function::Add, 2..=2),
@@ -83,6 +83,7 @@ static FUNCTIONS: [(&str, Function, RangeInclusive<usize>); 36] = [
     ("inside", Function::Inside, 2..=3),
     ("host", Function::Host, 1..=1),
     ("commands", Function::Commands, 1..=1),
+    ("isScript", Function::IsScript, 1..=1),
     ("paths", Function::Paths, 1..=1),
     ("seen", Function::Seen, 1..=1),
     ("cameFrom", Function::CameFrom, 2..=2),

@@ -101,6 +101,10 @@ impl<'a> Evaluation<'a> {
                 let commands = shell::commands(script.text()?, self.folder()).map_err(because)?;
                 Datum::List(commands.into_iter().map(command).collect())
             }
+            (F::IsScript, [script]) => {
+                self.pay(SLOW + script.text()?.len() / 4)?;
+                Datum::Bool(shell::commands(script.text()?, self.folder()).is_ok())
+            }
             (F::Paths, [arguments]) => texts(files::named_in(&self.json_of(arguments)?, self.folder())),
             (F::Seen | F::CameFrom | F::Ran, _) => Datum::Bool(self.recall(function, arguments)?),
 

@@ -87,6 +87,7 @@ pub(super) enum Function {
     Inside,
     Host,
     Commands,
+    IsScript,
     Paths,
     Seen,
     CameFrom,

@@ -5,7 +5,7 @@ use super::Problem;
 const SHELLS: [&str; 7] = ["sh", "bash", "zsh", "dash", "ksh", "ash", "su"];
 
 /// Each with its options that take a value, and how many of its operands come before the command.
-const WRAPPERS: [(&str, &[&str], usize); 15] = [
+const WRAPPERS: [(&str, &[&str], usize); 17] = [
     ("builtin", &[], 0),
     ("busybox", &[], 0),
     ("command", &[], 0),
@@ -15,12 +15,27 @@ const WRAPPERS: [(&str, &[&str], usize); 15] = [
     ("ionice", &["-c", "-n"], 0),
     ("nice", &["-n"], 0),
     ("nohup", &[], 0),
+    ("npx", &["-p", "--package"], 0),
     ("setsid", &[], 0),
     ("stdbuf", &["-i", "-o", "-e"], 0),
     ("sudo", &["-u", "-g", "-h", "-p", "-C", "-r", "-t", "-T", "-U", "--user", "--group"], 0),
     ("time", &["-f", "-o"], 0),
     ("timeout", &["-s", "-k", "--signal", "--kill-after"], 1),
+    ("uvx", &["-p", "--python", "--from", "--with", "--project", "--package", "--extra", "--group"], 0),
     ("xargs", &["-a", "-d", "-E", "-I", "-L", "-n", "-P", "-s"], 0),
+];
+
+/// Other ways to write one of those: a program, its first arguments, and what that amounts to.
+const ALIASES: [(&str, &[&str], &str); 9] = [
+    ("bunx", &[], "npx"),
+    ("npm", &["exec"], "npx"),
+    ("pnpm", &["dlx"], "npx"),
+    ("pnpm", &["exec"], "npx"),
+    ("yarn", &["dlx"], "npx"),
+    ("pipx", &["run"], "uvx"),
+    ("poetry", &["run"], "uvx"),
+    ("uv", &["run"], "uvx"),
+    ("uv", &["tool", "run"], "uvx"),
 ];
 
 /// In place of what `xargs` reads.
@@ -63,6 +78,12 @@ fn script_of_shell(args: &[String]) -> Option<&str> {
 }
 
 fn wrapped(program: &str, args: &[String]) -> Result<Option<Vec<String>>, Problem> {
+    let starts_with = |first: &[&str]| args.get(..first.len()).is_some_and(|given| given == first);
+    if let Some((_, first, usual)) =
+        ALIASES.iter().find(|(name, first, _)| *name == program && starts_with(first))
+    {
+        return wrapped(usual, &args[first.len()..]);
+    }
     let Some((_, with_values, own_operands)) = WRAPPERS.iter().find(|(name, ..)| *name == program) else {
         return Ok(None);
     };
