@@ -116,3 +116,17 @@ async def test_a_misspelt_name_removes_no_approval(local: Client, run: Framework
 
     with pytest.raises(ValueError, match="is it refund"):
         await run(refund, pytest.fail, client=local, destructive=["refunds"])
+    with pytest.raises(ValueError, match="pay_back, which the agent lacks"):
+        await run(refund, pytest.fail, client=local, destructive=["pay_back"])
+
+
+async def test_an_agent_whose_tools_vary_may_lack_one(local: Client, run: Framework) -> None:
+    ran = []
+
+    def refund(orderId: str) -> str:
+        """Refunds an order."""
+        ran.append(orderId)
+        return "Refunded"
+
+    await run(refund, pytest.fail, client=local, destructive=["wipe"], tools_vary=True)
+    assert len(ran) == 1

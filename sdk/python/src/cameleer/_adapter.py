@@ -1,9 +1,8 @@
 import difflib
-import functools
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ._calls import USUAL_WAIT, Call, Client, Exceptions, log, usual_client
+from ._calls import USUAL_WAIT, Call, Client, Exceptions, usual_client
 from ._connection import Json
 from ._decorator import define
 
@@ -22,6 +21,8 @@ class Options:
     """Whether a call that waits pauses the run in the framework's own way, and does not block it."""
     no_effect: Exceptions = ()
     """The exceptions that mean that nothing has happened."""
+    tools_vary: bool = False
+    """Whether the agent may at times lack a tool that `destructive` names. Otherwise that is an error."""
     client: Client | None = None
 
     def integration(self) -> Client:
@@ -32,8 +33,9 @@ class Options:
         missing = [it for it in self.destructive if it not in tools]
         if name not in self.destructive and (near := difflib.get_close_matches(name, missing, cutoff=0.7)):
             raise ValueError(f"`destructive` names {near[0]}, which the agent lacks: is it {name}?")
-        for other in missing:
-            warn_of_missing(other)
+        if missing and not self.tools_vary:
+            # The tool may have been renamed, and would run without asking.
+            raise ValueError(f"`destructive` names {missing[0]}, which the agent lacks: see `tools_vary`")
         return define(name, description, schema, name in self.read_only, name in self.destructive)
 
     def call(
@@ -47,8 +49,3 @@ class Options:
         """`no_effect` are the framework's own ways for a tool to decline."""
         wait = 0 if self.pause else self.wait
         return Call(definition, arguments, call_id or None, conversation, wait, self.no_effect + no_effect)
-
-
-@functools.cache
-def warn_of_missing(name: str) -> None:
-    log.warning("`destructive` names %s, and the agent has no such tool", name)
