@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
+use crate::gateway::{offer, upstream};
 use crate::harness::{Ran, World, says, tool};
 
 fn with_clients() -> World {
@@ -84,4 +85,18 @@ fn hooks_that_are_narrowed_switched_off_or_without_a_policy_are_problems() {
     fs::create_dir_all(world.home.join("guard")).unwrap();
     fs::write(world.home.join("guard/coding-agents.yaml"), "rules: [").unwrap();
     says(world.run("doctor").out, "hooks deny every call");
+}
+
+#[test]
+fn a_fault_that_has_ended_an_integration_is_found() {
+    let (backend, _tools) = upstream(json!([offer("edit", json!({}))]));
+    let world = World::of_a_developer();
+    let run =
+        format!("run --name app --mcp --port 0 --background --prop camel.ai.mcp.up.url={}", backend.url);
+    world.run(&format!("{run} --prop camel.ai.mcp.up.tools.edi.approval=never")).fails(1, "edi");
+    says(world.run("doctor").out, "PROBLEM app: its last run ended with");
+
+    world.ok(&run);
+    world.ok("stop app");
+    assert_eq!(world.json("doctor")["ok"], true);
 }

@@ -1,3 +1,4 @@
+use cameleer_control_proto::home::Home;
 use cameleer_control_proto::reply::{self, ServerStatus};
 use cameleer_control_proto::{Command, ErrorCode, platform, text};
 use serde::Serialize;
@@ -81,6 +82,7 @@ impl Doctor {
             for store in Integration::stopped(&home, name).await {
                 checks.push(check_store(&store, false).await);
             }
+            checks.extend(check_last_words(&home, name));
         }
         checks.push(check_desktop().await);
 
@@ -122,6 +124,18 @@ async fn check_store(integration: &Integration, is_running: bool) -> Check {
             Check::problem(name, error.message, format!("{first}cameleer store restore BACKUP {name}"))
         }
     }
+}
+
+/// A fault that ends an integration as it starts is otherwise seen only by its client.
+fn check_last_words(home: &Home, name: &str) -> Option<Check> {
+    let log = std::fs::read_to_string(home.log(name)).ok()?;
+    let (_time, rest) = log.lines().last()?.split_once(' ')?;
+    let error = rest.strip_prefix("ERROR ")?;
+    Some(Check::problem(
+        name,
+        format!("its last run ended with: {error}"),
+        "correct that, and start it again",
+    ))
 }
 
 async fn check_desktop() -> Check {
