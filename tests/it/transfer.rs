@@ -24,6 +24,7 @@ fn a_restored_store_repeats_no_effect_by_itself() {
     let (world, backend) = (World::new(), Backend::new());
     let handle = after_some_work(&world, &backend);
     world.ok("tool allow refund --for 1h --principal other");
+    world.ok("audit checkpoint");
     world.ok("store backup app.db");
     world.run("store backup app.db app").fails(1, "is not overwritten");
     world.ok(&format!("tool approve {handle}"));
@@ -44,6 +45,8 @@ fn a_restored_store_repeats_no_effect_by_itself() {
     world.ok(&format!("tool settle {} --done", waiting["handle"]));
     assert_eq!(world.call("pay", json!({"id": "Zoë\0"}))["duplicate"], true);
     world.ok(&format!("audit verify --key {}", world.ok("audit key")));
+    assert_eq!(restored["madeOf"], json!(null));
+    says(world.run("store restore app.db other").err, "the backup was made of `app`");
 }
 
 #[test]

@@ -99,6 +99,13 @@ impl Chain {
         self.store.sync(rename).await
     }
 
+    /// The integration that the tree is named after, if that is not this one.
+    pub(crate) async fn other_name(&self) -> Result<Option<String>> {
+        let tree = self.store.read(|tx| tx.meta::<Tree>(KEY)).await?;
+        let name = tree.as_ref().and_then(|tree| tree.origin.split('/').nth(1));
+        Ok(name.filter(|name| *name != self.log_name()).map(String::from))
+    }
+
     fn log_name(&self) -> String {
         self.name.replace(|it: char| !it.is_ascii_alphanumeric() && it != '_', "-")
     }

@@ -28,6 +28,8 @@ pub struct Restored {
     pub waiting: u64,
     /// The folder with the store that it has replaced.
     pub replaced: Option<PathBuf>,
+    /// The integration that the backup was made of, if that is another.
+    pub made_of: Option<String>,
 }
 
 /// Where a store has moved to.
@@ -66,6 +68,7 @@ impl StoreLocation {
         let registry = registry.map_err(|error| unusable(&error))?;
         let Integration { store, chain, envelope, .. } = &**registry.parts();
         envelope.doubt_everything(&Operator::this_process()).await?;
+        let made_of = chain.other_name().await?;
         chain.begin_new_log().await?;
         let (waiting, archived) = store.read(|tx| Ok((tx.totals.waiting, tx.totals.archived))).await?;
         store.close().await;
@@ -78,7 +81,12 @@ impl StoreLocation {
         };
         blocking("the restore did not finish, and can be run again", replace).await?;
         Self::record(&config).map_err(|error| failed("the store is restored, but not on record", error))?;
-        Ok(Restored { store: config.store.to_string(), waiting, replaced: kept.exists().then_some(kept) })
+        Ok(Restored {
+            store: config.store.to_string(),
+            waiting,
+            replaced: kept.exists().then_some(kept),
+            made_of,
+        })
     }
 
     /// Moves the SQLite store of `name` to the PostgreSQL server at `address`.

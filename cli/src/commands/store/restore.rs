@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use cameleer_runtime_agent::{Restored, StoreLocation};
 
 use crate::exit::{Exit, Result};
-use crate::output::Output;
+use crate::output::{self, Output};
 use crate::{progress, target};
 
 /// Put a backup in the place of a stopped integration's store
@@ -26,15 +26,18 @@ impl Restore {
         let home = target::home()?;
         let store = super::store_of(&home, &name)?.unwrap_or_else(StoreLocation::usual);
         let restored = progress::while_doing("restoring", store.restore(&home, &name, &file)).await?;
-        output.report(&restored, |Restored { store, waiting, replaced }| {
+        output.report(&restored, |Restored { store, waiting, replaced, .. }| {
             let kept = replaced.as_ref().map(|folder| format!("\nThe store that was there is kept in {}.", folder.display()));
             format!(
                 "{name} is restored to {store}, with its writes switched off.{}\n\
                  Start it, and decide the {waiting} call(s) that wait. A retry of a call made since the backup would run again,\n\
-                 so wait until those have stopped, and then run: cameleer tool enable '*' --writes",
+                 so wait until those have stopped, and then run: cameleer tool enable '*' {name} --writes",
                 kept.unwrap_or_default()
             )
         })?;
+        if let Some(other) = &restored.made_of {
+            output::warn(&format!("the backup was made of `{other}`, and not of `{name}`"));
+        }
         Ok(Exit::Done)
     }
 }
