@@ -1,14 +1,33 @@
 //! How a value is written in a path, a query, a header or a form: OpenAPI's `style` and `explode`.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use crate::language::simple::encode;
 use crate::run::value::text;
 
+/// What is encoded in spite of `allowReserved`: all that could end a value, or be read as something else.
+const STILL_ENCODED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~')
+    .remove(b'/')
+    .remove(b':')
+    .remove(b'@')
+    .remove(b'?')
+    .remove(b'!')
+    .remove(b'$')
+    .remove(b'(')
+    .remove(b')')
+    .remove(b'*')
+    .remove(b',');
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Style {
     kind: Kind,
     explodes: bool,
+    allows_reserved: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -24,7 +43,7 @@ enum Kind {
 }
 
 impl Style {
-    pub(super) const JSON: Self = Self { kind: Kind::Json, explodes: false };
+    pub(super) const JSON: Self = Self { kind: Kind::Json, explodes: false, allows_reserved: false };
 
     /// That of a parameter, or of a form's field.
     pub(super) fn read(described: &Value, usual: &str) -> Result<Self, String> {
@@ -39,7 +58,12 @@ impl Style {
             "deepObject" => Kind::DeepObject,
             other => return Err(format!("the style `{other}` is not known")),
         };
-        Ok(Self { kind, explodes: described["explode"].as_bool().unwrap_or(name == "form") })
+        let explodes = described["explode"].as_bool().unwrap_or(name == "form");
+        Ok(Self {
+            kind,
+            explodes,
+            allows_reserved: described["allowReserved"] == true && described["in"] != "cookie",
+        })
     }
 
     /// For a segment of a path.
@@ -61,7 +85,7 @@ impl Style {
 
     /// Each as `NAME=VALUE`, for a query, a cookie or a form.
     pub(super) fn pairs(self, name: &str, value: &Value) -> Vec<String> {
-        let pair = |name: &str, value: &Value| format!("{}={}", encode(name), encode(&text(value)));
+        let pair = |name: &str, value: &Value| format!("{}={}", encode(name), self.escape(&text(value)));
         let inner = |key: &dyn std::fmt::Display, value| self.pairs(&format!("{name}[{key}]"), value);
         match (self.kind, value) {
             (_, Value::Null) => Vec::new(),
@@ -80,10 +104,18 @@ impl Style {
                 vec![format!(
                     "{}={}",
                     encode(name),
-                    self.joined(value, between, |text| encode(text).to_string())
+                    self.joined(value, between, |text| self.escape(text).replace(',', "%2C"))
                 )]
             }
             _ => vec![pair(name, value)],
+        }
+    }
+
+    fn escape(self, text: &str) -> String {
+        if self.allows_reserved {
+            utf8_percent_encode(text, STILL_ENCODED).to_string()
+        } else {
+            encode(text).to_string()
         }
     }
 
@@ -131,5 +163,11 @@ mod tests {
             };
             assert_eq!(values.each_ref().map(write).join(" "), expected, "{style} {explode}");
         }
+    }
+
+    #[test]
+    fn reserved_characters_stay_if_they_may_and_cannot_end_a_value() {
+        let style = Style::read(&json!({"allowReserved": true}), "form").unwrap();
+        assert_eq!(style.pairs("p", &json!("a/b:c&d=e#f+%")), ["p=a/b:c%26d%3De%23f%2B%25"]);
     }
 }
