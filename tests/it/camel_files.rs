@@ -44,9 +44,11 @@ fn an_integration_is_unwrapped_and_a_missing_component_says_what_to_write() {
     };
     world.write("k.yaml", wrapped("log:info"));
     assert_eq!(world.json("validate k.yaml")["tools"], json!(["t"]));
-    for (uri, advice) in
-        [("stream:out", "write `log:NAME`"), ("langchain4j-agent:{{unset}}", "the step `agent`")]
-    {
+    for (uri, advice) in [
+        ("stream:out", "write `log:NAME`"),
+        ("langchain4j-agent:{{unset}}", "the step `agent`"),
+        ("langchain4j-tools:x?tags=a", "the step `agent`"),
+    ] {
         world.write("k.yaml", wrapped(uri));
         world.run("validate k.yaml").fails(1, advice);
     }

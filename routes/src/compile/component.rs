@@ -11,13 +11,12 @@ use crate::run::pipeline::{Built, Route};
 
 type Consumer = fn(&mut Address, Arc<Route>, &mut Compiler);
 
+pub(crate) const WRITE_AN_AGENT: &str = "write the step `agent`, with a `model` such as `openai:chat-completion?model=M` and the `tags` of its tools";
+
 /// What to write in place of Camel's components that are often met.
 const INSTEAD: [(&[&str], &str); 5] = [
     (&["stream"], "write `log:NAME` for output; for input, use `platform-http:` or `cameleer tool call`"),
-    (
-        &["langchain4j-agent", "langchain4j-tools", "spring-ai-tools"],
-        "write the step `agent`, with a `model` such as `openai:chat-completion?model=M` and the `tags` of its tools",
-    ),
+    (&["langchain4j-agent"], WRITE_AN_AGENT),
     (
         &["langchain4j-chat", "spring-ai-chat"],
         "write `openai:chat-completion?model=M`, or another provider's endpoint",

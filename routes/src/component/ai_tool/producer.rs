@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::interaction::{Interaction, Talk};
 use crate::compile::address::Address;
 use crate::compile::compiler::Compiler;
+use crate::compile::component::WRITE_AN_AGENT;
 use crate::run::exception::{Flow, Interrupt};
 use crate::run::exchange::Door;
 use crate::run::pipeline::Built;
@@ -32,6 +33,12 @@ enum Operation {
 }
 
 pub(super) fn build(address: &mut Address, compiler: &mut Compiler) -> Built {
+    if address.scheme != "ai-tool" && address.options.take("tags").is_some() {
+        // In Camel, that is a whole agent.
+        compiler.fault(address.fault("does not run a model").hint(WRITE_AN_AGENT));
+        address.options.take_rest();
+        return None;
+    }
     let tool = compiler.faults.keep(address.name());
     let options = &mut address.options;
     let operations = [
