@@ -68,7 +68,7 @@ fn a_receipt_needs_only_the_public_key() {
     let (world, _) = with_records(300, "");
     let key = world.ok("audit key");
     let receipts = [1, 256, 257, 300].map(|seq| world.ok(&format!("audit prove {seq}")));
-    world.run("audit prove 301").fails(1, "no record 301");
+    world.run("audit prove 301").fails(1, "record 301 is pruned, or does not exist");
     let stranger = with_records(1, "").0.ok("audit key");
     world.ok("stop");
 
@@ -120,7 +120,7 @@ fn a_pruned_chain_is_still_covered() {
     assert_eq!(kind(&world, &format!("--file joined.jsonl {early}")), Value::Null);
     world.write("receipt", world.ok("audit prove 301"));
     world.ok(&format!("audit verify --receipt receipt --key {}", world.ok("audit key")));
-    world.run("audit prove 300").fails(1, "no record 300");
+    world.run("audit prove 300").fails(1, "record 300 is pruned");
 }
 
 #[test]

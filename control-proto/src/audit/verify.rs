@@ -61,7 +61,7 @@ pub enum Problem {
     #[error("record {0} is not the one that the head names: the chain was rewritten, or is another one")]
     Diverged(u64),
     /// The head names a record from before the chain's start.
-    #[error("the head names record {0}, which was pruned: verify the archive joined to this chain")]
+    #[error("the head names record {0}, which was pruned: verify the archive with --file")]
     HeadPruned(u64),
     /// The chain is whole, but it is not the one that the checkpoint covers.
     #[error(
@@ -69,9 +69,7 @@ pub enum Problem {
     )]
     Rewritten(u64),
     /// The chain lacks the start of the checkpoint's records, and what stands in for those.
-    #[error(
-        "the checkpoint covers records through {0}, which were pruned: verify the archive joined to this chain"
-    )]
+    #[error("the checkpoint covers records through {0}, which were pruned: verify the archive with --file")]
     CheckpointPruned(u64),
     /// A file has no records.
     #[error("the file has no records")]

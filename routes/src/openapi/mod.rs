@@ -168,7 +168,10 @@ fn tool(
     let options = given.into_iter().chain(own).collect();
 
     // Where the requests go is pinned too, unless the operator has chosen that.
-    let server = config.base_url.is_none().then(|| operation.base.to_string());
+    let server = match config.base_url {
+        Some(_) => "whatever the option baseUrl says".into(),
+        None => operation.base.to_string(),
+    };
     let request = format!("{} {}", listed.method, listed.path);
     let token_url = service.credentials.token_url().filter(|_| config.token_url.is_none());
     let pinned = json!({

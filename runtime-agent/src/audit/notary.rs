@@ -73,8 +73,9 @@ impl Notary {
             .into_iter()
             .next()
             .filter(|_| (checkpoint.start() + 1..=checkpoint.last_seq()).contains(&seq));
-        let line = line
-            .ok_or_else(|| Error::new(ErrorCode::UnknownRecord, format!("the chain has no record {seq}")))?;
+        let line = line.ok_or_else(|| {
+            Error::new(ErrorCode::UnknownRecord, format!("record {seq} is pruned, or does not exist"))
+        })?;
         let index = seq - checkpoint.start() - 1;
         let path = self.read_tree(move |hashes| hashes.inclusion(index, checkpoint.size)).await?;
         Ok(RecordReceipt { line, index, path, note })

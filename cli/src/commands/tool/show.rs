@@ -91,7 +91,7 @@ fn unaccepted(change: &Change) -> String {
 
 fn call(row: &ApprovalRow) -> String {
     let now = Utc::now();
-    let caution = "it has run once and may have had its effect; `approve` runs it again, `deny` settles it";
+    let caution = "it has run once and may have had its effect; `settle` records what you find, `approve` runs it again";
     let facts = table::facts([
         ("Handle", row.handle.clone()),
         ("Integration", row.integration.clone()),
