@@ -156,6 +156,24 @@ fn a_lapsed_lease_is_an_unknown_outcome_under_any_call_id() {
 }
 
 #[test]
+fn an_outcome_stays_unknown_if_its_second_attempt_must_be_approved_again() {
+    let world = World::new();
+    let budget =
+        "rules: [{name: daily, tools: [pay], budget: {sum: args.amount, max: 12, window: 1h}, then: ask}]";
+    world.write("policy.yaml", budget);
+    let caller = Caller::of(&world.start("--calls --policy policy.yaml"));
+    let first = pay(json!({"callId": "first"}));
+    caller.finish(&caller.lease(&first), "unknown", Value::Null);
+    world.ok(&format!("tool approve {}", world.next_handle()));
+    caller.finish(&caller.lease(&pay(json!({"arguments": {"amount": 4}}))), "completed", Value::Null);
+
+    assert_eq!(caller.begin(&first)["status"], "approval-required");
+    let waiting = world.waiting().remove(0);
+    assert_eq!(waiting["outcomeUnknown"], true);
+    says(waiting["reason"].clone(), "9 of 12 are spent");
+}
+
+#[test]
 fn a_late_report_settles_its_own_attempt_and_no_later_one() {
     let (world, _app, caller) = serving(BRIEF);
     let lease = caller.lease(&pay(json!({})));

@@ -20,6 +20,7 @@ use crate::effect::Effect;
 const LINGER: Duration = Duration::from_mins(1);
 
 const RESTORED: &str = "its outcome is unknown: the store was restored from a backup in which it waited, and it may have run since";
+const CHANGED: &str = "its outcome is unknown: it has run once, and its tool or its budgets have changed since a second attempt was approved";
 
 /// What `event` makes of `call`. Nothing, if it does not apply: it is late, or is about an earlier attempt or request.
 pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Transition> {
@@ -32,7 +33,11 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
         (State::Paused { consent, .. }, Event::Made { intent, need, token }) => {
             let is_as_approved =
                 intent.definition == call.intent.definition && !intent.passes_more_budgets_than(&call.intent);
-            next.begin(intent, consent.clone().filter(|_| is_as_approved), need, token)
+            match consent {
+                _ if is_as_approved => next.begin(intent, consent.clone(), need, token),
+                Some(consent) if consent.earlier_effect != Effect::None => next.doubt_again(intent, need),
+                _ => next.begin(intent, None, need, token),
+            }
         }
 
         (State::Waiting(request), Event::Approved { handle, vote, intent, quorum, token })
@@ -189,6 +194,19 @@ impl Next<'_> {
             }
             ApprovalNeed::Ask(cause, detail) => self.ask(cause, detail),
         }
+    }
+
+    /// The approval of a second attempt no longer fits the call, and the first may still have had its effect.
+    fn doubt_again(&mut self, intent: Arc<Intent>, need: ApprovalNeed) -> State {
+        self.call.intent = intent;
+        let objection = match need {
+            ApprovalNeed::Ask(Cause::Guard(reason), Some(detail)) => {
+                Some(format!("also, {reason}: {detail}"))
+            }
+            ApprovalNeed::Ask(Cause::Guard(reason), None) => Some(format!("also, {reason}")),
+            _ => None,
+        };
+        self.ask(Cause::UnknownOutcome(CHANGED.into()), objection)
     }
 
     /// For someone whom only the caller knows.
