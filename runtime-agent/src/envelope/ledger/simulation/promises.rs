@@ -170,13 +170,15 @@ impl World {
     pub(super) fn check_that_it_was_done(&self, call: &Call, ended: &Ended, errand: usize, is_alone: bool) {
         let Truth { errands, effects, answered, declined_repeats, .. } = &self.truth;
         let Recorded::Result(result) = &ended.recorded else { return };
-        let done_for = effects[result.text.parse::<usize>().unwrap()];
+        let effect: usize = result.text.parse().unwrap();
+        let done_for = effects[effect];
         let Errand { agent, arguments, .. } = errands[errand];
         assert_eq!(errands[done_for].arguments, arguments, "not done: errand {errand}, by {}", call.id);
 
-        let mut since = errands.iter().take(errand).skip(done_for + 1);
-        let is_overtaken =
-            since.rfind(|it| it.agent == agent && it.effects > 0).is_some_and(|it| it.arguments != arguments);
+        // A person may have had an old errand run after newer ones, which then have not overtaken it.
+        let since = effects[effect..].iter().filter(|it| (done_for + 1..errand).contains(it));
+        let last = since.filter(|it| errands[**it].agent == agent).max();
+        let is_overtaken = last.is_some_and(|it| errands[*it].arguments != arguments);
         let id = call.id.to_string();
         let is_excused =
             !answered.contains_key(&(id.clone(), call.attempt)) || declined_repeats.contains(&id);
