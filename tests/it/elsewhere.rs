@@ -193,6 +193,15 @@ fn a_late_report_settles_its_own_attempt_and_no_later_one() {
 }
 
 #[test]
+fn a_late_report_prevents_a_second_attempt_that_has_not_begun() {
+    let (world, _app, caller) = serving(BRIEF);
+    let lease = caller.lease(&pay(json!({})));
+    world.ok(&format!("tool approve {}", world.next_handle()));
+    assert_eq!(caller.finish(&lease, "completed", json!("paid"))["text"], "paid");
+    assert_eq!(caller.begin(&pay(json!({})))["text"], "paid");
+}
+
+#[test]
 fn a_lease_outlives_its_process_and_belongs_to_its_principal() {
     let keys = "--prop camel.server.mcp-auth=api-key --prop camel.server.mcp-api-keys=a=key-one,b=key-two";
     let (world, app, stranger) = serving(keys);

@@ -132,7 +132,7 @@ impl Envelope {
             self.store.read(move |tx| Ok(tx.call(&id)?.filter(|call| call.attempt == attempt)))
         };
         let mut call = look().await?.ok_or(Lapse::Ended)?;
-        if call.is_open() {
+        if call.takes_report() {
             if let Some(result) = self.take_report(call, report).await? {
                 return Ok(result);
             }
@@ -221,7 +221,7 @@ impl Envelope {
     async fn noting(&self, tool: Option<&Tool>, call: &Call) -> Result<Option<Box<Noting>>, StoreError> {
         let Some(tool) = tool.filter(|tool| Noting::of(self, tool).is_some()) else { return Ok(None) };
         let id = call.id.clone();
-        let read = move |tx: &mut Tx<'_>| match tx.call(&id)?.filter(Call::is_open) {
+        let read = move |tx: &mut Tx<'_>| match tx.call(&id)?.filter(Call::takes_report) {
             Some(_) => Ok(Some(serde_json::from_str::<Arguments>(&tx.arguments(id.row)?)?)),
             None => Ok(None),
         };

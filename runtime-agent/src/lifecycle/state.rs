@@ -273,13 +273,24 @@ impl Call {
         matches!(self.state, State::Waiting(_) | State::Running { .. })
     }
 
+    /// Whether its caller's report on its attempt may still count.
+    pub(crate) fn takes_report(&self) -> bool {
+        self.is_open() || self.awaits_second_attempt()
+    }
+
     pub(crate) fn request(&self) -> Option<&ApprovalRequest> {
         if let State::Waiting(request) = &self.state { Some(request) } else { None }
+    }
+
+    /// Whether a person has approved running it again, although it may have had its effect, and that is left to its caller.
+    pub(super) fn awaits_second_attempt(&self) -> bool {
+        matches!(&self.state, State::Paused { consent: Some(consent), .. } if consent.earlier_effect != Effect::None)
     }
 
     /// Whether it may yet run from its stored arguments. Otherwise they leave the store.
     pub(crate) fn needs_arguments(&self) -> bool {
         self.has_tasks
+            || self.awaits_second_attempt()
             || matches!(self.state, State::Waiting(_) | State::Running { .. } | State::Registered { .. })
     }
 

@@ -20,7 +20,7 @@ use crate::effect::Effect;
 const LINGER: Duration = Duration::from_mins(1);
 
 const RESTORED: &str = "its outcome is unknown: the store was restored from a backup in which it waited, and it may have run since";
-const CHANGED: &str = "its outcome is unknown: it has run once, and its tool or its budgets have changed since a second attempt was approved";
+const UNUSED: &str = "its outcome is unknown: it has run, and the approval to run it again has expired, was withdrawn or no longer fits";
 
 /// What `event` makes of `call`. Nothing, if it does not apply: it is late, or is about an earlier attempt or request.
 pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Transition> {
@@ -33,10 +33,11 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
         (State::Paused { consent, .. }, Event::Made { intent, need, token }) => {
             let is_as_approved =
                 intent.definition == call.intent.definition && !intent.passes_more_budgets_than(&call.intent);
-            match consent {
-                _ if is_as_approved => next.begin(intent, consent.clone(), need, token),
-                Some(consent) if consent.earlier_effect != Effect::None => next.doubt_again(intent, need),
-                _ => next.begin(intent, None, need, token),
+            if call.awaits_second_attempt() && !is_as_approved {
+                next.call.intent = intent;
+                next.doubt_again(objection_of(need))
+            } else {
+                next.begin(intent, consent.clone().filter(|_| is_as_approved), need, token)
             }
         }
 
@@ -72,7 +73,16 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
                 && request.is_unknown_outcome()
                 && call.intent.terms.elsewhere.is_some() =>
         {
-            next.take_late_report(request, ending)?
+            let vote = next.late_report(ending)?;
+            next.settle(request, vote, ending)
+        }
+        (State::Paused { consent: Some(consent), .. }, Event::Ended { attempt, ending })
+            if attempt == call.attempt
+                && call.awaits_second_attempt()
+                && call.intent.terms.elsewhere.is_some() =>
+        {
+            let vote = next.late_report(ending)?;
+            next.conclude_by(vote, consent.handle.clone(), ending)
         }
         (State::Running { lease, consent }, Event::Renewed { attempt }) if attempt == call.attempt => {
             let lent_until = Some(now.time + call.intent.terms.elsewhere?.lease);
@@ -98,7 +108,7 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
         }
         (State::Paused { inner, .. }, Event::Cancelled) => {
             next.task_outcome = Some(TaskOutcome::Cancelled);
-            next.pause(inner.clone())
+            if call.awaits_second_attempt() { next.doubt_again(None) } else { next.pause(inner.clone()) }
         }
         (State::Paused { .. }, Event::NotResumed { attempt, outcome }) if attempt == call.attempt => {
             next.task_outcome = Some(outcome);
@@ -130,6 +140,7 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
                     next.drop_request(request, Decision::Expired, Verdict::Expired { at })
                 }
                 State::Running { consent, .. } => next.end(consent.as_ref(), &lapsed(call)),
+                State::Paused { .. } if call.awaits_second_attempt() => next.doubt_again(None),
                 // Its tasks last as long as the call inside it. Its own approval does not.
                 State::Paused { inner, .. } if has_inner_call && call.has_tasks => {
                     let until = now.time + call.intent.terms.approval_timeout;
@@ -137,9 +148,6 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
                 }
                 State::Paused { consent, inner, .. } => {
                     next.task_outcome = Some(TaskOutcome::Abandoned);
-                    if consent.as_ref().is_some_and(|consent| consent.earlier_effect != Effect::None) {
-                        next.change_undo_step(UndoChange::Release(None));
-                    }
                     if consent.is_some() || has_inner_call {
                         next.pause(inner.clone())
                     } else {
@@ -160,6 +168,15 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
     next.end_tasks(&state);
     let Next { call, records, follow_ups, .. } = next;
     Some(Transition { call: Call { state, ..call }, records, follow_ups })
+}
+
+/// What the guards say, for a call that waits for another cause too.
+fn objection_of(need: ApprovalNeed) -> Option<String> {
+    match need {
+        ApprovalNeed::Ask(Cause::Guard(reason), Some(detail)) => Some(format!("also, {reason}: {detail}")),
+        ApprovalNeed::Ask(Cause::Guard(reason), None) => Some(format!("also, {reason}")),
+        _ => None,
+    }
 }
 
 /// A transition in the making. Each method returns the call's next state.
@@ -196,17 +213,9 @@ impl Next<'_> {
         }
     }
 
-    /// The approval of a second attempt no longer fits the call, and the first may still have had its effect.
-    fn doubt_again(&mut self, intent: Arc<Intent>, need: ApprovalNeed) -> State {
-        self.call.intent = intent;
-        let objection = match need {
-            ApprovalNeed::Ask(Cause::Guard(reason), Some(detail)) => {
-                Some(format!("also, {reason}: {detail}"))
-            }
-            ApprovalNeed::Ask(Cause::Guard(reason), None) => Some(format!("also, {reason}")),
-            _ => None,
-        };
-        self.ask(Cause::UnknownOutcome(CHANGED.into()), objection)
+    /// The approval of a second attempt has gone unused, and the first may still have had its effect.
+    fn doubt_again(&mut self, detail: Option<String>) -> State {
+        self.ask(Cause::UnknownOutcome(UNUSED.into()), detail)
     }
 
     /// For someone whom only the caller knows.
@@ -316,23 +325,27 @@ impl Next<'_> {
         })
     }
 
-    /// The attempt ends as if it had said so itself.
     fn settle(&mut self, request: &ApprovalRequest, vote: Vote, ending: &Ending) -> State {
-        let entry = vote.sign(self.entry(request, Decision::Settled));
-        self.records.push(ending.entry(Entry { note: vote.reason.clone(), ..entry }));
         self.close(request, Verdict::Settled { vote: vote.clone(), is_done: !ending.has_no_effect() });
-        self.conclude(Some(&Consent::new(Some(request.handle.clone()), vote)), ending)
+        self.conclude_by(vote, Some(request.handle.clone()), ending)
     }
 
-    /// A caller that was only late knows better than any operator.
-    fn take_late_report(&mut self, request: &ApprovalRequest, ending: &Ending) -> Option<State> {
+    /// The attempt ends as if it had said so itself.
+    fn conclude_by(&mut self, vote: Vote, handle: Option<String>, ending: &Ending) -> State {
+        let entry = vote.sign(Entry { handle: handle.clone(), ..self.call.entry(Decision::Settled) });
+        self.records.push(ending.entry(Entry { note: vote.reason.clone(), ..entry }));
+        self.conclude(Some(&Consent::new(handle, vote)), ending)
+    }
+
+    /// A caller that was only late knows better than any operator. Nothing, if its report leaves the doubt.
+    fn late_report(&self, ending: &Ending) -> Option<Vote> {
         // That a second attempt has failed says nothing of the first.
         let is_conclusive = match ending.kind {
             EndingKind::Done => true,
             EndingKind::Failed { .. } => self.call.attempt == 1,
             _ => false,
         };
-        is_conclusive.then(|| self.settle(request, self.vote_of("its caller".into()), ending))
+        is_conclusive.then(|| self.vote_of("its caller".into()))
     }
 
     /// For a request that nobody has decided.

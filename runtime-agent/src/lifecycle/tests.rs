@@ -97,6 +97,19 @@ fn an_unknown_outcome_never_expires() {
 }
 
 #[test]
+fn an_outcome_is_unknown_again_if_its_second_attempt_is_left_unfinished() {
+    let unknown = Ending::unknown("pay", "lost");
+    let waiting = after(&running(), Event::Ended { attempt: 1, ending: &unknown }, 0).unwrap();
+    let second = after(&waiting, approval("handle-1"), 0).unwrap();
+    let ending =
+        Ending::new(EndingKind::Suspended { inner: None }, Outcome::Error, ToolResult::error("it asks"));
+    let paused = after(&second, Event::Ended { attempt: 2, ending: &ending }, 0).unwrap();
+    for event in [Event::Cancelled, Event::TimePassed { has_inner_call: false }] {
+        assert!(after(&paused, event, 2).unwrap().request().unwrap().is_unknown_outcome());
+    }
+}
+
+#[test]
 fn a_call_is_anyones_until_it_is_answered_and_stale_only_after() {
     let ended = after(&running(), Event::Ended { attempt: 1, ending: &completed() }, 0).unwrap();
     let stranger = &intent("second").caller;

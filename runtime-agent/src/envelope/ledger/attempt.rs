@@ -15,7 +15,7 @@ impl Ledger {
     /// may have been told to ask again for the outcome, and it is kept for them.
     pub(crate) fn report(&self, tx: &mut Tx<'_>, running: &Call, ending: &Ending) -> Result<Option<Call>> {
         let Some(call) = tx.call_at(&running.id, running.attempt, &running.intent)? else { return Ok(None) };
-        let is_late = call.request().is_some();
+        let is_late = !matches!(call.state, State::Running { .. });
         let ended = self.apply(tx, &call, Event::Ended { attempt: call.attempt, ending })?;
         if let Some(call @ Call { state: State::Ended(_), .. }) = ended.as_ref().filter(|_| !is_late) {
             let to = Audience::of(&call.intent.caller);

@@ -64,7 +64,9 @@ impl World {
     /// It says whether the caller knows that its report has arrived.
     fn report(&mut self, replica: usize, lent: &mut Lent) -> bool {
         let Lent { call, agent, ending: Some(ending), is_reported } = lent else { return false };
-        let was_waiting = self.inspect(|tx| tx.call(&call.id)).is_some_and(|it| it.request().is_some());
+        let stored = self.inspect(|tx| tx.call(&call.id));
+        let was_waiting =
+            stored.is_some_and(|it| matches!(it.state, State::Waiting(_) | State::Paused { .. }));
         let reported = self.transact(replica, Need::Sync, |ledger, tx| ledger.report(tx, call, ending));
         self.trace(format_args!("agent {agent} reports on {}: {:?}", call.id, reported.real()));
         let Some(taken) = reported.real() else { return false };
