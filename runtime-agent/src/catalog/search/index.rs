@@ -4,6 +4,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
+use std::hint::black_box;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
@@ -138,7 +139,7 @@ impl Index {
     ) -> Vec<Arc<Tool>> {
         let query = query.trim();
         let query = query.char_indices().nth(LONGEST_QUERY).map_or(query, |(end, _)| &query[..end]);
-        let shown: Vec<_> = self.tools.iter().map(|tool| visible(tool)).collect();
+        let shown = self.shown(visible);
         let mut scores = self.score_words(query, &shown);
         meaning.into_iter().for_each(|meaning| self.add_meaning(meaning, &shown, &mut scores));
         let named = self.tools.binary_search_by(|tool| tool.name().cmp(query.trim_matches(['`', '"', '\''])));
@@ -152,6 +153,19 @@ impl Index {
             .take(limit)
             .map(|(_, number)| Arc::clone(&self.tools[number.0]))
             .collect()
+    }
+
+    /// Whether each tool is `visible`.
+    fn shown(&self, visible: impl Fn(&Tool) -> bool) -> Vec<bool> {
+        let mut shown = Vec::with_capacity(self.tools.len());
+        for some in self.tools.chunks(64) {
+            // Most of the time goes on fetching each tool from memory. In a loop this tight, those waits overlap.
+            black_box(
+                some.iter().map(|tool| tool.name().len() + tool.guards.allowed_roles.len()).sum::<usize>(),
+            );
+            shown.extend(some.iter().map(|tool| visible(tool)));
+        }
+        shown
     }
 
     fn score_words(&self, query: &str, shown: &[bool]) -> Vec<f32> {
