@@ -108,13 +108,11 @@ def main(catalog_file: str, queries_file: str, scratch: Path, endpoint: str) -> 
             return report(name, server, queries)
 
     with_meaning("by meaning", *tools)
-    if isinstance(catalog, list):
-        copies = -(-10_000 // len(catalog))
-        size = f"{copies * len(catalog):,} tools"
-        many = with_meaning(size, write_routes(catalog, copies, scratch / "many.yaml"))
+    if isinstance(catalog, list) and len(catalog) >= 1000:
+        many = with_meaning("10,000 tools", write_routes(catalog[:1000], 10, scratch / "many.yaml"))
         # Among so few, a search is all embedding and transport.
         few = with_meaning("10 tools", write_routes(catalog[:10], 1, scratch / "few.yaml"))
-        print(f"ranking {size}: {(many - few) * 1e3:.2f} ms")
+        print(f"ranking 10,000 tools: {(many - few) * 1e3:.2f} ms")
 
 
 if __name__ == "__main__":
