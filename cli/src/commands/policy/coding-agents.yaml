@@ -59,7 +59,9 @@ rules:
     when: >-
       (isScript(args.command)
         || args.command.matches("cameleer[^ /]* +(--json +)?(tool|policy|audit|store|guard|hook|console)"))
-      && commands(args.command).exists(c, c.program.matches("^cameleer($|@|==)") && !("--help" in c.args) && c.args.exists(a, a in
+      && commands(args.command).exists(c,
+        (c.program in ["npm", "pnpm", "yarn", "bun", "uv"] ? c.args : [c.program]).exists(w, w.matches("^cameleer($|@|==)"))
+        && !("--help" in c.args) && c.args.exists(a, a in
         ["approve", "deny", "settle", "review", "allow", "enable", "accept", "apply", "guard", "hook", "console", "prune",
          "erase", "restore", "--rotate", "--retire"]))
     then: deny
