@@ -10,6 +10,6 @@ mod verify;
 pub use checkpoint::{Checkpoint, ProofError, RecordReceipt};
 pub use journal::JournalEntry;
 pub use keys::{PublicKey, SigningKey, WitnessKey};
-pub use record::{Decision, Entry, Head, Outcome, Record};
+pub use record::{Decision, Entry, Head, Outcome, Record, Sealer};
 pub use tree::Subtrees;
 pub use verify::{Problem, Verification, Verifier, verify_file};

@@ -3,7 +3,7 @@
 //! A line is compact JSON that starts with `{"seq":N,` and ends with `,"prev":"HEX","hash":"HEX"}`. Its hash
 //! is the SHA-256 of its bytes without the `hash` field, so `sed` and `sha256sum` can check it.
 
-use std::fmt;
+use std::fmt::{self, Write};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -108,26 +108,14 @@ pub struct Entry {
 impl Entry {
     /// Writes the line that follows `head`, and moves `head` to it.
     pub fn seal(&self, head: &mut Head, time: DateTime<Utc>, instance: &str) -> String {
-        head.seq += 1;
-        let mut line = LineWriter(Vec::with_capacity(512));
-        line.value(r#"{"seq":"#, Some(head.seq));
-        line.text(r#","time":"#, Some(time.to_rfc3339_opts(SecondsFormat::Millis, true)));
-        self.write_fields(instance, &mut line);
-        line.text(r#","prev":"#, Some(&head.hash));
-        head.hash = const_hex::encode(Sha256::new().chain_update(&line.0).chain_update("}").finalize());
-        line.text(r#","hash":"#, Some(&head.hash));
-        line.0.push(b'}');
-        String::from_utf8(line.0).expect("JSON is UTF-8")
+        let mut fields = Vec::new();
+        self.write_unsealed(instance, &mut fields);
+        Sealer::at(time).seal(str::from_utf8(&fields).expect("JSON is UTF-8"), head)
     }
 
-    /// What stands in its line between the time and `prev`, for a store that seals it.
-    pub fn unsealed(&self, instance: &str) -> String {
-        let mut line = LineWriter(Vec::with_capacity(384));
-        self.write_fields(instance, &mut line);
-        String::from_utf8(line.0).expect("JSON is UTF-8")
-    }
-
-    fn write_fields(&self, instance: &str, line: &mut LineWriter) {
+    /// Adds what stands in its line between the time and `prev`, for whoever seals it.
+    pub fn write_unsealed(&self, instance: &str, to: &mut Vec<u8>) {
+        let mut line = LineWriter(to);
         // Every call waits for this, so it does without serde's escaping of each name and digest.
         let Self {
             tool,
@@ -215,14 +203,37 @@ impl Entry {
     }
 }
 
-/// A line that is being written. A field without a value is left out.
-struct LineWriter(Vec<u8>);
+/// Seals the records of one moment.
+pub struct Sealer {
+    time: String,
+}
 
-impl LineWriter {
+impl Sealer {
+    /// For records that are written at `time`.
+    pub fn at(time: DateTime<Utc>) -> Self {
+        Self { time: time.to_rfc3339_opts(SecondsFormat::Millis, true) }
+    }
+
+    /// Makes the line that follows `head` of a record's [fields](Entry::write_unsealed), and moves `head` to it.
+    pub fn seal(&self, fields: &str, head: &mut Head) -> String {
+        head.seq += 1;
+        let mut line = String::with_capacity(fields.len() + 256);
+        write!(line, r#"{{"seq":{}"#, head.seq).expect("a string takes any text");
+        line.extend([r#","time":""#, &self.time, "\"", fields, r#","prev":""#, &head.hash, "\""]);
+        head.hash = const_hex::encode(Sha256::new().chain_update(&line).chain_update("}").finalize());
+        line.extend([r#","hash":""#, &head.hash, "\"}"]);
+        line
+    }
+}
+
+/// A line that is being written. A field without a value is left out.
+struct LineWriter<'a>(&'a mut Vec<u8>);
+
+impl LineWriter<'_> {
     fn value(&mut self, opening: &str, value: Option<impl Serialize>) {
         let Some(value) = value else { return };
         self.0.extend(opening.as_bytes());
-        serde_json::to_writer(&mut self.0, &value).expect("a scalar can be written to memory");
+        serde_json::to_writer(&mut *self.0, &value).expect("a scalar can be written to memory");
     }
 
     fn text(&mut self, opening: &str, text: Option<impl AsRef<str>>) {

@@ -47,14 +47,12 @@ impl Chain {
     }
 
     /// Commits a record that goes with no change of state. It is synced within a second.
-    pub(crate) fn append(&self, entry: Box<Entry>) -> impl Future<Output = Result<()>> {
-        let is_an_operators = entry.approver.is_some();
-        let append = move |tx: &mut Tx<'_>| tx.append(&entry);
+    pub(crate) fn append(&self, entry: &Entry) -> impl Future<Output = Result<()>> + use<> {
         // What an operator did is synced before the operator hears of it.
-        if is_an_operators {
-            Either::Left(self.store.sync(append))
+        if entry.approver.is_some() {
+            Either::Left(self.record(entry.clone()))
         } else {
-            Either::Right(self.store.commit_with_others(append))
+            Either::Right(self.store.commit_record(entry))
         }
     }
 

@@ -135,7 +135,9 @@ impl Responder {
 
     /// Says what the policy has said of the call.
     pub(super) fn cite(&mut self, citation: Option<&Citation>) {
-        *self.subject = Citation::sign(citation, std::mem::take(&mut self.subject));
+        if citation.is_some() {
+            *self.subject = Citation::sign(citation, std::mem::take(&mut self.subject));
+        }
     }
 
     /// The tool and the principal.
@@ -184,36 +186,30 @@ impl Responder {
         if let Some((call, audience)) = ended.zip(audience) {
             result.receipt = receipt(&envelope, *call, audience, session);
         }
-        let record = record.filter(|_| is_audited).map(|mut record| {
+        let recording = record.filter(|_| is_audited).map(|mut record| {
             // The record of a stored call cites what that was decided under.
             if record.call.is_none() {
                 record.policy = subject.policy.take();
                 record.rule = subject.rule.take();
                 record.watched = subject.watched.take();
             }
-            let Entry {
-                tool, principal, call_id, conversation_id, arguments_digest, operator, trace_id, ..
-            } = *subject;
+            record.tool = subject.tool.take();
+            record.principal = subject.principal.take();
+            record.call_id = subject.call_id.take();
+            record.conversation_id = subject.conversation_id.take();
+            record.arguments_digest = subject.arguments_digest.take();
+            record.operator = subject.operator.take();
+            record.trace_id = subject.trace_id.take();
             record.journal = subject.journal.take();
-            *subject = Entry {
-                tool,
-                principal,
-                call_id,
-                conversation_id,
-                arguments_digest,
-                operator,
-                trace_id,
-                ..record
-            };
-            subject
+            (envelope.chain.append(&record), record.tool.unwrap_or_default())
         });
         async move {
-            if let Some(record) = record {
-                let name = record.tool.clone().unwrap_or_default();
-                // A refusal stands even if it cannot be recorded. A result does not leave without its record.
-                if let (Err(error), false) = (envelope.chain.append(record).await, result.is_error()) {
-                    result = Refusal::Store(error).answer(&name).result;
-                }
+            // A refusal stands even if it cannot be recorded. A result does not leave without its record.
+            if let Some((committed, tool)) = recording
+                && let Err(error) = committed.await
+                && !result.is_error()
+            {
+                result = Refusal::Store(error).answer(&tool).result;
             }
             span.into_iter().for_each(|span| span.conclude(&result));
             // A caller who has gone drops the receipt.

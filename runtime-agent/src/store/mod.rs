@@ -16,10 +16,13 @@ mod schema;
 mod scope;
 mod sqlite;
 mod switches;
+mod unsealed;
 mod writer;
 
 use std::sync::Arc;
 use std::time::Duration;
+
+use cameleer_control_proto::audit::Entry;
 
 pub(crate) use self::address::StoreAddress;
 pub(crate) use self::clock::Clock;
@@ -168,12 +171,9 @@ impl Store {
         self.writer.run_in(Need::Commit, scope, 0, operation)
     }
 
-    /// Like [`commit`](Self::commit), for one that only adds a record, as many calls do at once.
-    pub(crate) fn commit_with_others(
-        &self,
-        operation: impl Operation<()>,
-    ) -> impl Future<Output = Result<()>> {
-        self.writer.run_with_others(self.scope(Wants::default), operation)
+    /// Commits a record by itself, together with those of the other calls that end about now.
+    pub(crate) fn commit_record(&self, entry: &Entry) -> impl Future<Output = Result<()>> + use<> {
+        self.writer.gather(entry, &self.shared.process)
     }
 
     /// What it writes survives the machine.

@@ -1,17 +1,15 @@
 //! The audit chain, with its journal, its index and its tree.
 
-use cameleer_control_proto::audit::{Entry, Head, JournalEntry};
-use serde_json::to_string;
+use cameleer_control_proto::audit::{Entry, Head, Sealer};
 use tlog_tiles::Hash;
 
 use super::{Totals, Tx};
 use crate::store::connection::{Param, Row};
+use crate::store::unsealed::Unsealed;
 use crate::store::{Result, StoreError};
 
 /// Block `n` holds the records after `n * BLOCK`. This is a part of the stored format.
 pub(crate) const BLOCK: u64 = 2048;
-/// 80 bits.
-const SALT_LENGTH: usize = 16;
 
 #[derive(Debug, Clone)]
 pub(crate) struct RecordRow {
@@ -40,29 +38,22 @@ impl Totals {
 
 impl Tx<'_> {
     pub(crate) fn append(&mut self, entry: &Entry) -> Result<()> {
-        match entry.journal.as_deref() {
-            None => self.append_with(entry, String::new()),
-            Some(journal) if journal.is_only_arguments() && entry.arguments_digest.is_some() => {
-                self.append_with(entry, to_string(journal)?)
-            }
-            Some(journal) => {
-                let salted =
-                    to_string(&JournalEntry { salt: Some(self.random_id(SALT_LENGTH)), ..journal.clone() })?;
-                self.append_with(
-                    &Entry { journal_digest: Some(JournalEntry::digest(&salted)), ..entry.clone() },
-                    salted,
-                )
-            }
-        }
+        let mut record = Unsealed::with_room_for(1);
+        record.add(entry, self.process);
+        self.append_all(&record);
         Ok(())
     }
 
-    fn append_with(&mut self, entry: &Entry, journal: String) {
+    pub(in crate::store) fn append_all(&mut self, records: &Unsealed) {
         if let Some(batch) = &mut self.batch {
-            return batch.records.push((entry.unsealed(&self.process.instance), journal));
+            return batch.records.extend(records.iter().map(|(fields, entry)| (fields.into(), entry.into())));
         }
-        let line = entry.seal(&mut self.totals.head, self.now, &self.process.instance);
-        self.unwritten_records.get_mut().push(RecordRow { seq: self.totals.head.seq, line, journal });
+        let sealer = Sealer::at(self.now);
+        for (fields, journal) in records.iter() {
+            let line = sealer.seal(fields, &mut self.totals.head);
+            let row = RecordRow { seq: self.totals.head.seq, line, journal: journal.into() };
+            self.unwritten_records.get_mut().push(row);
+        }
     }
 
     /// Moves the head on to the last record, if that was committed without the totals.

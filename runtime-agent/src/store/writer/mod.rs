@@ -1,9 +1,7 @@
 //! The thread that owns the connection. It runs whatever has queued up as one transaction, so that
 //! concurrent calls share a sync, and answers nobody before that has committed.
-//!
-//! Under load, a caller borrows the connection to commit records that need no sync. On a busy machine, getting this thread
-//! a core and the answers back takes longer than that commit.
 
+mod gathering;
 mod on_server;
 
 use std::sync::{Arc, Mutex, mpsc};
@@ -11,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
+use self::gathering::Group;
 use super::Result;
 use super::address::StoreAddress;
 use super::database::{Database, Shared};
@@ -31,10 +30,6 @@ const SOON: Duration = Duration::from_millis(2);
 const BATCH: usize = 256;
 /// The most bytes of arguments and results in one, but for its last operation. A lease cannot be renewed meanwhile.
 const BATCH_BYTES: usize = 4 << 20;
-/// So many records at once are a sign of load.
-const MANY: usize = 4;
-/// So many records do not wait for more.
-const ENOUGH: usize = 64;
 
 /// What must have happened to an operation's writes before it is answered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +42,7 @@ pub(crate) enum Need {
     Sync,
 }
 
+#[derive(Clone)]
 pub(super) struct Writer {
     inbox: mpsc::Sender<Message>,
     queue: Arc<WriteQueue>,
@@ -57,15 +53,14 @@ pub(super) struct Writer {
 struct WriteQueue {
     /// Nothing, once the database is closed.
     worker: Mutex<Option<Worker>>,
-    /// Operations that wait for company. The thread takes them along whenever it wakes.
-    gathered: Mutex<Vec<Box<dyn Job>>>,
+    /// The records that wait for company.
+    group: Mutex<Option<Group>>,
     is_on_server: bool,
 }
 
 enum Message {
     /// With about how many bytes it writes.
     Job(Box<dyn Job>, usize),
-    Wake,
     Stop(oneshot::Sender<()>),
 }
 
@@ -128,27 +123,6 @@ impl Writer {
         // If the thread is gone the job is dropped, and `answer` says so.
         let _ = self.inbox.send(Message::Job(job, bytes));
         answer
-    }
-
-    /// Like [`run`](Self::run), for a quick operation that needs no sync. The tasks that are ready go first, so that theirs
-    /// share the commit, which costs as much as a dozen records.
-    pub(super) fn run_with_others<F>(&self, scope: Scope, operation: F) -> impl Future<Output = Result<()>>
-    where
-        F: FnMut(&mut Tx<'_>) -> Result<()> + Send + 'static,
-    {
-        let (job, answer) = job(Need::Commit, scope, operation);
-        let mut gathered = lock(&self.queue.gathered);
-        gathered.push(job);
-        let is_first = gathered.len() == 1;
-        async move {
-            if is_first {
-                self.queue.let_others_join().await;
-                if !self.queue.commit_here() && self.inbox.send(Message::Wake).is_err() {
-                    lock(&self.queue.gathered).clear();
-                }
-            }
-            answer.await
-        }
     }
 
     /// Closes the database, after what is queued.
@@ -255,14 +229,13 @@ impl WriteQueue {
                         jobs.push(job);
                         batch_bytes += bytes;
                     }
-                    Message::Wake => {}
                     Message::Stop(done) => closing.told = Some(done),
                 }
                 if batch_bytes > BATCH_BYTES {
                     break;
                 }
             }
-            jobs.append(&mut lock(&self.gathered));
+            jobs.extend(self.take_neglected_group());
             if self.is_on_server {
                 worker.run_on_server(jobs);
             } else {
@@ -287,48 +260,6 @@ impl WriteQueue {
         let began = Instant::now();
         log.sync_data().ok().map(|()| Flushed { through, began })
     }
-
-    /// Yields for as long as that brings more operations. A task that yields may be the first to run after the runtime has
-    /// looked for events, so it takes two turns to tell that there were none.
-    async fn let_others_join(&self) {
-        let mut count = 1;
-        let mut quiet_turns = 0;
-        while quiet_turns < 2 && (1..ENOUGH).contains(&count) {
-            tokio::task::yield_now().await;
-            let before = std::mem::replace(&mut count, lock(&self.gathered).len());
-            quiet_turns = if count > before { 0 } else { quiet_turns + 1 };
-        }
-    }
-
-    /// Commits what has gathered on this thread, under load and if the store is free, and says whether it has.
-    ///
-    /// That writes to the system's cache. It waits for the disk only to sync the header of a log that starts afresh.
-    fn commit_here(&self) -> bool {
-        let count = lock(&self.gathered).len();
-        if count == 0 || self.is_on_server {
-            return count == 0;
-        }
-        let Ok(mut worker) = self.worker.try_lock() else { return false };
-        let is_under_load = |worker: &Worker| count >= MANY || worker.last_commit.elapsed() < SOON;
-        let Some(worker) = worker.as_mut().filter(|worker| is_under_load(worker) && !worker.must_sync())
-        else {
-            return false;
-        };
-        let mut jobs = std::mem::take(&mut *lock(&self.gathered));
-        match worker.database.transact(Need::Commit, &Scope::Store, false, |tx| {
-            jobs.iter_mut().try_for_each(|job| job.apply(tx))
-        }) {
-            Ok(totals) => {
-                worker.note(&totals, Need::Commit);
-                jobs.into_iter().for_each(|job| job.answer(Ok(())));
-                true
-            }
-            Err(_) => {
-                lock(&self.gathered).append(&mut jobs);
-                false
-            }
-        }
-    }
 }
 
 /// Closes the database when the thread ends, by a panic too, and leaves no caller waiting.
@@ -340,9 +271,8 @@ struct Closing<'a> {
 
 impl Drop for Closing<'_> {
     fn drop(&mut self) {
-        // In this order, whoever gathers later finds that the thread has gone.
         drop((lock(&self.queue.worker).take(), self.inbox.take()));
-        lock(&self.queue.gathered).clear();
+        drop(lock(&self.queue.group).take());
         let _ = self.told.take().map(|told| told.send(()));
     }
 }
