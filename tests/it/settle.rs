@@ -36,6 +36,8 @@ fn the_caller_is_told_which_and_only_what_was_not_done_runs_again() {
     assert_eq!(world.text("refund --principal other", json!({"id": "C"})), "Refunded C");
     let settled: Vec<_> = world.decisions().into_iter().filter(|it| it.starts_with("settled")).collect();
     assert_eq!(settled, ["settled/error", "settled/completed", "settled/completed"]);
+    let log = world.ok("audit log");
+    assert_eq!([log.matches("settled as not done").count(), log.matches("settled as done").count()], [1, 2]);
 }
 
 #[test]

@@ -169,7 +169,12 @@ impl Entry {
 
     /// The decision, and the outcome if there is one.
     pub fn verdict(&self) -> String {
-        self.outcome.map_or(self.decision.to_string(), |outcome| format!("{}, {outcome}", self.decision))
+        match (self.decision, self.outcome) {
+            (Decision::Settled, Some(Outcome::Completed)) => "settled as done".into(),
+            (Decision::Settled, Some(Outcome::Error)) => "settled as not done".into(),
+            (decision, Some(outcome)) => format!("{decision}, {outcome}"),
+            (decision, None) => decision.to_string(),
+        }
     }
 
     /// What else a person wants to read of it.
