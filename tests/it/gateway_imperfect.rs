@@ -345,3 +345,13 @@ fn names_stay_apart_and_fit_the_model_apis() {
     assert!(received(&backend, "tools/call").iter().any(|call| call["params"]["name"] == "删除"));
     says(world.ok("tool servers"), "`up_choice` has `oneOf` at the top of its schema");
 }
+
+#[test]
+fn a_login_at_a_server_that_is_down_names_the_cause() {
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let world = World::new();
+    world.start(&format!("--mcp --prop camel.ai.mcp.up.url=http://{closed}/mcp?key=hunter2"));
+    let login = world.run("login up --no-browser");
+    login.fails(1, "refused");
+    assert!(!login.err.contains("hunter2"), "{}", login.err);
+}

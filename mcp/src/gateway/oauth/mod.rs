@@ -7,6 +7,7 @@ mod file;
 mod login;
 
 use std::collections::HashMap;
+use std::error::Error;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -64,6 +65,11 @@ impl Logins {
 
     /// An error in words, without the parts of our address that may be secrets.
     fn describe(&self, error: &AuthError) -> String {
-        error.to_string().replace(self.url.as_str(), &self.url.origin().ascii_serialization())
+        let causes = std::iter::successors(error.source(), |&cause| cause.source());
+        let words = match causes.last() {
+            Some(root) => format!("{error}: {root}"),
+            None => error.to_string(),
+        };
+        words.replace(self.url.as_str(), &self.url.origin().ascii_serialization())
     }
 }
