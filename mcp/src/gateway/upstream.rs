@@ -103,7 +103,8 @@ impl Upstream {
         };
         let summary = lock(&self.summary);
         let mut published = summary.imported.iter().filter_map(|(kind, name)| registry.entry(*kind, name));
-        published.any(|entry| registry.is_enabled(&entry, principal))
+        let is_enabled = registry.enabled_for(principal);
+        published.any(|entry| is_enabled(&entry))
     }
 
     pub(super) fn describe(&self) -> ServerRow {
