@@ -234,3 +234,21 @@ fn a_key_that_would_go_elsewhere_holds_every_tool_back() {
     let app = world.start(&format!("{} --mcp", flags(&backend, &["apiKey=k"])));
     assert!(Mcp::at(&app.url).tool_names().is_empty());
 }
+
+#[test]
+fn an_api_that_requires_credentials_and_has_none_is_warned_of() {
+    let requiring = |security: Value| {
+        described(json!({"/a": {"get": {"operationId": "a", "security": security}}}), json!({}))
+    };
+    let cases: [(String, &[&str], bool); 5] = [
+        (shop(), &[], true),
+        (shop(), &["apiKey=key-of-the-shop"], false),
+        (shop(), &["header.X-Api-Key=key-of-the-shop"], false),
+        (requiring(json!([])), &[], false),
+        (requiring(json!([{"key": []}, {}])), &[], false),
+    ];
+    for (description, options, is_warned) in cases {
+        let (_world, app) = serving(&description, &Backend::new(), options);
+        assert_eq!(app.log().contains("the API `shop` wants credentials"), is_warned, "{options:?}");
+    }
+}

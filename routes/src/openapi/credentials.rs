@@ -96,6 +96,14 @@ impl Credentials {
         })
     }
 
+    /// Whether nothing is configured that could be one.
+    pub(super) fn are_missing(&self) -> bool {
+        self.headers.is_empty()
+            && self.authorization.is_none()
+            && self.api_key.is_none()
+            && self.client.is_none()
+    }
+
     /// Whether this parameter is for the configuration to give.
     pub(super) fn fills(&self, place: Place, name: &str) -> bool {
         let headers = self.headers.iter().map(|(name, _)| (Place::Header, name));

@@ -74,6 +74,13 @@ impl Description {
         all
     }
 
+    /// Whether the operation cannot do without credentials. An empty requirement among its choices says that it can.
+    pub(super) fn wants_credentials(&self, listed: &Listed<'_>) -> bool {
+        let security = listed.operation.get("security").unwrap_or(&self.0["security"]);
+        let names_a_scheme = |choice: &Value| choice.as_object().is_some_and(|schemes| !schemes.is_empty());
+        security.as_array().is_some_and(|choices| !choices.is_empty() && choices.iter().all(names_a_scheme))
+    }
+
     /// What `part` refers to, or else itself.
     pub(super) fn resolve<'a>(&'a self, mut part: &'a Value) -> Result<&'a Value, String> {
         for _ in 0..LONGEST_CHAIN {

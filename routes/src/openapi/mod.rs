@@ -47,6 +47,8 @@ struct Api {
     name: String,
     tools: Vec<Imported>,
     left_out: Vec<LeftOut>,
+    /// An operation wants some, and none are configured. A proxy on the way may add them.
+    lacks_credentials: bool,
 }
 
 impl OpenApiConfig {
@@ -103,7 +105,12 @@ impl OpenApis {
 
     /// Publishes the tools. They are pinned, as those of an imported server are.
     pub async fn import(self, registry: &AiRegistry) -> Result<(), StoreError> {
-        for Api { name, tools, .. } in self.0 {
+        for Api { name, tools, lacks_credentials, .. } in self.0 {
+            if lacks_credentials {
+                tracing::warn!(
+                    "the API `{name}` wants credentials, and has none: set camel.ai.openapi.{name}.apiKey, .bearerToken, .username or .clientId"
+                );
+            }
             registry.import(&format!("openapi:{name}"), tools).await?;
         }
         Ok(())
@@ -120,13 +127,20 @@ impl Api {
         let service = Arc::new(Service { credentials, program: Arc::clone(program) });
 
         let mut schemas = Schemas::of(&description);
-        let mut api = Self { name: config.name.clone(), tools: Vec::new(), left_out: Vec::new() };
+        let mut api = Self {
+            name: config.name.clone(),
+            tools: Vec::new(),
+            left_out: Vec::new(),
+            lacks_credentials: false,
+        };
         for (listed, name) in listed.iter().zip(&names) {
             let is_meant = |pattern: &str| listed.is_meant_by(pattern, name);
             let is_in = |list: &Setting| list.items().iter().any(|pattern| is_meant(pattern));
             if !config.include.as_ref().is_none_or(is_in) || config.exclude.as_ref().is_some_and(is_in) {
                 continue;
             }
+            api.lacks_credentials |=
+                service.credentials.are_missing() && description.wants_credentials(listed);
             let base =
                 config.base_url.clone().map_or_else(|| description.server(listed), Ok).map_err(|why| {
                     config.origin().fault(why).hint(format!("set camel.ai.openapi.{}.baseUrl", config.name))
