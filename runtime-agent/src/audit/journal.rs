@@ -82,7 +82,7 @@ impl Chain {
         };
         let stored = Some(self.store.read(stored).await?).filter(|calls| *calls > 0).map(|calls| {
             format!(
-                "{calls} stored call(s) keep their own arguments or results, unredacted, while they wait or can be repeated or undone"
+                "{calls} stored call(s) were not searched: each keeps its own arguments or result, unredacted, while it waits or can be repeated or undone"
             )
         });
         let warning =
