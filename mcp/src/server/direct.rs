@@ -127,13 +127,6 @@ pub(super) fn named_tool(headers: &HeaderMap) -> Option<&HeaderValue> {
     tool.filter(|_| seen == 31)
 }
 
-/// Whether the schema wants an argument repeated in a header, which rmcp then compares.
-fn mirrors_arguments(schema: &Value) -> bool {
-    schema.as_object().is_some_and(|keywords| {
-        keywords.contains_key("x-mcp-header") || keywords.values().any(mirrors_arguments)
-    })
-}
-
 impl Server {
     pub(super) fn read_plain(
         &self,
@@ -148,7 +141,8 @@ impl Server {
             && tool == name
             && self.exposed(EntryKind::Tool, name).map_or(
                 self.config.has_discovery && cameleer_runtime_agent::discovery::is_own(name),
-                |tool| !mirrors_arguments(tool.definition().input_schema()),
+                // rmcp compares such a header with its argument.
+                |tool| !tool.definition().mirrors_arguments,
             );
         let ids = [meta.call_id.as_deref(), meta.conversation_id.as_deref()];
         let abilities = Abilities {

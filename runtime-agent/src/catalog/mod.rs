@@ -26,7 +26,7 @@ use self::imports::Imports;
 pub(crate) use self::pins::{ManifestPins, check_manifest};
 pub use self::search::{Embedder, discovery};
 use self::search::{Index, Meanings};
-pub(crate) use self::tool::{ApprovalRule, Idempotency, NamedRule, Prepared, with_defaults};
+pub(crate) use self::tool::{ApprovalRule, Idempotency, NamedRule, Prepared};
 pub use self::tool::{
     Definition, EntryKind, Hints, Listing, Provider, TaskUse, Tool, ToolBuilder, is_reserved_name,
 };

@@ -6,7 +6,7 @@ use cameleer_control_proto::text;
 
 use super::{Envelope, authorize};
 use crate::call::{Arguments, Caller};
-use crate::catalog::{ApprovalRule, Tool, with_defaults};
+use crate::catalog::{ApprovalRule, Tool};
 use crate::policy::{Assessment, Case, Coverage, Ground, OwnGuards, Policy, Scope, WithoutHistory};
 use crate::store::StoreError;
 
@@ -25,8 +25,7 @@ impl Envelope {
         let coverage = in_force.policy.as_ref().map(|policy| self.coverage(tool, policy));
         let reads_arguments =
             coverage.as_ref().is_some_and(|it| it.reads_arguments) || !in_force.grants.is_empty();
-        let filled =
-            reads_arguments.then(|| with_defaults(tool.definition.input_schema(), arguments)).flatten();
+        let filled = reads_arguments.then(|| tool.definition.with_defaults(arguments)).flatten();
 
         let mut remembered = None;
         loop {

@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 
 use super::refusal::Refusal;
 use crate::call::{Arguments, Caller, ToolCall};
-use crate::catalog::{Catalog, NamedRule, Tool, with_defaults};
+use crate::catalog::{Catalog, NamedRule, Tool};
 
 /// `allowedRoles`, then `authorizationPolicy`.
 pub(super) async fn check_caller(catalog: &Catalog, tool: &Tool, call: &ToolCall) -> Result<(), Refusal> {
@@ -44,7 +44,7 @@ pub(super) fn evaluate(
         std::panic::catch_unwind(matches).unwrap_or_else(|_| Err("the rule panicked".into()))
     };
     let as_sent = matches(arguments)?;
-    match &with_defaults(tool.definition.input_schema(), arguments) {
+    match &tool.definition.with_defaults(arguments) {
         Some(filled) if matches(filled)? != as_sent => {
             Err("it depends on the default of an argument that was left out".into())
         }

@@ -13,7 +13,7 @@ use cameleer_control_proto::text;
 use super::{Envelope, assess};
 use crate::audit::{Search, Wanted};
 use crate::call::{Arguments, Caller, ToolResult};
-use crate::catalog::{Tool, with_defaults};
+use crate::catalog::Tool;
 use crate::lifecycle::Time;
 use crate::policy::{Case, Course, Coverage, InForce, Policy, Rehearsal, Ruling, Scope, Spend};
 use crate::store::{RecordRow, StoreError};
@@ -192,7 +192,7 @@ impl Replayer<'_> {
             now: *time,
             history: Some(&history),
         };
-        let filled = with_defaults(tool.definition.input_schema(), arguments);
+        let filled = tool.definition.with_defaults(arguments);
         let case = Case { scope, with_defaults: filled.as_ref(), digests: self.envelope.store.digests() };
         let in_force = InForce { policy: Some(Arc::clone(&self.policy)), ..InForce::default() };
         let own = assess::own_guards(tool, caller, arguments, None);

@@ -2,14 +2,18 @@
 
 use serde_json::Value;
 
+use super::definition::Definition;
 use crate::call::Arguments;
 
 /// How many references and combinations are followed at one place.
 const MOST_PARTS: usize = 64;
 
-/// `arguments` with a default for each that is missing or null, if that changes them.
-pub(crate) fn with_defaults(schema: &Value, arguments: &Arguments) -> Option<Arguments> {
-    fields_with_defaults(schema, schema, arguments)
+impl Definition {
+    /// `arguments` with a default for each that is missing or null, if that changes them.
+    pub(crate) fn with_defaults(&self, arguments: &Arguments) -> Option<Arguments> {
+        let schema = self.has_defaults.then(|| self.input_schema())?;
+        fields_with_defaults(schema, schema, arguments)
+    }
 }
 
 fn fields_with_defaults(schema: &Value, root: &Value, fields: &Arguments) -> Option<Arguments> {

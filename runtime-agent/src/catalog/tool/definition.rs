@@ -37,6 +37,9 @@ pub struct Definition {
     pub hash: String,
     /// How it is listed, unless it is a tool of our own.
     pub listing: Option<Listing>,
+    /// Whether its schema may want an argument repeated in an HTTP header, by MCP's `x-mcp-header`.
+    pub mirrors_arguments: bool,
+    pub(super) has_defaults: bool,
     pub(crate) pin: bool,
     pub(crate) input: Schema,
     pub(crate) output: Option<Schema>,
@@ -120,6 +123,8 @@ impl Definition {
             return_direct: options.flag("returnDirect").unwrap_or(false),
             version: options.text("version").unwrap_or_else(|| "1".into()),
             pin: options.flag("pin").unwrap_or(true),
+            mirrors_arguments: has_key(input.json(), "x-mcp-header"),
+            has_defaults: has_key(input.json(), "default"),
             listing,
             input,
             output,
@@ -222,5 +227,14 @@ impl Definition {
         stored.retain(|name, value| !was_dropped(name, value));
         stored.values_mut().for_each(number::round_all);
         Some(stored)
+    }
+}
+
+/// At any depth.
+fn has_key(schema: &Value, key: &str) -> bool {
+    match schema {
+        Value::Object(fields) => fields.contains_key(key) || fields.values().any(|field| has_key(field, key)),
+        Value::Array(items) => items.iter().any(|item| has_key(item, key)),
+        _ => false,
     }
 }

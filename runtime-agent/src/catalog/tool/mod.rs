@@ -22,7 +22,6 @@ use cameleer_control_proto::text;
 
 pub(crate) use self::arguments::Prepared;
 pub use self::arguments::is_reserved_name;
-pub(crate) use self::defaults::with_defaults;
 pub use self::definition::{Definition, Hints};
 use self::guards::Guards;
 pub use self::guards::TaskUse;
