@@ -37,6 +37,10 @@ impl Memory {
         self.sources.push(Source { tool, since, until });
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.pieces.is_empty()
+    }
+
     /// The earliest known source of `piece` that still counts at `time`.
     pub(super) fn source_of(&self, piece: Piece, time: Time) -> Option<&Source> {
         let sources = self.pieces.get(&piece)?.iter().map(|source| &self.sources[*source as usize]);

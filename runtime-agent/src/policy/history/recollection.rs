@@ -28,6 +28,9 @@ impl Recollection<'_> {
 
     /// In words, if something in `value` has reached the caller through a tool with `label`, and through nothing trusted.
     pub(crate) fn came_from(&self, value: &Value, label: &str) -> Option<String> {
+        if self.memory.is_empty() {
+            return None;
+        }
         let labelled = self.history.mark(Mark::Labelled(label));
         let mut clue = None;
         each_text(value, &mut |text, is_key| {
