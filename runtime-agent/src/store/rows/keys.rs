@@ -36,6 +36,15 @@ pub(crate) struct NewKeys {
     through: i64,
 }
 
+impl NewKeys {
+    /// This process has given out the row `id`, so it has no keys that would have to be read.
+    pub(super) fn note_own_row(&mut self, id: i64) {
+        if self.through == id - 1 {
+            self.through = id;
+        }
+    }
+}
+
 /// The number that a key spells.
 fn number(key: &str) -> Option<u128> {
     const_hex::decode_to_array(key).ok().map(u128::from_be_bytes)
@@ -64,9 +73,6 @@ impl Tx<'_> {
         self.keys_added += 1;
         let Some(number) = number(key) else { return self.index_key(key, id) };
         self.new_keys.calls.insert(number, id);
-        if self.new_keys.through == id - 1 {
-            self.new_keys.through = id;
-        }
         Ok(())
     }
 
@@ -211,8 +217,8 @@ mod tests {
                 assert_eq!(tx.key_holder(&key)?, held);
                 match (action, old, held) {
                     (0..=6, _, None) => {
-                        tx.totals.last_id += 1;
-                        tx.add_first_key(&key, tx.totals.last_id)?;
+                        let id = tx.next_row();
+                        tx.add_first_key(&key, id)?;
                     }
                     (7 | 8, Some(id), _) => tx.take_key(&key, id)?,
                     (9, _, Some(id)) => tx.remove_key(&key, id)?,

@@ -217,6 +217,7 @@ impl<'a> Tx<'a> {
 
     pub(crate) fn next_row(&mut self) -> i64 {
         self.totals.last_id += 1;
+        self.new_keys.note_own_row(self.totals.last_id);
         self.totals.last_id
     }
 
