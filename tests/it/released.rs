@@ -38,19 +38,6 @@ fn as_left_by(release: &str, records: u64) -> World {
 fn what_0_1_0_stored_opens_whole() {
     let world = as_left_by("0.1.0", 7);
     check_that_it_is_whole(&world);
-
-    // This is the first thing that a process of 0.1.0 does in a transaction.
-    let refusal = match world.postgres() {
-        Some(address) => {
-            let psql = world
-                .program("psql")
-                .args([address, "-c", "SELECT FROM cameleer_app.summary FOR UPDATE"])
-                .output();
-            Ran::from(psql.unwrap()).err
-        }
-        None => world.store().prepare("SELECT data FROM summary").unwrap_err().to_string(),
-    };
-    says(refusal, "a newer release of Cameleer has upgraded this store");
 }
 
 #[test]
@@ -129,10 +116,26 @@ fn a_pin_of_0_1_0_still_holds_its_tool() {
     assert_eq!((&list["withdrawn"], list.get("unaccepted")), (&json!(["up_changed"]), None));
 }
 
+fn check_that_0_1_0_is_refused(world: &World) {
+    // This is the first thing that a process of 0.1.0 does in a transaction.
+    let refusal = match world.postgres() {
+        Some(address) => {
+            let psql = world
+                .program("psql")
+                .args([address, "-c", "SELECT FROM cameleer_app.summary FOR UPDATE"])
+                .output();
+            Ran::from(psql.unwrap()).err
+        }
+        None => world.store().prepare("SELECT data FROM summary").unwrap_err().to_string(),
+    };
+    says(refusal, "a newer release of Cameleer has upgraded this store");
+}
+
 fn check_that_it_is_whole(world: &World) {
     let model = Chat::script([words("Still here.")]);
     world.start(&format!("app.camel.yaml --name app --prop replay= --prop model={}", model.url));
 
+    check_that_0_1_0_is_refused(world);
     until("the interrupted call is parked beside the one that waited", || world.waiting().len() == 2);
     let waiting = world.waiting();
     assert_eq!((&waiting[1]["tool"], &waiting[1]["outcomeUnknown"]), (&json!("slow"), &json!(true)));

@@ -309,7 +309,7 @@ impl Connection for Postgres {
     /// Its column is as the table's was, or a statement that is prepared would fail in other words.
     fn refuse_reads(&self, name: &str, message: &str) -> Result<()> {
         self.script(&format!(
-            "CREATE FUNCTION refuse_{name}() RETURNS text LANGUAGE plpgsql AS $$ BEGIN RAISE '{message}'; END $$;
+            "CREATE OR REPLACE FUNCTION refuse_{name}() RETURNS text LANGUAGE plpgsql AS $$ BEGIN RAISE '{message}'; END $$;
              CREATE VIEW {name} AS SELECT data::TEXT AS data FROM refuse_{name}() AS data"
         ))
     }

@@ -27,6 +27,13 @@ pub(crate) fn upgrade(sql: &dyn Connection, version: u32) -> Result<()> {
     if version > VERSION {
         return Err(StoreError::TooNew(version));
     }
+    if version == VERSION {
+        return Ok(());
+    }
+    if version >= 2 {
+        // SQLite renames and drops nothing in a table while a view cannot be read, and this one is meant not to be.
+        sql.script("DROP VIEW summary")?;
+    }
     SCRIPTS[version as usize..].iter().try_for_each(|script| sql.script(script))?;
     // It writes today's rows, so it comes last.
     if version < 2 {
@@ -34,7 +41,6 @@ pub(crate) fn upgrade(sql: &dyn Connection, version: u32) -> Result<()> {
         sql.script(
             "DROP TABLE calls_1; DROP TABLE call_keys_1; DROP TABLE approvals; DROP TABLE undo_steps",
         )?;
-        sql.refuse_reads("summary", UPGRADED)?;
     }
-    Ok(())
+    sql.refuse_reads("summary", UPGRADED)
 }
