@@ -140,6 +140,25 @@ fn a_chain_that_starts_late_is_covered_from_there() {
 }
 
 #[test]
+fn the_index_of_schema_5_still_finds_its_records() {
+    let (world, _) = with_records(2100, "");
+    until("a block is indexed", || world.number("SELECT count(*) FROM block_names") == 1);
+    world.ok("stop");
+    world.sql(
+        "CREATE TABLE audit_blocks (block INTEGER PRIMARY KEY, hashes TEXT NOT NULL);
+         INSERT INTO audit_blocks SELECT 0, block_names.hashes || block_digests.hashes FROM block_names, block_digests;
+         DROP TABLE block_names; DROP TABLE block_digests",
+    );
+    let is_on_server = world.postgres().is_some();
+    world.sql(if is_on_server { "UPDATE schema_version SET version = 5" } else { "PRAGMA user_version = 5" });
+
+    world.start("app.camel.yaml --name app");
+    for filter in ["--tool read", "--args {}"] {
+        assert_eq!(world.ok(&format!("audit log --json {filter}")).lines().count(), 2100, "{filter}");
+    }
+}
+
+#[test]
 fn old_records_move_to_archives_and_stay_in_the_chain() {
     let flags = "--prop camel.ai.audit.archive-dir=archive --prop camel.ai.audit.max-stored-records=10";
     let (world, _) = with_records(4200, flags);

@@ -1,7 +1,8 @@
 //! The index of a long chain.
 //!
 //! An index on every record would cost each call more than its record does. So the chain is cut into blocks, and each
-//! full block gets one row with short hashes of the values in it. A search reads only the blocks that may match.
+//! full block gets short hashes of the values in it. A search reads only the blocks that may match. The digests of arguments
+//! have a row of their own, since nearly every record adds one, and most searches need only the few names.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -16,6 +17,8 @@ use crate::store::{BLOCK, Tx};
 /// These and their hashes are a part of the stored format.
 pub(super) const FIELDS: [&str; 4] =
     [r#","tool":"#, r#","principal":"#, r#","argumentsDigest":"#, r#","decision":"#];
+/// Its place among the `FIELDS`.
+pub(super) const DIGEST: usize = 2;
 
 /// A block is indexed in parts of this many records, with a pause between them unless more blocks wait. A call that needs the
 /// same core would otherwise stand still for milliseconds.
@@ -54,36 +57,49 @@ impl Chain {
         if block >= full_blocks {
             return Ok(false);
         }
-        let mut hashes = Vec::new();
+        let (mut names, mut digests) = (Vec::new(), Vec::new());
         for after in (block * BLOCK..(block + 1) * BLOCK).step_by(PART as usize) {
             let read = move |tx: &mut Tx<'_>| Ok(hashes_in(&tx.audit_lines(after, after + PART, PART)?));
-            hashes.extend(self.store.read_aside(read).await?);
+            let part = self.store.read_aside(read).await?;
+            names.extend(part.names);
+            digests.extend(part.digests);
             if block + 1 == full_blocks {
                 tokio::time::sleep(BETWEEN_PARTS).await;
             }
         }
-        hashes.sort_unstable();
-        hashes.dedup();
-        let hashes = const_hex::encode(hashes.iter().flat_map(|hash| hash.to_be_bytes()).collect::<Vec<_>>());
+        let (names, digests) = (as_stored(names), as_stored(digests));
         let write = move |tx: &mut Tx<'_>| {
-            if tx.totals.indexed_blocks == block { tx.add_indexed_block(&hashes) } else { Ok(()) }
+            if tx.totals.indexed_blocks == block { tx.add_indexed_block(&names, &digests) } else { Ok(()) }
         };
         self.store.commit(write).await.map(|()| true)
     }
 }
 
-/// Those of every value in `lines`, some of them more than once.
-fn hashes_in(lines: &[(u64, String)]) -> Vec<u32> {
-    let mut hashes = Vec::new();
+/// Those of every value in some lines, some of them more than once.
+#[derive(Default)]
+struct Hashes {
+    names: Vec<u32>,
+    digests: Vec<u32>,
+}
+
+fn hashes_in(lines: &[(u64, String)]) -> Hashes {
+    let mut hashes = Hashes::default();
     for (at, field) in FIELDS.iter().enumerate() {
         let mut values: Vec<_> = lines.iter().filter_map(|(_, line)| value(line, at)).collect();
         values.dedup();
         if at == 0 {
             values.sort_unstable();
             values.dedup();
-            hashes.extend(values.iter().flat_map(|tool| start_hashes(tool.trim_matches('"'))));
+            hashes.names.extend(values.iter().flat_map(|tool| start_hashes(tool.trim_matches('"'))));
         }
-        hashes.extend(values.into_iter().map(|value| hash(field, value)));
+        let kind = if at == DIGEST { &mut hashes.digests } else { &mut hashes.names };
+        kind.extend(values.into_iter().map(|value| hash(field, value)));
     }
     hashes
+}
+
+fn as_stored(mut hashes: Vec<u32>) -> String {
+    hashes.sort_unstable();
+    hashes.dedup();
+    const_hex::encode(hashes.iter().flat_map(|hash| hash.to_be_bytes()).collect::<Vec<_>>())
 }

@@ -9,7 +9,7 @@ use regex::{Regex, RegexBuilder};
 
 use super::Result;
 use super::chain::Chain;
-use super::index::{FIELDS, hash, start_hashes, value};
+use super::index::{DIGEST, FIELDS, hash, start_hashes, value};
 use crate::pattern;
 use crate::store::{BLOCK, RecordRow, Tx};
 
@@ -86,10 +86,10 @@ impl Wanted {
 
     /// A text that every match has, and few other lines do.
     fn needle(&self) -> String {
-        let whole = [2, 1, 0, 3]
-            .into_iter()
-            .find_map(|at| Some(format!("{}{}", FIELDS[at], self.values[at].as_ref()?)));
-        self.field.clone().or(whole).unwrap_or_default()
+        let whole = |at: usize| Some(format!("{}{}", FIELDS[at], self.values[at].as_ref()?));
+        let in_tool = || Some(pattern::longest_literal(self.tool_pattern.as_ref()?).to_owned());
+        let value = [DIGEST, 1, 0, 3].into_iter().find_map(whole);
+        self.field.clone().or(value).or_else(in_tool).unwrap_or_default()
     }
 
     fn matches(&self, row: &RecordRow) -> bool {
@@ -202,7 +202,7 @@ fn nearest_block(
     if nearest >= indexed || hashes.iter().all(String::is_empty) {
         return Ok(Some(nearest));
     }
-    Ok(tx.indexed_block(first, last, &hashes, is_last)?.or((last >= indexed).then_some(indexed)))
+    Ok(tx.indexed_block((first, last), &hashes, is_last)?.or((last >= indexed).then_some(indexed)))
 }
 
 impl Chain {
@@ -255,6 +255,7 @@ mod tests {
                 tx.append(&Entry {
                     tool: Some("refund".into()),
                     principal: principal(seq),
+                    arguments_digest: Some(format!("digest {seq}")),
                     ..Entry::default()
                 })
             })
@@ -275,6 +276,16 @@ mod tests {
             for is_backwards in [false, true] {
                 assert_eq!(found(Some("rare"), is_backwards, 9).await, rare);
                 assert!(found(None, is_backwards, usize::MAX).await.into_iter().eq(1..=last));
+            }
+            let by_digest = format!("digest {}", 2 * BLOCK + 5);
+            let others = [
+                (Wanted::new(Some("refund"), None, Some(&by_digest), None), 1),
+                (Wanted::new(None, Some("rare"), Some(&by_digest), None), 0),
+                (Wanted::new(Some("*e?und"), None, None, None), 9),
+                (Wanted::new(Some("*allowed"), None, None, None), 0),
+            ];
+            for (wanted, count) in others {
+                assert_eq!(chain.last_records(wanted, 9).await.unwrap().len(), count);
             }
             assert_eq!(chain.archive_block(Utc::now(), u64::MAX, u64::MAX).await.unwrap(), indexed > 0);
             assert_eq!(chain.index_block().await.unwrap(), indexed < 4);

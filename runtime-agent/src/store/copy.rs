@@ -13,11 +13,12 @@ use super::writer::Need;
 use super::{Result, schema};
 
 /// Each with its key, which is its first columns.
-const TABLES: [(&str, &str); 22] = [
+const TABLES: [(&str, &str); 23] = [
     ("totals", "data"),
     ("meta", "name"),
     ("audit", "seq"),
-    ("audit_blocks", "block"),
+    ("block_names", "block"),
+    ("block_digests", "block"),
     ("subtrees", "level, place"),
     ("owners", "id"),
     ("calls", "id"),

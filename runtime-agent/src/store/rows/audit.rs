@@ -126,7 +126,9 @@ impl Tx<'_> {
         let sql =
             "DELETE FROM audit WHERE seq IN (SELECT seq FROM audit WHERE seq <= ?1 ORDER BY seq LIMIT ?2)";
         self.sql.execute(sql, params![self.totals.gone(), most])?;
-        self.sql.execute("DELETE FROM audit_blocks WHERE block < ?1", params![self.totals.pruned / BLOCK])
+        let first_kept = self.totals.pruned / BLOCK;
+        self.sql.execute("DELETE FROM block_names WHERE block < ?1", params![first_kept])?;
+        self.sql.execute("DELETE FROM block_digests WHERE block < ?1", params![first_kept])
     }
 
     pub(crate) fn subtree(&self, level: u8, place: u64) -> Result<Hash> {
@@ -141,34 +143,34 @@ impl Tx<'_> {
         self.sql.execute(sql, params![u64::from(level), place, &hash.to_string()])
     }
 
-    pub(crate) fn add_indexed_block(&mut self, hashes: &str) -> Result<()> {
+    pub(crate) fn add_indexed_block(&mut self, names: &str, digests: &str) -> Result<()> {
+        let block = self.totals.indexed_blocks;
         self.totals.indexed_blocks += 1;
-        self.sql.execute(
-            "INSERT INTO audit_blocks VALUES (?1, ?2)",
-            params![self.totals.indexed_blocks - 1, hashes],
-        )
+        self.sql.execute("INSERT INTO block_names VALUES (?1, ?2)", params![block, names])?;
+        self.sql.execute("INSERT INTO block_digests VALUES (?1, ?2)", params![block, digests])
     }
 
-    /// The first or last block from `first` through `last` that has each of `hashes`. Every block has the empty one.
+    /// The first or last block from `first` through `last` that has each of these hashes. Every block has the empty one.
     pub(crate) fn indexed_block(
         &self,
-        first: u64,
-        last: u64,
-        hashes: &[String; 4],
+        (first, last): (u64, u64),
+        [tool, principal, digest, decision]: &[String; 4],
         is_last: bool,
     ) -> Result<Option<u64>> {
         macro_rules! ordered {
             ($order:literal) => {
                 concat!(
-                    "SELECT block FROM audit_blocks WHERE block BETWEEN ?1 AND ?2 AND instr(hashes, ?3) > 0
-                     AND instr(hashes, ?4) > 0 AND instr(hashes, ?5) > 0 AND instr(hashes, ?6) > 0 ORDER BY block ",
+                    "SELECT block FROM block_names WHERE block BETWEEN ?1 AND ?2
+                     AND instr(hashes, ?3) > 0 AND instr(hashes, ?4) > 0 AND instr(hashes, ?5) > 0
+                     AND (length(?6) = 0 OR (SELECT instr(own.hashes, ?6) FROM block_digests AS own WHERE own.block = block_names.block) > 0)
+                     ORDER BY block ",
                     $order,
                     " LIMIT 1"
                 )
             };
         }
         let sql = if is_last { ordered!("DESC") } else { ordered!("ASC") };
-        let [a, b, c, d] = hashes;
-        Ok(self.numbers(sql, params![first, last, a, b, c, d])?.pop().map(i64::unsigned_abs))
+        let blocks = self.numbers(sql, params![first, last, tool, principal, decision, digest]);
+        Ok(blocks?.pop().map(i64::unsigned_abs))
     }
 }

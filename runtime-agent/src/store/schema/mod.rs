@@ -7,12 +7,13 @@ use super::connection::Connection;
 use super::error::StoreError;
 
 /// Each makes its version of the one before.
-const SCRIPTS: [&str; 5] = [
+const SCRIPTS: [&str; 6] = [
     include_str!("1.sql"),
     include_str!("2.sql"),
     include_str!("3.sql"),
     include_str!("4.sql"),
     include_str!("5.sql"),
+    include_str!("6.sql"),
 ];
 
 pub(crate) const FLEET: &str = include_str!("fleet.sql");
