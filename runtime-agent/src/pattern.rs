@@ -17,11 +17,6 @@ pub(crate) fn literal_start(pattern: &str) -> &str {
     pattern.split(['*', '?']).next().unwrap_or_default()
 }
 
-/// The longest stretch without a wildcard. Every name that matches holds it.
-pub(crate) fn longest_literal(pattern: &str) -> &str {
-    pattern.split(['*', '?']).max_by_key(|literal| literal.len()).unwrap_or_default()
-}
-
 /// Whether `text` has a wildcard.
 pub fn is_pattern(text: &str) -> bool {
     text.contains(['*', '?'])

@@ -86,10 +86,10 @@ impl Wanted {
 
     /// A text that every match has, and few other lines do.
     fn needle(&self) -> String {
-        let whole = |at: usize| Some(format!("{}{}", FIELDS[at], self.values[at].as_ref()?));
-        let in_tool = || Some(pattern::longest_literal(self.tool_pattern.as_ref()?).to_owned());
-        let value = [DIGEST, 1, 0, 3].into_iter().find_map(whole);
-        self.field.clone().or(value).or_else(in_tool).unwrap_or_default()
+        let whole = [DIGEST, 1, 0, 3]
+            .into_iter()
+            .find_map(|at| Some(format!("{}{}", FIELDS[at], self.values[at].as_ref()?)));
+        self.field.clone().or(whole).unwrap_or_default()
     }
 
     fn matches(&self, row: &RecordRow) -> bool {
