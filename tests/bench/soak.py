@@ -19,6 +19,10 @@ with integration() as bench, bench.serving("--prop=camel.ai.max-stored-calls=100
     print(bench.run("audit", "head")["seq"], "records")
     principals_day = ["--principal", "rare", "--since", "yesterday"]
     filters = [[], principals_day, ["--args", '{"id": "needle"}'], ["--decision", "denied"]]
+    # The first searches then read the disk, as one does after an incident.
+    with open(f"{bench.home}/state/bench/store.db", "rb") as store:
+        os.fsync(store)
+        os.posix_fadvise(store.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     for words in [
         *filters,
         ["--since", f"{int(minutes) * 30}s", "--tool", "refund"],
