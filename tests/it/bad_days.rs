@@ -69,7 +69,7 @@ fn a_frozen_integration_is_given_up_on_and_a_lost_reply_is_called_unknown() {
     let start = |line| world.command(line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let calling = start(r#"tool call refund --args '{"id": "A"}' --json"#);
     until("the call runs", || backend.count() == 1);
-    app.signal("STOP");
+    app.suspend();
     let [call, list, ps] = [calling, start("tool list"), start("ps --json")]
         .map(|child| Ran::from(child.wait_with_output().unwrap()));
     assert_eq!((call.code, &call.json()["error"]["code"]), (3, &json!("outcome-unknown")));

@@ -72,7 +72,7 @@ fn a_paused_replica_goes_no_further_on_a_lease_that_it_lost() {
             world.json(&format!("tool show pay {}", other.pid))["calls"][0]["replica"].take(),
             &format!(":{}", paused.pid),
         );
-        paused.signal("STOP");
+        paused.suspend();
         gate.open();
         until("its call is parked", || !world.waiting().is_empty());
         paused.signal("CONT");
@@ -173,7 +173,7 @@ fn no_effect_happens_twice_whatever_befalls_replicas_and_database() {
         4 | 5 => {
             // For less than its lease, or for more.
             let frozen = run.processes.lock().unwrap()[random.usize(..3)].clone();
-            frozen.signal("STOP");
+            frozen.suspend();
             pause(Duration::from_millis(random.u64(..3000)));
             frozen.signal("CONT");
         }

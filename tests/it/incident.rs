@@ -179,7 +179,7 @@ fn a_switch_that_cannot_be_stored_says_so() {
         world.start("app.camel.yaml"),
     );
     world.freeze(&app);
-    memory.signal("STOP");
+    memory.suspend();
     let lock = rusqlite::Connection::open(world.home.join("state/app/store.db")).unwrap();
     lock.execute_batch("BEGIN IMMEDIATE").unwrap();
     let ran = world.run("tool disable refund '*'");

@@ -14,6 +14,7 @@ use std::process::{Child, Command, Output, Stdio};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -311,7 +312,7 @@ impl World {
     /// Freezes a process at a moment when it does not hold the store's write lock.
     pub(crate) fn freeze(&self, process: &Process) {
         self.ok(&format!("audit head {}", process.pid));
-        process.signal("STOP");
+        process.suspend();
     }
 
     pub(crate) fn kill(&self, process: &Process) {
@@ -332,12 +333,19 @@ impl Drop for World {
 
 impl Process {
     pub(crate) fn signal(&self, name: &str) {
+        let sent = Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid)]).status().unwrap();
+        assert!(sent.success());
+    }
+
+    /// Returns once every thread stands still. One of them takes the signal, and the others run until it has.
+    pub(crate) fn suspend(&self) {
+        self.signal("STOP");
+        let pid = Pid::from_raw(self.pid.try_into().unwrap()).unwrap();
+        let changes = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
         assert!(
-            Command::new("sh")
-                .args(["-c", &format!("kill -{name} {}", self.pid)])
-                .status()
-                .unwrap()
-                .success()
+            waitid(WaitId::Pid(pid), changes).unwrap().unwrap().stopped(),
+            "it has ended:\n{}",
+            self.log()
         );
     }
 
