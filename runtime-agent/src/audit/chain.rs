@@ -58,7 +58,7 @@ impl Chain {
 
     /// Commits and syncs a record, whether or not anyone waits for that.
     pub(crate) fn record(&self, entry: Entry) -> impl Future<Output = Result<()>> + use<> {
-        self.store.sync(move |tx| tx.append(&entry))
+        self.store.sync_record(entry)
     }
 
     /// Syncs the chain, and names its last record.
@@ -108,7 +108,8 @@ impl Chain {
             }
             tx.totals.head = head.clone();
             tree::forget(tx)?;
-            prune_through(tx, &head, Entry::default())
+            prune_through(tx, &head, Entry::default());
+            Ok(())
         };
         self.store.sync(carry_on).await
     }
@@ -123,7 +124,8 @@ impl Chain {
             }
             let Some((_, line)) = tx.audit_lines(through - 1, through, 1)?.pop() else { return Ok(()) };
             let Record { seq, hash, .. } = serde_json::from_str(&line)?;
-            prune_through(tx, &Head { seq, hash }, Entry::default())
+            prune_through(tx, &Head { seq, hash }, Entry::default());
+            Ok(())
         };
         self.store.commit(trim).await
     }
@@ -147,7 +149,7 @@ impl Chain {
                 tx,
                 &last,
                 Entry { operator: Some(operator.clone()), subtrees, ..Entry::default() },
-            )?;
+            );
             Ok(Some(blocks))
         };
         let Some(blocks) = self.store.sync(prune).await? else { return Ok(false) };
@@ -158,8 +160,8 @@ impl Chain {
 }
 
 /// From here on nobody is shown those records. Removing them takes long, and is left to the sweep.
-fn prune_through(tx: &mut Tx<'_>, last: &Head, Entry { operator, subtrees, .. }: Entry) -> Result<()> {
+fn prune_through(tx: &mut Tx<'_>, last: &Head, Entry { operator, subtrees, .. }: Entry) {
     tx.totals.pruned = last.seq;
     tx.totals.indexed_blocks = tx.totals.indexed_blocks.max(last.seq / BLOCK);
-    tx.append(&Entry { operator, subtrees, ..Entry::pruned(last) })
+    tx.append(&Entry { operator, subtrees, ..Entry::pruned(last) });
 }

@@ -131,7 +131,7 @@ impl Chain {
             erased += entries.len() as u64;
             let record = record.take();
             let erase = move |tx: &mut Tx<'_>| {
-                record.iter().try_for_each(|record| tx.append(record))?;
+                record.iter().for_each(|record| tx.append(record));
                 entries.iter().try_for_each(|(seq, bytes)| tx.erase_entry(*seq, *bytes))
             };
             self.store.commit(erase).await?;

@@ -251,14 +251,15 @@ mod tests {
             // The others only quote it.
             let principal =
                 |seq| Some(if rare.contains(&seq) { "rare" } else { r#"x","principal":"rare"# }.into());
-            (1..=last).try_for_each(|seq| {
+            for seq in 1..=last {
                 tx.append(&Entry {
                     tool: Some("refund".into()),
                     principal: principal(seq),
                     arguments_digest: Some(format!("digest {seq}")),
                     ..Entry::default()
-                })
-            })
+                });
+            }
+            Ok(())
         };
         chain.store.sync(fill).await.unwrap();
         let found = async |principal, is_backwards, most| {

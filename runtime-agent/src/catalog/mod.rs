@@ -104,7 +104,7 @@ impl Catalog {
             ..Entry::default()
         };
         // It is queued before any call under the new guards. If it fails, so do those.
-        drop(self.store.sync(move |tx| tx.append(&entry)));
+        drop(self.store.sync_record(entry));
     }
 
     /// Replaces the tools of `source`, but for those whose names are taken.

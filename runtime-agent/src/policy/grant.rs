@@ -128,7 +128,7 @@ pub(crate) fn give(tx: &mut Tx<'_>, offer: Offer) -> Result<Grant, StoreError> {
     let grant =
         Grant { id, tool, principal, when, max, against, operator, since: tx.now, until: tx.now + lasts };
     tx.add_grant(&grant.id, grant.until, &grant)?;
-    tx.append(&grant.entry(Decision::Granted, &grant.operator))?;
+    tx.append(&grant.entry(Decision::Granted, &grant.operator));
     Ok(grant)
 }
 
@@ -148,7 +148,7 @@ pub(crate) fn revoke(tx: &mut Tx<'_>, typed: &str, operator: &str) -> Result<Vec
     for grant in tx.grants::<Grant>()?.iter().filter(|grant| matches(&typed, &grant.id)) {
         revoked.push(grant.row(grant.uses(tx)?));
         tx.remove_grant(&grant.id)?;
-        tx.append(&grant.entry(Decision::Revoked, operator))?;
+        tx.append(&grant.entry(Decision::Revoked, operator));
     }
     Ok(revoked)
 }

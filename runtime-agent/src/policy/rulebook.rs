@@ -178,6 +178,6 @@ pub(crate) fn apply(tx: &mut Tx<'_>, policy: &Policy, operator: &str) -> Result<
         operator: Some(choice.operator),
         note: Some(format!("{} rule(s) from {}{replaced}", policy.rules.len(), choice.file)),
         ..Entry::default()
-    })?;
+    });
     Ok(true)
 }

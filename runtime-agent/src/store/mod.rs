@@ -184,6 +184,14 @@ impl Store {
         self.sync_in(Scope::Store, 0, operation)
     }
 
+    /// Syncs a record by itself.
+    pub(crate) fn sync_record(&self, entry: Entry) -> impl Future<Output = Result<()>> + use<> {
+        self.sync(move |tx| {
+            tx.append(&entry);
+            Ok(())
+        })
+    }
+
     /// Like [`sync`](Self::sync), for one that keeps to `scope`, and writes about `bytes` of a caller's data.
     pub(crate) fn sync_in<T: Send + 'static, F: Operation<T>>(
         &self,

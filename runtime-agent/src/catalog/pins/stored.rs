@@ -94,7 +94,8 @@ pub(crate) fn accept(tx: &mut Tx<'_>, change: &Change, operator: &str) -> Result
         note: Some(note),
         decision: Decision::DefinitionAccepted,
         ..Entry::default()
-    })
+    });
+    Ok(())
 }
 
 /// Nothing, if something would have to be written and may not.
@@ -149,7 +150,7 @@ pub(super) fn record_offer(tx: &mut Tx<'_>, tool: &str, hash: String, note: &str
         note: Some(format!("definition {hash:.12}: {note}")),
         decision: Decision::DefinitionOffered,
         ..Entry::default()
-    })?;
+    });
     tx.set_meta(&review_key(tool), &Review { recorded: hash, ..review(tx, tool)? })
 }
 

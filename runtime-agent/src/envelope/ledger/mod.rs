@@ -111,7 +111,7 @@ impl Ledger {
             (_, Some(new)) => tx.open_request(&call, new)?,
             (_, None) => {}
         }
-        records.iter().try_for_each(|record| tx.append(record))?;
+        records.iter().for_each(|record| tx.append(record));
         follow_ups.into_iter().try_for_each(|follow_up| self.follow_up(tx, &call, follow_up))?;
         Ok(call)
     }

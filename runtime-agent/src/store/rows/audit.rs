@@ -37,11 +37,10 @@ impl Totals {
 }
 
 impl Tx<'_> {
-    pub(crate) fn append(&mut self, entry: &Entry) -> Result<()> {
+    pub(crate) fn append(&mut self, entry: &Entry) {
         let mut record = Unsealed::with_room_for(1);
         record.add(entry, self.process);
         self.append_all(&record);
-        Ok(())
     }
 
     pub(in crate::store) fn append_all(&mut self, records: &Unsealed) {
