@@ -79,6 +79,10 @@ impl Process {
             randomness: Box::new(digest::system_randomness),
         }
     }
+
+    pub(super) fn random_id(&self, length: usize) -> String {
+        digest::id_from(length, &self.randomness)
+    }
 }
 
 impl Shared {

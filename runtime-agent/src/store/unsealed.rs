@@ -1,9 +1,10 @@
 //! Records that are written out, and have yet to get their time and their place in the chain.
 
+use std::borrow::Cow;
+
 use cameleer_control_proto::audit::{Entry, JournalEntry};
 
 use super::database::Process;
-use crate::digest;
 
 /// 80 bits.
 const SALT_LENGTH: usize = 16;
@@ -30,23 +31,18 @@ impl Unsealed {
     }
 
     pub(super) fn add(&mut self, entry: &Entry, process: &Process) {
-        let needs_digest =
-            |journal: &&JournalEntry| !journal.is_only_arguments() || entry.arguments_digest.is_none();
-        let Some(journal) = entry.journal.as_deref().filter(needs_digest) else {
-            entry.write_unsealed(&process.instance, &mut self.text);
-            let fields_end = self.text.len();
-            if let Some(journal) = &entry.journal {
-                serde_json::to_writer(&mut self.text, journal).expect("an entry has string keys");
-            }
-            return self.ends.push((fields_end, self.text.len()));
-        };
-        let salt = digest::id_from(SALT_LENGTH, &process.randomness);
-        let salted = JournalEntry { salt: Some(salt), ..journal.clone() };
-        let salted = serde_json::to_string(&salted).expect("an entry has string keys");
-        let entry = Entry { journal_digest: Some(JournalEntry::digest(&salted)), ..entry.clone() };
+        let salted = salted_journal(entry, process);
+        let mut entry = Cow::Borrowed(entry);
+        if let Some(salted) = &salted {
+            entry.to_mut().journal_digest = Some(JournalEntry::digest(salted));
+        }
         entry.write_unsealed(&process.instance, &mut self.text);
         let fields_end = self.text.len();
-        self.text.extend(salted.as_bytes());
+        if let Some(salted) = salted {
+            self.text.extend(salted.as_bytes());
+        } else if let Some(journal) = &entry.journal {
+            serde_json::to_writer(&mut self.text, journal).expect("an entry has string keys");
+        }
         self.ends.push((fields_end, self.text.len()));
     }
 
@@ -60,4 +56,14 @@ impl Unsealed {
             record
         })
     }
+}
+
+/// The record's entry in the journal, unless the digest of its arguments vouches for all that is in that.
+fn salted_journal(entry: &Entry, process: &Process) -> Option<String> {
+    let journal = entry.journal.as_deref()?;
+    if journal.is_only_arguments() && entry.arguments_digest.is_some() {
+        return None;
+    }
+    let salted = JournalEntry { salt: Some(process.random_id(SALT_LENGTH)), ..journal.clone() };
+    Some(serde_json::to_string(&salted).expect("an entry has string keys"))
 }

@@ -49,7 +49,6 @@ use super::database::Process;
 use super::error::StoreError;
 use super::scope::Scope;
 use super::switches::Switch;
-use crate::digest;
 use crate::lifecycle::Time;
 
 /// One transaction. Its methods read and write rows, and decide nothing.
@@ -230,7 +229,7 @@ impl<'a> Tx<'a> {
     }
 
     pub(crate) fn random_id(&self, length: usize) -> String {
-        digest::id_from(length, &self.process.randomness)
+        self.process.random_id(length)
     }
 
     pub(crate) fn meta<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
