@@ -78,6 +78,26 @@ fn only_the_prompt_and_an_unlabelled_tools_own_words_clear_a_value() {
 }
 
 #[test]
+fn what_another_process_has_just_shown_the_caller_counts() {
+    for (then, held) in [("deny", "denied"), ("ask", "approval-required")] {
+        let (world, one) = World::under(&POLICY.replace("deny", then), "");
+        let other = world.start("app.camel.yaml --mcp");
+        let read = |tool| Mcp::at(&other.url).call(tool, json!({}));
+        let send = |text| {
+            let result = Mcp::at(&one.url).call("send", json!({"to": "ann@shop.example", "text": text}));
+            result["_meta"]["io.cameleer/status"].clone()
+        };
+        world.write("mail.txt", "From ann@shop.example");
+        world.write("contacts.txt", "Ann <ann@shop.example>");
+        assert_eq!(["1", "2"].map(send), ["completed"; 2]);
+        read("mail_read");
+        assert_eq!(["3", "4"].map(send), [held; 2]);
+        read("contacts");
+        assert_eq!(send("5"), "completed");
+    }
+}
+
+#[test]
 fn an_agents_prompt_is_trusted_only_if_its_step_says_so() {
     for (trusts, result) in [(true, "sent"), (false, "denied")] {
         let model = Chat::script([

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use cameleer_control_proto::audit::Decision;
 
 use super::answer::{Answer, Responder};
+use super::assess::Recall;
 use super::ledger::{Admitted, Arrival, Claim};
 use super::refusal::Refusal;
 use super::repeat::{Looked, Repeat};
@@ -70,7 +71,9 @@ pub(super) async fn admit(
     if let Some(seat) = seat {
         envelope.seats.weigh(seat, &intent.caller.principal, JsonSize::of_arguments(&arguments))?;
     }
-    let assessment = envelope.assess(&tool, &intent.caller, &arguments, own).await?;
+    let goes_straight_to_claim = intent.terms.writes && !has_guards_before_claim(&tool);
+    let recall = if goes_straight_to_claim { Recall::FromMemory } else { Recall::Afresh };
+    let assessment = envelope.assess(&tool, &intent.caller, &arguments, own, recall).await?;
     let Ruling { course, citation, .. } = assessment.first_ruling();
     responder.cite(citation.as_deref());
     intent.citation = citation;
@@ -113,14 +116,10 @@ async fn admit_stored(
     responder: &mut Responder,
 ) -> Result<NextStep, Refusal> {
     let intent = &arrival.intent;
-    let guards = &tool.guards;
     responder.answers_to(&intent.caller);
     // A repeat spends no rate limit and meets no breaker. The claim finds repeats too, so this look is
     // needed only where something stands in between.
-    if (denial.is_some()
-        || guards.cache_ttl.is_some()
-        || guards.rate_limit.is_some()
-        || guards.breaker.is_some())
+    if (denial.is_some() || has_guards_before_claim(&tool))
         && let Looked::Answer(answer) = repeat::look(envelope, &arrival, responder).await?
     {
         return Ok(NextStep::Answer(answer));
@@ -145,7 +144,8 @@ async fn admit_stored(
         let answer = match admitted.await? {
             Admitted::Outdated => {
                 let own = assessment.own.clone();
-                assessment = envelope.assess(&tool, &intent.caller, &arrival.arguments, own).await?.into();
+                let again = envelope.assess(&tool, &intent.caller, &arrival.arguments, own, Recall::Afresh);
+                assessment = again.await?.into();
                 None
             }
             Admitted::Denied(denial, citation) => {
@@ -235,6 +235,11 @@ fn check_switch(envelope: &Envelope, tool: &Tool, principal: &str) -> Result<(),
         return Err(Refusal::Disabled(switch.into()));
     }
     envelope.store.failure().map_or(Ok(()), |error| Err(error.into()))
+}
+
+fn has_guards_before_claim(tool: &Tool) -> bool {
+    let guards = &tool.guards;
+    guards.cache_ttl.is_some() || guards.rate_limit.is_some() || guards.breaker.is_some()
 }
 
 fn needs_claim(intent: &Intent, assessment: &Assessment) -> bool {

@@ -153,8 +153,8 @@ impl Envelope {
         let caller = &call.intent.caller;
         let assessment = match tool.filter(|_| call.undo.is_none()) {
             Some(tool) => {
-                self.assess(tool, caller, arguments, assess::own_guards(tool, caller, arguments, None))
-                    .await?
+                let own = assess::own_guards(tool, caller, arguments, None);
+                self.assess(tool, caller, arguments, own, assess::Recall::Afresh).await?
             }
             None => Assessment::of_own(self.rulebook.in_force().await?.revision, OwnGuards::default()),
         };

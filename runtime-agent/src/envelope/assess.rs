@@ -10,6 +10,14 @@ use crate::catalog::{ApprovalRule, Tool};
 use crate::policy::{Assessment, Case, Coverage, Ground, OwnGuards, Policy, Scope, WithoutHistory};
 use crate::store::StoreError;
 
+/// How the conditions come by a caller's history.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Recall {
+    Afresh,
+    /// That saves a trip to the store. Only a transaction that asks whether the assessment is outdated may act on it.
+    FromMemory,
+}
+
 impl Envelope {
     pub(super) async fn assess(
         &self,
@@ -17,6 +25,7 @@ impl Envelope {
         caller: &Caller,
         arguments: &Arguments,
         own: OwnGuards,
+        mut recall: Recall,
     ) -> Result<Assessment, StoreError> {
         let in_force = self.rulebook.in_force().await?;
         if in_force.policy.is_none() && in_force.grants.is_empty() {
@@ -28,6 +37,7 @@ impl Envelope {
         let filled = reads_arguments.then(|| tool.definition.with_defaults(arguments)).flatten();
 
         let mut remembered = None;
+        let mut presumption = None;
         loop {
             let assessed = {
                 let history = remembered.as_ref().map(|remembered| self.history.look(remembered, caller));
@@ -43,10 +53,18 @@ impl Envelope {
                 in_force.assess(coverage.as_deref(), &case, own.clone())
             };
             match assessed {
-                Ok(assessment) => return Ok(assessment),
-                Err(WithoutHistory) => {
-                    remembered = Some(Box::pin(self.history.recall(&caller.history_owner())).await?)
-                }
+                // A denial is not left to a transaction.
+                Ok(assessment) if presumption.is_some() && assessment.denies() => recall = Recall::Afresh,
+                Ok(assessment) => return Ok(Assessment { presumption, ..assessment }),
+                Err(WithoutHistory) => {}
+            }
+            let owner = caller.history_owner();
+            (remembered, presumption) = match recall {
+                Recall::FromMemory => self.history.presume(&owner).unzip(),
+                Recall::Afresh => (None, None),
+            };
+            if remembered.is_none() {
+                remembered = Some(Box::pin(self.history.recall(&owner)).await?);
             }
         }
     }

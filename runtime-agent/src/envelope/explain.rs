@@ -5,6 +5,7 @@ use std::sync::Arc;
 use cameleer_control_proto::reply::{Asks, Explanation, RuleRow, Would};
 use cameleer_control_proto::{Error, ErrorCode};
 
+use super::assess::Recall;
 use super::{Envelope, assess, authorize};
 use crate::call::ToolCall;
 use crate::catalog::Tool;
@@ -22,7 +23,7 @@ impl Envelope {
         self.store.refresh().await?;
 
         let own = assess::own_guards(&tool, caller, &arguments, None);
-        let assessment = self.assess(&tool, caller, &arguments, own).await?;
+        let assessment = self.assess(&tool, caller, &arguments, own, Recall::Afresh).await?;
         let coverage = assessment.policy.as_ref().map(|policy| self.coverage(&tool, policy));
         let rules = coverage.iter().flat_map(|coverage| &coverage.rules).map(|rule| RuleRow {
             name: rule.name.clone(),

@@ -8,13 +8,17 @@ use bigdecimal::{BigDecimal, One, Signed};
 use super::condition::{Answered, Condition, Scope, Undecided};
 use super::document::{Budget, Coverage, Policy, PolicyRule, Then};
 use super::grant::{Grant, Ground};
+use super::history::Presumption;
 use super::rulebook::InForce;
 use crate::call::Arguments;
 use crate::digest::Digests;
+use crate::store::{StoreError, Tx};
 
 pub(crate) struct Assessment {
     /// That of the policy and the grants that it rests on.
     pub(crate) revision: u64,
+    /// Set if it rests on a history that has not been read afresh.
+    pub(crate) presumption: Option<Presumption>,
     pub(crate) policy: Option<Arc<Policy>>,
     pub(crate) own: OwnGuards,
     /// The rules whose condition holds, or cannot be decided.
@@ -61,7 +65,15 @@ pub(crate) struct WithoutHistory;
 impl Assessment {
     /// For a call that neither a policy nor a grant concerns.
     pub(crate) fn of_own(revision: u64, own: OwnGuards) -> Self {
-        Self { revision, policy: None, own, findings: Vec::new(), grants: Vec::new() }
+        Self { revision, presumption: None, policy: None, own, findings: Vec::new(), grants: Vec::new() }
+    }
+
+    /// Whether something that it rests on has changed, so that the call must be assessed again.
+    pub(crate) fn is_outdated(&self, tx: &Tx<'_>) -> Result<bool, StoreError> {
+        if self.revision != tx.totals.policy_revision {
+            return Ok(true);
+        }
+        self.presumption.as_ref().map_or(Ok(false), |presumption| presumption.is_mistaken(tx))
     }
 }
 
@@ -87,6 +99,7 @@ impl InForce {
             self.grants.iter().take_while(|_| may_ask).filter(is_met).map(|(grant, _)| Arc::clone(grant));
         Ok(Assessment {
             revision: self.revision,
+            presumption: None,
             policy: self.policy.clone(),
             own,
             findings,

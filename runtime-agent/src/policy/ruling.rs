@@ -63,6 +63,11 @@ impl Assessment {
         self.findings.iter().any(|finding| finding.charge.is_some())
     }
 
+    /// Whether a rule denies the call, whatever has been spent.
+    pub(crate) fn denies(&self) -> bool {
+        matches!(self.first_ruling().course, Course::Deny(_))
+    }
+
     /// As if every budget had room, and there were no grants.
     pub(crate) fn first_ruling(&self) -> Ruling {
         self.rule(self.findings.iter().filter(|finding| finding.charge.is_none()), Vec::new())

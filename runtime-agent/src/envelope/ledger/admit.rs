@@ -16,7 +16,7 @@ use crate::store::{Holding, Switch, Tx};
 #[derive(Debug)]
 pub(crate) enum Admitted {
     Off(Switch),
-    /// The policy or the grants have changed since it was assessed.
+    /// The policy, the grants or its caller's history have changed since it was assessed.
     Outdated,
     Denied(Box<Denial>, Option<Box<Citation>>),
     /// Its key belongs to a call with other arguments.
@@ -45,7 +45,7 @@ impl Ledger {
         {
             return Ok(Admitted::Off(switch));
         }
-        if assessment.revision != tx.totals.policy_revision {
+        if assessment.is_outdated(tx)? {
             return Ok(Admitted::Outdated);
         }
         // A repeat takes nothing, and its caller must learn that the call has run, whatever the policy would say now.

@@ -175,7 +175,7 @@ impl Ledger {
         {
             return Ok(Voted::Off(switch));
         }
-        if ballot.assessment.revision != tx.totals.policy_revision {
+        if ballot.assessment.is_outdated(tx)? {
             return Ok(Voted::Outdated);
         }
 

@@ -10,6 +10,8 @@ use crate::store::Sighting;
 pub(super) struct Memory {
     /// It has every sighting through this row.
     pub(super) last_row: i64,
+    /// This process has since noted more.
+    pub(super) is_behind: bool,
     sources: Vec<Source>,
     /// For each piece, the source that had it first, and the one that keeps it longest.
     pieces: HashMap<Piece, [u32; 2]>,

@@ -2,7 +2,7 @@
 //!
 //! A result is noted before its caller has it, so a call that was made of it finds it, on any replica. The store has one
 //! row of keyed digests for each result. A process keeps those of recent principals in memory, and reads what has been added
-//! before each look.
+//! before each look. A call that is about to be claimed may look first, and have its claim check that nothing was.
 
 mod memory;
 mod notes;
@@ -10,7 +10,7 @@ mod pieces;
 mod recollection;
 mod rehearsal;
 
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use quick_cache::Weighter;
 use quick_cache::unsync::Cache;
@@ -23,7 +23,7 @@ pub(crate) use self::recollection::Recollection;
 pub(crate) use self::rehearsal::Rehearsal;
 use crate::call::Caller;
 use crate::lock;
-use crate::store::{Store, StoreError};
+use crate::store::{Store, StoreError, Tx};
 
 pub(crate) struct History {
     store: Arc<Store>,
@@ -37,6 +37,12 @@ pub(crate) struct History {
 /// One principal's history, up to when it was read.
 #[derive(Clone, Default)]
 pub(crate) struct Remembered(Arc<RwLock<Memory>>);
+
+/// That a principal's history has nothing after what this process remembers.
+pub(crate) struct Presumption {
+    subject: String,
+    last_row: i64,
+}
 
 /// How a piece has reached a caller, or a fact by itself.
 enum Mark<'a> {
@@ -72,11 +78,23 @@ impl History {
         let after = remembered.read().last_row;
         let added = self.store.read(move |tx| tx.sightings(&subject, after)).await?;
         if after == 0 || !added.is_empty() {
-            let mut memory = remembered.0.write().unwrap_or_else(PoisonError::into_inner);
+            let mut memory = remembered.write();
+            memory.is_behind = false;
             added.into_iter().for_each(|(row, sighting)| memory.add(row, sighting));
             lock(&self.recent).insert(principal.into(), (remembered.clone(), memory.bytes()));
         }
         Ok(remembered)
+    }
+
+    /// What is remembered of `principal`, if that is likely to be all.
+    pub(crate) fn presume(&self, principal: &str) -> Option<(Remembered, Presumption)> {
+        let remembered = self.known(principal)?;
+        let memory = remembered.read();
+        if memory.is_behind || memory.is_worn(self.store.now()) {
+            return None;
+        }
+        let presumption = Presumption { subject: self.subject(principal), last_row: memory.last_row };
+        Some((remembered.clone(), presumption))
     }
 
     pub(crate) fn look<'a>(&'a self, remembered: &'a Remembered, caller: &'a Caller) -> Recollection<'a> {
@@ -95,6 +113,11 @@ impl History {
         if !notes.is_empty() {
             sift(&mut notes, self.recall(principal).await.ok());
         }
+        if !notes.is_empty()
+            && let Some(remembered) = self.known(principal)
+        {
+            remembered.write().is_behind = true;
+        }
         notes
     }
 
@@ -107,7 +130,7 @@ impl History {
         }
         let history = Arc::clone(self);
         let principal = principal.to_owned();
-        let write = move |tx: &mut crate::store::Tx<'_>| history.write(tx, &principal, &notes);
+        let write = move |tx: &mut Tx<'_>| history.write(tx, &principal, &notes);
         let scope = self.store.scope(Default::default);
         if must_last {
             self.store.sync_in(scope, 0, write).await
@@ -142,8 +165,18 @@ impl History {
 }
 
 impl Remembered {
-    fn read(&self) -> std::sync::RwLockReadGuard<'_, Memory> {
+    fn read(&self) -> RwLockReadGuard<'_, Memory> {
         self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Memory> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Presumption {
+    pub(crate) fn is_mistaken(&self, tx: &Tx<'_>) -> Result<bool, StoreError> {
+        tx.has_sightings(&self.subject, self.last_row)
     }
 }
 

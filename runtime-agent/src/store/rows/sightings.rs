@@ -26,6 +26,12 @@ impl Tx<'_> {
         Ok(all)
     }
 
+    /// Whether [`sightings`](Self::sightings) would find any.
+    pub(crate) fn has_sightings(&self, subject: &str, after: i64) -> Result<bool> {
+        let sql = "SELECT 1 FROM sightings WHERE subject = ?1 AND id > ?2 AND expires > ?3 LIMIT 1";
+        Ok(self.count(sql, params![subject, after, self.now])? > 0)
+    }
+
     pub(crate) fn add_sighting(&mut self, subject: &str, sighting: &Sighting) -> Result<()> {
         let Sighting { tool, since, until, pieces } = sighting;
         let pieces =
