@@ -88,6 +88,12 @@ fn hooks_that_are_narrowed_switched_off_or_without_a_policy_are_problems() {
 }
 
 #[test]
+fn the_log_has_the_warnings_from_reading_the_configuration() {
+    let (world, _app) = World::running(&tool("t", "", ""), "--profile nightly");
+    says(world.ok("log"), "has no application-nightly.properties");
+}
+
+#[test]
 fn a_fault_that_has_ended_an_integration_is_found() {
     let (backend, _tools) = upstream(json!([offer("edit", json!({}))]));
     let world = World::of_a_developer();

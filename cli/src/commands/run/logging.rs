@@ -21,10 +21,12 @@ pub(super) struct Log(Arc<Mutex<Sinks>>);
 #[derive(Default)]
 struct Sinks {
     file: Option<(PathBuf, File)>,
+    /// What has been logged before there was a file.
+    early_lines: String,
     is_detached: bool,
 }
 
-/// Logs at the level in `CAMELEER_LOG`, to stderr alone for now.
+/// Logs at the level in `CAMELEER_LOG`, to stderr at once, and to the file when that is opened.
 pub(super) fn start() -> Log {
     let log = Log::default();
     let level = std::env::var("CAMELEER_LOG").ok().and_then(|level| level.parse().ok());
@@ -51,7 +53,11 @@ impl Log {
     pub(super) fn open(&self, path: PathBuf) -> Result<PathBuf> {
         let file =
             append(&path).map_err(|error| exit::failed(format!("cannot write {}", path.display()), error))?;
-        self.sinks().file = Some((path.clone(), file));
+        let mut sinks = self.sinks();
+        sinks.file = Some((path.clone(), file));
+        let early_lines = std::mem::take(&mut sinks.early_lines);
+        // As for any line, a full disk stops nothing.
+        let _ = sinks.write_file(&early_lines);
         Ok(path)
     }
 
@@ -74,7 +80,10 @@ fn append(path: &Path) -> io::Result<File> {
 
 impl Sinks {
     fn write_file(&mut self, line: &str) -> io::Result<()> {
-        let Some((path, file)) = &mut self.file else { return Ok(()) };
+        let Some((path, file)) = &mut self.file else {
+            self.early_lines.push_str(line);
+            return Ok(());
+        };
         let held = file.metadata()?;
         // Another process of the integration may have moved the file on.
         let is_current = fs::metadata(&*path).is_ok_and(|named| platform::same_file(&held, &named));
