@@ -67,6 +67,15 @@ impl Home {
         self.path.join("logs").join(format!("{name}.log"))
     }
 
+    /// The integrations that have a log here, in order. One that could not start may have nothing else.
+    pub fn logged_names(&self) -> Vec<String> {
+        let files = fs::read_dir(self.path.join("logs")).into_iter().flatten().flatten();
+        let name = |file: fs::DirEntry| Some(file.file_name().to_str()?.strip_suffix(".log")?.to_owned());
+        let mut names: Vec<_> = files.filter_map(name).collect();
+        names.sort();
+        names
+    }
+
     /// The control socket of `instance`.
     pub fn socket(&self, instance: &str) -> PathBuf {
         self.record(instance).with_extension("sock")

@@ -106,3 +106,13 @@ fn a_fault_that_has_ended_an_integration_is_found() {
     world.ok("stop app");
     assert_eq!(world.json("doctor")["ok"], true);
 }
+
+#[test]
+fn so_is_one_that_keeps_a_guarded_server_from_ever_starting() {
+    let world = World::of_a_developer();
+    let wrap = world.run("wrap --server=files --prop camel.ai.lease=soon -- true");
+    assert_eq!(wrap.err.matches("camel.ai.lease").count(), 1, "{}", wrap.err);
+    let doctor = world.run("doctor");
+    says(&*doctor.out, "PROBLEM files: its last run ended with");
+    says(&*doctor.out, "camel.ai.lease");
+}

@@ -82,6 +82,8 @@ impl Doctor {
             for store in Integration::stopped(&home, name).await {
                 checks.push(check_store(&store, false).await);
             }
+        }
+        for name in home.logged_names().iter().filter(|name| running.iter().all(|it| it.name() != *name)) {
             checks.extend(check_last_words(&home, name));
         }
         checks.push(check_desktop().await);

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use cameleer_control_proto::{platform, text};
+use cameleer_control_proto::{Error, platform, text};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -23,7 +23,7 @@ struct Sinks {
     file: Option<(PathBuf, File)>,
     /// What has been logged before there was a file.
     early_lines: String,
-    is_detached: bool,
+    skips_stderr: bool,
 }
 
 /// Logs at the level in `CAMELEER_LOG`, to stderr at once, and to the file when that is opened.
@@ -61,10 +61,18 @@ impl Log {
         Ok(path)
     }
 
+    /// Logs why the process ends, to the file at `path` alone: stderr is told anyway.
+    pub(super) fn note_failure(&self, path: PathBuf, error: &Error) {
+        if self.open(path).is_ok() {
+            self.sinks().skips_stderr = true;
+            tracing::error!("{}", error.message);
+        }
+    }
+
     /// Sends whatever this process still prints, such as a panic, to the file.
     pub(super) fn take_over_output(&self) -> io::Result<()> {
         let mut sinks = self.sinks();
-        sinks.is_detached = true;
+        sinks.skips_stderr = true;
         sinks.file.iter().try_for_each(|(_, file)| platform::redirect_output(file))
     }
 
@@ -104,7 +112,7 @@ impl Write for Log {
         let mut sinks = self.sinks();
         // A full disk or a closed terminal must not stop the integration.
         let _ = sinks.write_file(&line);
-        if !sinks.is_detached {
+        if !sinks.skips_stderr {
             let _ = io::stderr().write_all(line.as_bytes());
         }
         Ok(event.len())

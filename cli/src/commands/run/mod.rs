@@ -7,6 +7,8 @@ mod plan;
 mod reload;
 mod wrap;
 
+use std::path::PathBuf;
+
 use cameleer_control_proto::home::Home;
 use cameleer_control_proto::{Error, ErrorCode};
 use cameleer_mcp::{Gateway, McpServer, StdioClient, Transport};
@@ -92,14 +94,24 @@ impl Run {
         if self.background && !is_detached {
             return background::start(output).await;
         }
-        match self.serve(is_detached).await {
+        let log = logging::start();
+        let served = self.serve(&log, is_detached).await;
+        if let (Err(error), Some(file)) = (&served, self.log_if_unattended()) {
+            log.note_failure(file, error);
+        }
+        match served {
             Err(error) if is_detached => Ok(Output { json: true }.fail(&error)),
             done => done,
         }
     }
 
-    async fn serve(&self, is_detached: bool) -> Result {
-        let log = logging::start();
+    /// The log of an integration that Cameleer starts itself. Nobody watches that start, so `doctor` looks there.
+    fn log_if_unattended(&self) -> Option<PathBuf> {
+        let name = self.name.as_ref().filter(|name| !name.contains('/'))?;
+        Some(self.home.as_ref()?.log(name))
+    }
+
+    async fn serve(&self, log: &logging::Log, is_detached: bool) -> Result {
         let seen = reload::Seen::now(&self.sources);
         let Plan {
             mut config,
@@ -151,7 +163,7 @@ impl Run {
         let at = serving.url().map(|url| format!(" at {url}")).unwrap_or_default();
         tracing::info!("{name} (pid {}) serves {tools} tool(s){at}", std::process::id());
         if is_detached {
-            background::let_go(serving.control().hello(), &log)?;
+            background::let_go(serving.control().hello(), log)?;
         }
 
         // A task of its own, so that calls that finish during a stop are still answered.
