@@ -22,6 +22,14 @@ use crate::trace::Tracer;
 /// A call that has yet to end.
 struct Unfinished(Option<Pin<Box<dyn Future<Output = ()> + Send>>>);
 
+impl Unfinished {
+    /// Inside an `async fn`, all of [`serve`] would be compiled again in each crate that makes calls.
+    #[inline(never)]
+    fn new(envelope: &Arc<Envelope>, call: Box<ToolCall>, responder: Responder) -> Self {
+        Self(Some(Box::pin(serve(Arc::clone(envelope), call, responder, envelope.tasks.token()))))
+    }
+}
+
 impl Drop for Unfinished {
     fn drop(&mut self) {
         // Without a runtime the process is ending, which is a crash as far as the store can tell.
@@ -39,8 +47,7 @@ impl Envelope {
         self.trace_call(&mut call);
         let is_nested = call.depth > 0;
         let (responder, awaited) = Responder::new(self, &call);
-        let mut call =
-            Unfinished(Some(Box::pin(serve(Arc::clone(self), call, responder, self.tasks.token()))));
+        let mut call = Unfinished::new(self, call, responder);
         if is_nested {
             // Calls inside one another must not pile up on one stack.
             drop(Unfinished(call.0.take()));
