@@ -22,14 +22,20 @@ jobs:
       - uses: actions/setup-node@v4
         with: {node-version: 22}
       - run: rustup default 1.95
-      - run: cargo build --locked --release
+      - if: runner.os == 'Linux'
+        run: |
+          sudo apt-get update && sudo apt-get install -y wrk
+          rustup component add llvm-tools
+          packaging/build
+      - if: runner.os != 'Linux'
+        run: cargo build --locked --release && mkdir target/dist && cp target/release/cameleer target/dist
       - name: The tag is the version
-        run: test "v$(target/release/cameleer --version | cut -d ' ' -f 2)" = "$GITHUB_REF_NAME"
-      - run: packaging/wheel target/release/cameleer ${{ matrix.wheel }}
-      - run: packaging/npm target/release/cameleer
+        run: test "v$(target/dist/cameleer --version | cut -d ' ' -f 2)" = "$GITHUB_REF_NAME"
+      - run: packaging/wheel target/dist/cameleer ${{ matrix.wheel }}
+      - run: packaging/npm target/dist/cameleer
       - run: packaging/check-installs
       - if: runner.os == 'Linux'
-        run: packaging/deb && mv target/*.deb target/packages
+        run: packaging/deb target/dist/cameleer && mv target/*.deb target/packages
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.wheel }}

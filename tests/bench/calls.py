@@ -1,12 +1,11 @@
 """`run calls [ROUNDS]`: calls a second beside a bare rmcp server, and then in an older-era session."""
 
-import json
 import sys
 from collections.abc import Callable
 from statistics import median
 
-from harness import HERE, Server, serving
-from load import PEERS, SECONDS, Load, integration, load, ratio
+from harness import HERE, serving
+from load import PEERS, SECONDS, Load, integration, load, open_session, ratio
 
 
 def peer(*command: str) -> Load:
@@ -22,24 +21,6 @@ def cameleer(tool: str, has_policy: bool = False) -> Load:
         measured = load(server, SECONDS, tool)
         bench.check_chain(measured.answers)
         return measured
-
-
-def open_session(server: Server) -> str:
-    headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
-    params = {
-        "protocolVersion": "2025-11-25",
-        "capabilities": {},
-        "clientInfo": {"name": "b", "version": "1"},
-    }
-    opening: list[dict[str, object]] = [
-        {"id": 0, "method": "initialize", "params": params},
-        {"method": "notifications/initialized"},
-    ]
-    for message in opening:
-        connection = server.connect()
-        connection.request("POST", "/mcp", json.dumps({"jsonrpc": "2.0"} | message), headers)
-        headers.setdefault("mcp-session-id", connection.getresponse().headers["mcp-session-id"])
-    return headers["mcp-session-id"]
 
 
 SERVERS: dict[str, Callable[[], Load]] = {

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-CAMELEER = os.environ.get("CAMELEER", str(HERE.parents[1] / "target/release/cameleer"))
+CAMELEER = os.environ.get("CAMELEER", str(HERE.parents[1] / "target/dist/cameleer"))
 META = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
     "io.modelcontextprotocol/clientInfo": {"name": "bench", "version": "1"},

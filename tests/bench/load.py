@@ -57,6 +57,24 @@ def load(server: Server, seconds: int, *tool_and_session: str, callers: int = 64
     return finish_load(start_load(server, seconds, *tool_and_session, callers=callers), server, cpu)
 
 
+def open_session(server: Server) -> str:
+    headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
+    params = {
+        "protocolVersion": "2025-11-25",
+        "capabilities": {},
+        "clientInfo": {"name": "b", "version": "1"},
+    }
+    opening: list[dict[str, object]] = [
+        {"id": 0, "method": "initialize", "params": params},
+        {"method": "notifications/initialized"},
+    ]
+    for message in opening:
+        connection = server.connect()
+        connection.request("POST", "/mcp", json.dumps({"jsonrpc": "2.0"} | message), headers)
+        headers.setdefault("mcp-session-id", connection.getresponse().headers["mcp-session-id"])
+    return headers["mcp-session-id"]
+
+
 def ratio(measure: Callable[[], float], usual: Callable[[], float], pairs: int) -> float:
     """The median of `measure` over `usual`. They take short turns, so that the machine's drift meets both."""
     return median(measure() / usual() for _ in range(pairs))
