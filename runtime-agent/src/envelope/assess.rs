@@ -7,7 +7,7 @@ use cameleer_control_proto::text;
 use super::{Envelope, authorize};
 use crate::call::{Arguments, Caller};
 use crate::catalog::{ApprovalRule, Tool};
-use crate::policy::{Assessment, Case, Coverage, Ground, OwnGuards, Policy, Scope, WithoutHistory};
+use crate::policy::{Assessment, Case, Coverage, Ground, OwnGuards, Policy, Remembered, Scope};
 use crate::store::StoreError;
 
 /// How the conditions come by a caller's history.
@@ -25,7 +25,7 @@ impl Envelope {
         caller: &Caller,
         arguments: &Arguments,
         own: OwnGuards,
-        mut recall: Recall,
+        recall: Recall,
     ) -> Result<Assessment, StoreError> {
         let in_force = self.rulebook.in_force().await?;
         if in_force.policy.is_none() && in_force.grants.is_empty() {
@@ -36,37 +36,34 @@ impl Envelope {
             coverage.as_ref().is_some_and(|it| it.reads_arguments) || !in_force.grants.is_empty();
         let filled = reads_arguments.then(|| tool.definition.with_defaults(arguments)).flatten();
 
-        let mut remembered = None;
-        let mut presumption = None;
-        loop {
-            let assessed = {
-                let history = remembered.as_ref().map(|remembered| self.history.look(remembered, caller));
-                let scope = Scope {
-                    tool: &tool.subject,
-                    is_destructive: tool.definition.hints.destructive == Some(true),
-                    caller,
-                    arguments,
-                    now: self.store.now(),
-                    history: history.as_ref(),
-                };
-                let case = Case { scope, with_defaults: filled.as_ref(), digests: self.store.digests() };
-                in_force.assess(coverage.as_deref(), &case, own.clone())
+        let assess_with = |remembered: Option<&Remembered>| {
+            let history = remembered.map(|remembered| self.history.look(remembered, caller));
+            let scope = Scope {
+                tool: &tool.subject,
+                is_destructive: tool.definition.hints.destructive == Some(true),
+                caller,
+                arguments,
+                now: self.store.now(),
+                history: history.as_ref(),
             };
-            match assessed {
-                // A denial is not left to a transaction.
-                Ok(assessment) if presumption.is_some() && assessment.denies() => recall = Recall::Afresh,
-                Ok(assessment) => return Ok(Assessment { presumption, ..assessment }),
-                Err(WithoutHistory) => {}
-            }
-            let owner = caller.history_owner();
-            (remembered, presumption) = match recall {
-                Recall::FromMemory => self.history.presume(&owner).unzip(),
-                Recall::Afresh => (None, None),
-            };
-            if remembered.is_none() {
-                remembered = Some(Box::pin(self.history.recall(&owner)).await?);
-            }
+            let case = Case { scope, with_defaults: filled.as_ref(), digests: self.store.digests() };
+            in_force.assess(coverage.as_deref(), &case, own.clone())
+        };
+        if let Ok(assessment) = assess_with(None) {
+            return Ok(assessment);
         }
+
+        let owner = caller.history_owner();
+        // A denial reaches no transaction that would check the presumption.
+        if recall == Recall::FromMemory
+            && let Some((remembered, presumption)) = self.history.presume(&owner)
+            && let Ok(assessment) = assess_with(Some(&remembered))
+            && !assessment.denies()
+        {
+            return Ok(Assessment { presumption: Some(presumption), ..assessment });
+        }
+        let remembered = Box::pin(self.history.recall(&owner)).await?;
+        Ok(assess_with(Some(&remembered)).expect("it has been given a history"))
     }
 
     /// What of `policy` concerns `tool`.

@@ -20,13 +20,13 @@ mod ruling;
 pub(crate) mod switch;
 pub(crate) mod switchboard;
 
-pub(crate) use self::assess::{Assessment, Case, Finding, OwnGuards, WithoutHistory};
+pub(crate) use self::assess::{Assessment, Case, Finding, OwnGuards};
 pub(crate) use self::breaker::{Breaker, BreakerTerms, Pass};
 pub(crate) use self::condition::{Condition, Scope};
 pub use self::document::Policy;
 pub(crate) use self::document::{Coverage, PolicyRule, Then};
 pub(crate) use self::grant::{Grant, Ground};
-pub(crate) use self::history::{Foreword, History, Note, Rehearsal};
+pub(crate) use self::history::{Foreword, History, Note, Rehearsal, Remembered};
 pub(crate) use self::names::{Known, check_arguments};
 pub(crate) use self::rate_limit::Rate;
 pub(crate) use self::redact::Redaction;
