@@ -146,6 +146,7 @@ async fn admit_stored(
                 let own = assessment.own.clone();
                 let again = envelope.assess(&tool, &intent.caller, &arrival.arguments, own, Recall::Afresh);
                 assessment = again.await?.into();
+                responder.cite(assessment.first_ruling().citation.as_deref());
                 None
             }
             Admitted::Denied(denial, citation) => {
