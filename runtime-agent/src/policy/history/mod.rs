@@ -77,7 +77,7 @@ impl History {
         let remembered = known.unwrap_or_default();
         let after = remembered.read().last_row;
         let added = self.store.read(move |tx| tx.sightings(&subject, after)).await?;
-        if after == 0 || !added.is_empty() {
+        if after == 0 || !added.is_empty() || remembered.read().is_behind {
             let mut memory = remembered.write();
             memory.is_behind = false;
             added.into_iter().for_each(|(row, sighting)| memory.add(row, sighting));
