@@ -5,12 +5,12 @@
 //! the answer back takes longer than the commit.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use cameleer_control_proto::audit::Entry;
 use tokio::sync::SetOnce;
 
-use super::{Job, Message, Need, POLL, SOON, Worker, WriteQueue, Writer};
+use super::{Job, Message, Need, SOON, Worker, WriteQueue, Writer};
 use crate::lock;
 use crate::store::database::Process;
 use crate::store::scope::{Scope, Wants};
@@ -92,9 +92,9 @@ impl Writer {
 }
 
 impl WriteQueue {
-    /// The open group, if its leader has let it wait. A host may stop polling a call without dropping it.
-    pub(super) fn take_neglected_group(&self) -> Option<Box<dyn Job>> {
-        let group = lock(&self.group).take_if(|group| group.opened.elapsed() >= POLL)?;
+    /// The open group, if it has reached this `age`.
+    pub(super) fn take_group(&self, age: Duration) -> Option<Box<dyn Job>> {
+        let group = lock(&self.group).take_if(|group| group.opened.elapsed() >= age)?;
         Some(Box::new(group))
     }
 }
@@ -195,8 +195,6 @@ impl Drop for Group {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use futures_util::future::try_join_all;
 
     use super::*;
@@ -222,7 +220,9 @@ mod tests {
                 assert!(line.contains(&format!("note {number}.")), "{line}");
             }
 
+            let just_in_time = commit(count);
             store.close().await;
+            just_in_time.await.unwrap();
             assert!(matches!(commit(count).await, Err(StoreError::Closed)));
         }
     }

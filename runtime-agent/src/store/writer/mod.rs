@@ -235,7 +235,8 @@ impl WriteQueue {
                     break;
                 }
             }
-            jobs.extend(self.take_neglected_group());
+            // A host may stop polling a call without dropping it, and the group that it leads would stay open.
+            jobs.extend(self.take_group(if closing.told.is_some() { Duration::ZERO } else { POLL }));
             if self.is_on_server {
                 worker.run_on_server(jobs);
             } else {
