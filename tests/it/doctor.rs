@@ -115,4 +115,8 @@ fn so_is_one_that_keeps_a_guarded_server_from_ever_starting() {
     let doctor = world.run("doctor");
     says(&*doctor.out, "PROBLEM files: its last run ended with");
     says(&*doctor.out, "camel.ai.lease");
+
+    let (_, log) = doctor.out.split_once("delete ").unwrap();
+    fs::remove_file(log.lines().next().unwrap()).unwrap();
+    world.ok("doctor");
 }

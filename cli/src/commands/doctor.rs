@@ -84,7 +84,9 @@ impl Doctor {
             }
         }
         for name in home.logged_names().iter().filter(|name| running.iter().all(|it| it.name() != *name)) {
-            checks.extend(check_last_words(&home, name));
+            if !checks.iter().any(|check| check.status == Status::Problem && check.subject == *name) {
+                checks.extend(check_last_words(&home, name));
+            }
         }
         checks.push(check_desktop().await);
 
@@ -130,13 +132,14 @@ async fn check_store(integration: &Integration, is_running: bool) -> Check {
 
 /// A fault that ends an integration as it starts is otherwise seen only by its client.
 fn check_last_words(home: &Home, name: &str) -> Option<Check> {
-    let log = std::fs::read_to_string(home.log(name)).ok()?;
+    let file = home.log(name);
+    let log = std::fs::read_to_string(&file).ok()?;
     let (_time, rest) = log.lines().last()?.split_once(' ')?;
     let error = rest.strip_prefix("ERROR ")?;
     Some(Check::problem(
         name,
         format!("its last run ended with: {error}"),
-        "correct that, and start it again",
+        format!("correct that and start it again, or if it is no longer used, delete {}", file.display()),
     ))
 }
 

@@ -107,6 +107,7 @@ impl Run {
 
     /// The log of an integration that Cameleer starts itself. Nobody watches that start, so `doctor` looks there.
     fn log_if_unattended(&self) -> Option<PathBuf> {
+        // The name may be the very fault, and must not lead out of the folder.
         let name = self.name.as_ref().filter(|name| !name.contains('/'))?;
         Some(self.home.as_ref()?.log(name))
     }
