@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import tempfile
 import time
@@ -110,7 +111,7 @@ class Integration:
     def check_chain(self, answers: int) -> None:
         """Every answered call is in a chain that verifies."""
         self.choose()
-        export = f'{CAMELEER} audit export bench | grep -c \'"outcome":"completed"\''
+        export = f'{shlex.quote(CAMELEER)} audit export bench | grep -c \'"outcome":"completed"\''
         recorded = int(subprocess.check_output(export, shell=True))
         if recorded < answers or not self.run("audit", "verify", "bench")["ok"]:
             raise RuntimeError(f"{answers} calls were answered, and {recorded} recorded")
