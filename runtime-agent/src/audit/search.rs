@@ -150,6 +150,9 @@ impl Search {
                     rows.reverse();
                 }
             } else {
+                if is_backwards && searched.1.is_multiple_of(BLOCK) {
+                    tx.warm_records(searched)?;
+                }
                 rows = tx.audit_rows(searched, &wanted.needle(), is_backwards, ROWS)?;
                 rows.get(ROWS as usize - 1).into_iter().for_each(|last| searched = (last.seq - 1, last.seq));
             }

@@ -116,6 +116,12 @@ impl Tx<'_> {
         })
     }
 
+    /// Brings these records into the system's cache. That reads ahead only for whoever goes forwards.
+    pub(crate) fn warm_records(&self, (after, through): (u64, u64)) -> Result<()> {
+        let sql = "SELECT count(*) FROM audit WHERE seq > ?1 AND seq <= ?2";
+        self.numbers(sql, params![after, through]).map(drop)
+    }
+
     /// Overwrites its entry with as many spaces. SQLite would move the rows around a shorter one, and leave copies of those.
     pub(crate) fn erase_entry(&self, seq: u64, bytes: usize) -> Result<()> {
         self.sql.execute("UPDATE audit SET journal = ?2 WHERE seq = ?1", params![seq, &" ".repeat(bytes)])
