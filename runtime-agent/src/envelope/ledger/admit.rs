@@ -41,12 +41,13 @@ impl Ledger {
         assessment: &Assessment,
         token: u64,
     ) -> Result<Admitted> {
+        // First, because the record of any refusal cites the assessment.
+        if assessment.is_outdated(tx)? {
+            return Ok(Admitted::Outdated);
+        }
         if let Some(switch) = self.switchboard.holding_in(tx, &arrival.tool, &arrival.intent.caller.principal)
         {
             return Ok(Admitted::Off(switch));
-        }
-        if assessment.is_outdated(tx)? {
-            return Ok(Admitted::Outdated);
         }
         // A repeat takes nothing, and its caller must learn that the call has run, whatever the policy would say now.
         let (paused, stale, replaced) = match self.find(tx, arrival)? {

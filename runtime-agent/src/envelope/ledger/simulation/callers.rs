@@ -164,8 +164,12 @@ impl World {
         let arrival = self.arrival(number, errand, replica);
         let Intent { tool, caller, arguments_digest, .. } = &*arrival.intent;
         let assessment = self.assess(replica, tool, caller, arguments_digest);
-        let admitted =
-            self.claim_with(replica, |ledger, tx, token| ledger.admit(tx, &arrival, &assessment, token));
+        let admitted = self.claim_with(replica, |ledger, tx, token| {
+            let is_outdated = assessment.is_outdated(tx)?;
+            let admitted = ledger.admit(tx, &arrival, &assessment, token)?;
+            assert_eq!(matches!(admitted, Admitted::Outdated), is_outdated, "{admitted:?}");
+            Ok(admitted)
+        });
         self.trace(format_args!(
             "agent {number} asks for errand {errand} of replica {replica}: {:?}",
             admitted.real()
