@@ -1,6 +1,7 @@
 //! Everything that is particular to Unix, Linux or macOS: file modes, socket addresses, users and signals.
 
 mod desktop;
+mod file_state;
 mod lineage;
 mod socket_path;
 mod whole_file;
@@ -17,6 +18,7 @@ use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::desktop::notify_desktop;
+pub use self::file_state::FileState;
 pub use self::lineage::ProcessId;
 pub use self::socket_path::SocketPath;
 pub use self::whole_file::{create_file_once, replace_file};

@@ -1,12 +1,12 @@
 //! The store on SQLite. Processes take turns by its write lock.
 
 use std::cell::Cell;
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use cameleer_control_proto::platform;
+use cameleer_control_proto::platform::{self, FileState};
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{ErrorCode, params_from_iter};
 
@@ -25,7 +25,7 @@ pub(crate) struct Sqlite {
     is_patient: bool,
     checkpoints: Option<Checkpoints>,
     /// The file and its log as they were opened. SQLite would go on writing to them after they are deleted.
-    files: Vec<(PathBuf, Metadata)>,
+    files: Vec<(PathBuf, FileState)>,
     /// It stays open, so that a sync of it reports every write that has failed since the last. SQLite takes no lock on it.
     log: Option<Arc<File>>,
     /// When the log is next emptied, and how many rows had been changed at the last time.
@@ -57,7 +57,7 @@ impl Sqlite {
         sqlite.upgrade(path)?;
         // A new store has no log before that.
         for file in path.into_iter().flat_map(|path| [path.to_owned(), path.with_extension("db-wal")]) {
-            sqlite.files.extend(file.metadata().ok().map(|opened| (file, opened)));
+            sqlite.files.extend(FileState::of(&file).ok().map(|opened| (file, opened)));
         }
         sqlite.log = sqlite.files.get(1).map(|(log, _)| File::open(log)).transpose()?.map(Arc::new);
         Ok(sqlite)
@@ -80,11 +80,10 @@ impl Sqlite {
 
     fn check_files(&self) -> Result<()> {
         for (path, opened) in &self.files {
-            let is_there = match path.metadata() {
+            let is_there = match FileState::of(path) {
                 // Only the log is ever emptied.
                 Ok(now) => {
-                    platform::same_file(opened, &now)
-                        && (now.len() > 0 || path.extension() != Some("db".as_ref()))
+                    now.is_same_file(opened) && (now.size > 0 || path.extension() != Some("db".as_ref()))
                 }
                 Err(error) => error.kind() != std::io::ErrorKind::NotFound,
             };
@@ -161,7 +160,7 @@ impl Connection for Sqlite {
         /// Reading a larger store would hold up its start for seconds.
         const LARGEST_CHECKED: u64 = 512 << 20;
 
-        if self.files.iter().any(|(_, file)| file.len() > LARGEST_CHECKED) {
+        if self.files.iter().any(|(_, file)| file.size > LARGEST_CHECKED) {
             return Ok(());
         }
         match self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {

@@ -1,0 +1,40 @@
+//! Which file a path leads to, for whoever asks before each write to it.
+
+use std::io;
+use std::path::Path;
+
+/// A file's identity and its size.
+#[derive(Debug, Clone, Copy)]
+pub struct FileState {
+    /// Its device and its inode.
+    id: (u64, u64),
+    /// In bytes.
+    pub size: u64,
+}
+
+impl FileState {
+    /// It does not ask for the file's times. Once they have been read, Linux stamps the next write afresh, and the sync after
+    /// that has to write the inode too.
+    #[cfg(target_os = "linux")]
+    pub fn of(path: &Path) -> io::Result<Self> {
+        use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+
+        let file = statx(CWD, path, AtFlags::empty(), StatxFlags::INO | StatxFlags::SIZE)?;
+        let device = makedev(file.stx_dev_major, file.stx_dev_minor);
+        Ok(Self { id: (device, file.stx_ino), size: file.stx_size })
+    }
+
+    /// It follows links.
+    #[cfg(not(target_os = "linux"))]
+    pub fn of(path: &Path) -> io::Result<Self> {
+        use std::os::unix::fs::MetadataExt;
+
+        let file = path.metadata()?;
+        Ok(Self { id: (file.dev(), file.ino()), size: file.len() })
+    }
+
+    /// Whether both are of one file.
+    pub fn is_same_file(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
