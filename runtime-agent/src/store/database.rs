@@ -8,7 +8,6 @@ use arc_swap::ArcSwapOption;
 use cameleer_control_proto::platform;
 use tokio::sync::Notify;
 
-use super::Result;
 use super::clock::Clock;
 use super::connection::{Begun, Connection, News};
 use super::error::StoreError;
@@ -17,6 +16,7 @@ use super::rows::{Batch, NewKeys, Totals, Tx};
 use super::scope::Scope;
 use super::switches::{StoredSwitches, Switch};
 use super::writer::Need;
+use super::{Result, schema};
 use crate::lifecycle::Time;
 use crate::{digest, lock};
 
@@ -185,6 +185,9 @@ impl Database {
             let now = server_time.map_or_else(|| shared.clock.now(), |time| shared.clock.follow(time));
             Tx::begin(sql, process, now, &mut self.new_keys)?
         };
+        if tx.totals.schema > schema::VERSION {
+            return Err(StoreError::Upgraded);
+        }
         if let Some(held) = shared.lease.load().as_deref() {
             tx.holder = Arc::clone(&held.holder);
         }

@@ -42,6 +42,9 @@ pub enum StoreError {
     /// A later release has changed the schema.
     #[error("its schema has version {0}, from a newer release of Cameleer")]
     TooNew(u32),
+    /// A later release has changed the schema since this process opened it.
+    #[error("a newer release of Cameleer has upgraded this store, so stop this process")]
+    Upgraded,
     /// The store has been closed.
     #[error("the store is closed")]
     Closed,

@@ -77,6 +77,8 @@ pub(crate) struct Tx<'a> {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Totals {
+    /// The version of the schema, by which a process learns that another has upgraded the store.
+    pub(super) schema: u32,
     /// It is stored only with a change to the rest, since the last record says the same.
     pub(crate) head: Head,
     /// The last record that is known to be on the disk.

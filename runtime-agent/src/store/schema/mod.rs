@@ -2,9 +2,13 @@
 
 mod from_0_1_0;
 
+use chrono::Utc;
+
 use super::Result;
 use super::connection::Connection;
+use super::database::Process;
 use super::error::StoreError;
+use super::rows::{NewKeys, Tx};
 
 /// Each makes its version of the one before.
 const SCRIPTS: [&str; 6] = [
@@ -19,9 +23,6 @@ const SCRIPTS: [&str; 6] = [
 pub(crate) const FLEET: &str = include_str!("fleet.sql");
 
 pub(crate) const VERSION: u32 = SCRIPTS.len() as u32;
-
-/// What a process of 0.1.0 says when it next reads its table `summary`, as it does first in every transaction.
-pub(crate) const UPGRADED: &str = "a newer release of Cameleer has upgraded this store, so stop this process";
 
 /// Takes the schema from `version` to [`VERSION`], inside the transaction that `sql` is in.
 pub(crate) fn upgrade(sql: &dyn Connection, version: u32) -> Result<()> {
@@ -43,5 +44,35 @@ pub(crate) fn upgrade(sql: &dyn Connection, version: u32) -> Result<()> {
             "DROP TABLE calls_1; DROP TABLE call_keys_1; DROP TABLE approvals; DROP TABLE undo_steps",
         )?;
     }
-    sql.refuse_reads("summary", UPGRADED)
+    stop_earlier_releases(sql)
+}
+
+/// Their processes may still run. 0.1.0 reads its table `summary` first in every transaction, and later releases the totals.
+fn stop_earlier_releases(sql: &dyn Connection) -> Result<()> {
+    let mut new_keys = NewKeys::default();
+    let process = Process::named("upgrade");
+    let mut tx = Tx::begin(sql, &process, Utc::now(), &mut new_keys)?;
+    tx.totals.schema = VERSION;
+    tx.finish()?;
+    sql.refuse_reads("summary", &StoreError::Upgraded.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::{Store, StoreAddress};
+
+    #[tokio::test]
+    async fn a_process_writes_nothing_once_a_newer_release_has_upgraded_its_store() {
+        let folder = tempfile::tempdir().unwrap();
+        let address = StoreAddress::for_test(folder.path());
+        let older = Store::for_test(address.clone()).await;
+        let newer = Store::for_test(address).await;
+        let upgrade = |tx: &mut Tx<'_>| Ok(std::mem::replace(&mut tx.totals.schema, VERSION + 1));
+        assert_eq!(newer.sync(upgrade).await.unwrap(), VERSION);
+
+        let written = older.sync(|tx| tx.set_meta("late", &true)).await;
+        assert!(matches!(written, Err(StoreError::Upgraded)), "{written:?}");
+        assert!(matches!(older.failure(), Some(StoreError::Upgraded)));
+    }
 }
