@@ -1,6 +1,7 @@
 //! Which file a path leads to, for whoever asks before each write to it.
 
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// A file's identity and its size.
@@ -13,22 +14,19 @@ pub struct FileState {
 }
 
 impl FileState {
-    /// It does not ask for the file's times. Once they have been read, Linux stamps the next write afresh, and the sync after
-    /// that has to write the inode too.
-    #[cfg(target_os = "linux")]
+    /// On Linux it does not ask for the file's times. Once they have been read, the next write is stamped afresh, and the sync
+    /// after that has to write the inode too.
     pub fn of(path: &Path) -> io::Result<Self> {
-        use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
 
-        let file = statx(CWD, path, AtFlags::empty(), StatxFlags::INO | StatxFlags::SIZE)?;
-        let device = makedev(file.stx_dev_major, file.stx_dev_minor);
-        Ok(Self { id: (device, file.stx_ino), size: file.stx_size })
-    }
-
-    /// It follows links.
-    #[cfg(not(target_os = "linux"))]
-    pub fn of(path: &Path) -> io::Result<Self> {
-        use std::os::unix::fs::MetadataExt;
-
+            // Old kernels and some sandboxes lack this call.
+            if let Ok(file) = statx(CWD, path, AtFlags::empty(), StatxFlags::INO | StatxFlags::SIZE) {
+                let device = makedev(file.stx_dev_major, file.stx_dev_minor);
+                return Ok(Self { id: (device, file.stx_ino), size: file.stx_size });
+            }
+        }
         let file = path.metadata()?;
         Ok(Self { id: (file.dev(), file.ino()), size: file.len() })
     }
