@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use chrono::Utc;
 use chrono::serde::ts_milliseconds;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -17,10 +16,9 @@ use crate::lifecycle::{
     ApprovalRequest, Audience, Call, CallKey, Cause, Consent, Ended, HeardBy, Intent, Kept, Keyring, Lease,
     Recorded, Repeats, State, Time, Undo, Verdict, Vote, Write,
 };
-use crate::store::connection::{Connection, Row};
-use crate::store::database::Process;
+use crate::store::connection::Row;
 use crate::store::error::StoreError;
-use crate::store::rows::{NewKeys, Tx};
+use crate::store::rows::Tx;
 use crate::store::{ENDPOINT, Result};
 
 /// Rows in one read. Each may hold megabytes of arguments.
@@ -112,10 +110,7 @@ struct OldUndoStep {
     until: Time,
 }
 
-pub(super) fn carry_over(sql: &dyn Connection) -> Result<()> {
-    let mut new_keys = NewKeys::default();
-    let process = Process::named("upgrade");
-    let mut tx = Tx::begin(sql, &process, Utc::now(), &mut new_keys)?;
+pub(super) fn carry_over(tx: &mut Tx<'_>) -> Result<()> {
     // Without a key, it has never been used.
     let Some(key) = tx.meta::<String>("digest-key")? else { return Ok(()) };
     let digests = Digests::new(key.as_bytes());
@@ -124,14 +119,14 @@ pub(super) fn carry_over(sql: &dyn Connection) -> Result<()> {
 
     let calls =
         "SELECT id, '[' || state || ',' || data || ']' FROM calls_1 WHERE id > ?1 ORDER BY id LIMIT ?2";
-    each_row(&mut tx, calls, |tx, row, (state, intent)| call(tx, &digests, row, state, intent))?;
+    each_row(tx, calls, |tx, row, (state, intent)| call(tx, &digests, row, state, intent))?;
     let steps = "SELECT id, data FROM undo_steps WHERE id > ?1 ORDER BY id LIMIT ?2";
-    each_row(&mut tx, steps, |tx, _, step| undo_step(tx, &digests, step))?;
-    decided_requests(&tx)?;
-    pins(&tx)?;
+    each_row(tx, steps, |tx, _, step| undo_step(tx, &digests, step))?;
+    decided_requests(tx)?;
+    pins(tx)?;
 
     tx.totals.keys_indexed = tx.totals.last_id;
-    tx.finish()
+    Ok(())
 }
 
 fn each_row<T: DeserializeOwned>(

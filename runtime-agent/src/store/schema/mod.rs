@@ -37,24 +37,25 @@ pub(crate) fn upgrade(sql: &dyn Connection, version: u32) -> Result<()> {
         sql.script("DROP VIEW summary")?;
     }
     SCRIPTS[version as usize..].iter().try_for_each(|script| sql.script(script))?;
-    // It writes today's rows, so it comes last.
+
+    let mut new_keys = NewKeys::default();
+    let process = Process::named("upgrade");
+    let mut tx = Tx::begin(sql, &process, Utc::now(), &mut new_keys)?;
+    // It writes today's rows, so it comes after the scripts.
     if version < 2 {
-        from_0_1_0::carry_over(sql)?;
+        from_0_1_0::carry_over(&mut tx)?;
         sql.script(
             "DROP TABLE calls_1; DROP TABLE call_keys_1; DROP TABLE approvals; DROP TABLE undo_steps",
         )?;
     }
-    stop_earlier_releases(sql)
+    stop_earlier_releases(&mut tx)?;
+    tx.finish()
 }
 
 /// Their processes may still run. 0.1.0 reads its table `summary` first in every transaction, and later releases the totals.
-fn stop_earlier_releases(sql: &dyn Connection) -> Result<()> {
-    let mut new_keys = NewKeys::default();
-    let process = Process::named("upgrade");
-    let mut tx = Tx::begin(sql, &process, Utc::now(), &mut new_keys)?;
+fn stop_earlier_releases(tx: &mut Tx<'_>) -> Result<()> {
     tx.totals.schema = VERSION;
-    tx.finish()?;
-    sql.refuse_reads("summary", &StoreError::Upgraded.to_string())
+    tx.sql.refuse_reads("summary", &StoreError::Upgraded.to_string())
 }
 
 #[cfg(test)]
