@@ -1,5 +1,6 @@
 //! Which file a path leads to, for whoever asks before each write to it.
 
+use std::fs::Metadata;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -27,12 +28,17 @@ impl FileState {
                 return Ok(Self { id: (device, file.stx_ino), size: file.stx_size });
             }
         }
-        let file = path.metadata()?;
-        Ok(Self { id: (file.dev(), file.ino()), size: file.len() })
+        path.metadata().map(Self::from)
     }
 
     /// Whether both are of one file.
     pub fn is_same_file(&self, other: &Self) -> bool {
         self.id == other.id
+    }
+}
+
+impl From<Metadata> for FileState {
+    fn from(file: Metadata) -> Self {
+        Self { id: (file.dev(), file.ino()), size: file.len() }
     }
 }

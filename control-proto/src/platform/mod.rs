@@ -40,11 +40,6 @@ pub fn is_executable(path: &Path) -> bool {
     path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
 }
 
-/// Whether two sets of metadata are of one file.
-pub fn same_file(a: &Metadata, b: &Metadata) -> bool {
-    (a.dev(), a.ino()) == (b.dev(), b.ino())
-}
-
 /// The user, group and process at the other end of a socket. macOS, too, names all three.
 pub fn peer_of(socket: &UnixStream) -> io::Result<(u32, u32, Option<u32>)> {
     let peer = socket.peer_cred()?;

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use cameleer_control_proto::{Error, platform, text};
+use cameleer_control_proto::platform::{self, FileState};
+use cameleer_control_proto::{Error, text};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -92,13 +93,13 @@ impl Sinks {
             self.early_lines.push_str(line);
             return Ok(());
         };
-        let held = file.metadata()?;
+        let held = FileState::from(file.metadata()?);
         // Another process of the integration may have moved the file on.
-        let is_current = fs::metadata(&*path).is_ok_and(|named| platform::same_file(&held, &named));
-        if is_current && held.len() >= LARGEST {
+        let is_current = FileState::of(path).is_ok_and(|named| named.is_same_file(&held));
+        if is_current && held.size >= LARGEST {
             fs::rename(&*path, path.with_added_extension("1"))?;
         }
-        if !is_current || held.len() >= LARGEST {
+        if !is_current || held.size >= LARGEST {
             *file = append(path)?;
         }
         file.write_all(line.as_bytes())
