@@ -190,7 +190,8 @@ impl Envelope {
         loop {
             let ledger = Arc::clone(&self.ledger);
             match self.store.sync(move |tx| ledger.withdraw(tx, token)).await {
-                Ok(()) | Err(StoreError::Closed | StoreError::Lost(_) | StoreError::Upgraded) => return,
+                Ok(()) | Err(StoreError::Closed) => return,
+                Err(error) if error.is_final() => return,
                 Err(_) => tokio::time::sleep(RETRY).await,
             }
         }

@@ -50,6 +50,13 @@ pub enum StoreError {
     Closed,
 }
 
+impl StoreError {
+    /// Whether this process will never write to the store again, though it has not closed it.
+    pub(crate) fn is_final(&self) -> bool {
+        matches!(self, Self::Lost(_) | Self::Upgraded)
+    }
+}
+
 impl From<std::io::Error> for StoreError {
     fn from(error: std::io::Error) -> Self {
         Self::Unavailable(Arc::new(error))

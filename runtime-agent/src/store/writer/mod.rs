@@ -362,7 +362,7 @@ impl Worker {
         });
 
         match &committed {
-            Err(error @ (StoreError::Lost(_) | StoreError::Upgraded)) => {
+            Err(error) if error.is_final() => {
                 if self.database.shared.lost.set(error.clone()).is_ok() {
                     tracing::error!("calls are refused from now on: {error}");
                 }
