@@ -1,5 +1,6 @@
 //! `cameleer store`: backups, restores, and the move to PostgreSQL.
 
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::json;
@@ -19,6 +20,10 @@ fn after_some_work(world: &World, backend: &Backend) -> String {
     world.park("refund", json!({"id": "A"}))
 }
 
+fn number_in(file: &Path, query: &str) -> i64 {
+    rusqlite::Connection::open(file).unwrap().query_row(query, [], |row| row.get(0)).unwrap()
+}
+
 #[test]
 fn a_restored_store_repeats_no_effect_by_itself() {
     let (world, backend) = (World::new(), Backend::new());
@@ -33,7 +38,7 @@ fn a_restored_store_repeats_no_effect_by_itself() {
     world.run("store restore policy.yaml app").fails(1, "nothing was restored");
 
     let restored = world.json("store restore app.db app");
-    assert!(std::path::Path::new(restored["replaced"].as_str().unwrap()).join("store.db").exists());
+    assert!(Path::new(restored["replaced"].as_str().unwrap()).join("store.db").exists());
     world.start("app.camel.yaml");
     says(world.call("pay", json!({"id": "new"}))["text"].take(), "is disabled");
     assert_eq!(world.json("tool grants")["grants"], json!([]));
@@ -85,4 +90,25 @@ fn a_move_takes_everything_along_however_it_is_interrupted() {
     after_some_work(&other, &backend);
     other.ok("stop");
     other.run(&moving).fails(1, "already holds a store");
+}
+
+#[test]
+fn a_large_store_is_backed_up_every_time() {
+    let (world, backend) = (World::new(), Backend::new());
+    after_some_work(&world, &backend);
+    world.ok("stop");
+    // So many rows start a checkpoint beside the commit of the copy.
+    world.sql(
+        "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 6000)
+         INSERT INTO vectors SELECT CAST(n AS TEXT), '' FROM numbers",
+    );
+    for number in 0..8 {
+        let file = format!("{number}.db");
+        world.ok(&format!("store backup {file} app"));
+        assert_eq!(number_in(&world.path(&file), "SELECT count(*) FROM vectors"), 6000);
+        assert_eq!(
+            number_in(&world.path(&file), "SELECT journal_mode = 'delete' FROM pragma_journal_mode"),
+            1
+        );
+    }
 }

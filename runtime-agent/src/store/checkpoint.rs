@@ -43,3 +43,10 @@ impl Checkpoints {
         (self.last, self.changes) = (std::thread::Builder::new().spawn(copy).ok(), changes);
     }
 }
+
+/// Whoever has closed a store may go on to move its file, so no connection outlasts that.
+impl Drop for Checkpoints {
+    fn drop(&mut self) {
+        let _ = self.last.take().map(JoinHandle::join);
+    }
+}

@@ -10,7 +10,7 @@ use super::address::StoreAddress;
 use super::connection::{Cell, Connection, News, Param};
 use super::error::StoreError;
 use super::writer::Need;
-use super::{Result, schema};
+use super::{Result, schema, sqlite_file};
 
 /// Each with its key, which is its first columns.
 const TABLES: [(&str, &str); 23] = [
@@ -53,7 +53,8 @@ pub(crate) fn to_file(from: &StoreAddress, to: &Path) -> Result<()> {
     copy(&*source, &*file)?;
     file.commit(News::None)?;
     source.roll_back();
-    file.script("PRAGMA journal_mode = DELETE")
+    drop(file);
+    sqlite_file::leave_out_log(to)
 }
 
 /// Puts what `from` has in the place of what the server `to` has.

@@ -15,6 +15,7 @@ mod rows;
 mod schema;
 mod scope;
 mod sqlite;
+pub(crate) mod sqlite_file;
 mod switches;
 mod unsealed;
 mod writer;
