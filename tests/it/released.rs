@@ -41,6 +41,21 @@ fn what_0_1_0_stored_opens_whole() {
 }
 
 #[test]
+fn a_backup_upgrades_nothing() {
+    let mut world = as_left_by("0.1.0", 7);
+    if let Some(address) = world.postgres() {
+        world.variables.push(("CAMEL_AI_STORE".into(), address.into()));
+        world.run("store backup old.db app").fails(1, "pg_dump");
+        return assert_eq!(world.number("SELECT max(version) FROM schema_version"), 1);
+    }
+    world.ok("store backup old.db app");
+    assert_eq!(world.number("PRAGMA user_version"), 1);
+    std::fs::rename(world.path("old.db"), world.path("home/state/app/store.db")).unwrap();
+    assert_eq!(world.number("PRAGMA user_version"), 1);
+    check_that_it_is_whole(&world);
+}
+
+#[test]
 fn what_0_2_0_stored_opens_whole() {
     let world = as_left_by("0.2.0", 10);
     check_that_it_is_whole(&world);

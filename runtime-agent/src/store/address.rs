@@ -1,16 +1,15 @@
 //! Where a store is.
 
 use std::fmt;
-use std::io::ErrorKind::NotFound;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use cameleer_control_proto::home::Home;
 
-use super::Result;
 use super::connection::Connection;
 use super::error::StoreError;
 use super::sqlite::Sqlite;
+use super::{Result, sqlite_file};
 use crate::fault::Fault;
 use crate::options::Setting;
 
@@ -96,9 +95,7 @@ impl StoreAddress {
         Ok(match self {
             Self::Memory => Box::new(Sqlite::open(None)?),
             Self::File(path) => {
-                let is_lost =
-                    path.metadata().map_or_else(|error| error.kind() == NotFound, |file| file.len() == 0);
-                if is_lost && !may_create {
+                if !may_create && sqlite_file::is_missing(path) {
                     return Err(StoreError::Missing);
                 }
                 Box::new(Sqlite::open(Some(path))?)

@@ -1,6 +1,7 @@
-//! Copies a whole store, row by row, between any two kinds. These functions block.
+//! Copies a whole store between any two kinds. These functions block.
 //!
-//! A copy is one transaction on each side, and is read back and compared before it commits.
+//! A copy to or from a server goes row by row. It is one transaction on each side, and is read back and compared before it
+//! commits.
 
 use std::path::Path;
 
@@ -46,8 +47,19 @@ const ARRIVING: &str = "it is the copy of a `cameleer store move` that was inter
 
 type Row = Vec<Cell>;
 
-/// Writes what `from` has at one moment to the new file `to`, which then needs no other.
+/// Writes what `from` has at one moment to the new file `to`, which then needs no other. It upgrades nothing, since a
+/// backup is the way back from an upgrade.
 pub(crate) fn to_file(from: &StoreAddress, to: &Path) -> Result<()> {
+    match from {
+        StoreAddress::File(path) => return sqlite_file::copy(path, to),
+        #[cfg(feature = "postgres")]
+        StoreAddress::Postgres(server) => {
+            if let version @ 1..schema::VERSION = server.version()? {
+                return Err(StoreError::TooOld(version));
+            }
+        }
+        StoreAddress::Memory => {}
+    }
     let mut source = begin(from, false, Need::Read)?;
     let mut file = begin(&StoreAddress::File(to.into()), true, Need::Sync)?;
     copy(&*source, &*file)?;

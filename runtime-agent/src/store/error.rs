@@ -42,6 +42,11 @@ pub enum StoreError {
     /// A later release has changed the schema.
     #[error("its schema has version {0}, from a newer release of Cameleer")]
     TooNew(u32),
+    /// It cannot be copied from its server without being upgraded.
+    #[error(
+        "its schema has version {0}, from an earlier release of Cameleer: copy it with pg_dump, or upgrade it first"
+    )]
+    TooOld(u32),
     /// A later release has changed the schema since this process opened it.
     #[error("a newer release of Cameleer has upgraded this store, so stop this process")]
     Upgraded,

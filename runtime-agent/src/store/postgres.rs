@@ -52,6 +52,11 @@ impl Schema {
         Self { server, name, lease }
     }
 
+    /// That of the store in it, or else 0. It blocks.
+    pub(super) fn version(&self) -> Result<u32> {
+        Session::connect(self)?.version(&self.name)
+    }
+
     /// Passes on what the replicas commit, until it is dropped. It has missed something after each reconnect.
     pub(super) async fn listen(self, hear: impl Fn(News)) {
         loop {
