@@ -112,3 +112,35 @@ fn a_large_store_is_backed_up_every_time() {
         );
     }
 }
+
+#[test]
+fn a_backup_that_is_not_whole_is_refused() {
+    let (world, backend) = (World::new(), Backend::new());
+    after_some_work(&world, &backend);
+    world.ok("stop");
+    world.ok("store backup app.db app");
+    let whole = std::fs::read(world.path("app.db")).unwrap();
+    let cut = [1, 100, 2048, 5000, whole.len()].map(|bytes| whole[..whole.len() - bytes].to_vec());
+    let mut with_hole = whole.clone();
+    with_hole[8192..12288].fill(0);
+    for damaged in cut.into_iter().chain([with_hole]) {
+        world.write("damaged.db", damaged);
+        world.run("store restore damaged.db app").fails(1, "damaged.db: this is no whole backup");
+    }
+    world.start("app.camel.yaml");
+    assert_eq!(world.call("pay", json!({"id": "Zoë\0"}))["duplicate"], true);
+}
+
+#[test]
+fn a_store_that_was_set_aside_after_a_crash_is_restored_with_its_last_commits() {
+    let (world, backend) = (World::on_sqlite(), Backend::new());
+    after_some_work(&world, &backend);
+    world.ok("store backup app.db");
+    world.text("pay", json!({"id": "late"}));
+    world.ok("stop --force");
+    let replaced = world.json("store restore app.db app")["replaced"].take();
+    world.ok(&format!("store restore {}/store.db app", replaced.as_str().unwrap()));
+    world.start("app.camel.yaml");
+    world.ok("tool enable '*' --writes");
+    assert_eq!(world.call("pay", json!({"id": "late"}))["duplicate"], true);
+}

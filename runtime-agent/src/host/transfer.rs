@@ -13,7 +13,7 @@ use super::registry::AiRegistry;
 use super::store_location::StoreLocation;
 use crate::control::Integration;
 use crate::operator::Operator;
-use crate::store::{Role, Store, StoreAddress, StoreError, Tx, copy};
+use crate::store::{Role, Store, StoreAddress, StoreError, Tx, copy, sqlite_file};
 
 /// How long one statement may take. A copy has much longer ones than a call has.
 const PATIENCE: Duration = Duration::from_mins(20);
@@ -61,7 +61,8 @@ impl StoreLocation {
         let scratch = Scratch::at(folder.join("restoring")).map_err(|error| failed(UNDONE, error))?;
         let draft = scratch.0.join("store.db");
         let unusable = |error: &dyn std::fmt::Display| failed(UNDONE, format!("{}: {error}", file.display()));
-        fs::copy(file, &draft).map_err(|error| unusable(&error))?;
+        let (backup, copied) = (file.to_owned(), draft.clone());
+        blocking(&format!("{UNDONE}: {}", file.display()), move || take_backup(&backup, &copied)).await?;
 
         let draft = StoreAddress::File(draft);
         let registry = AiRegistry::open(Config { store: draft.clone(), ..config.clone() }, Role::Guest).await;
@@ -146,6 +147,29 @@ fn write_file(from: &StoreAddress, file: &Path) -> Result<(), StoreError> {
     copy::to_file(from, &draft)?;
     fs::rename(draft, file).map_err(named)?;
     Ok(fs::File::open(std::path::absolute(file)?.with_file_name("."))?.sync_all()?)
+}
+
+/// Copies `backup` to `draft`, if it is whole.
+fn take_backup(backup: &Path, draft: &Path) -> Result<(), StoreError> {
+    let log_of = |file: &Path| {
+        let mut log = file.to_owned();
+        log.as_mut_os_string().push("-wal");
+        log
+    };
+    // A backup may be read-only, and its copy must not be.
+    let copy = |from: &Path, to: &Path| {
+        let mut copy = platform::private_file().write(true).create_new(true).open(to)?;
+        std::io::copy(&mut fs::File::open(from)?, &mut copy)
+    };
+    copy(backup, draft)?;
+    // A store that a restore has set aside may have its last commits there.
+    if log_of(backup).exists() {
+        copy(&log_of(backup), &log_of(draft))?;
+    }
+    match sqlite_file::damage(draft) {
+        Some(damage) => Err(std::io::Error::other(format!("this is no whole backup: {damage}")).into()),
+        None => Ok(()),
+    }
 }
 
 fn replace(

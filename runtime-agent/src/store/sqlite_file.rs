@@ -26,6 +26,23 @@ pub(super) fn copy(from: &Path, to: &Path) -> Result<()> {
     Ok(File::open(to)?.sync_all()?)
 }
 
+/// Reads all of it, and says what is wrong. SQLite takes a last page that is cut short for one that ends in zeros.
+pub(crate) fn damage(path: &Path) -> Option<String> {
+    let check = || -> Result<String> {
+        let connection = open(path)?;
+        let page: u64 = connection.query_row("PRAGMA page_size", [], |row| row.get(0))?;
+        if is_missing(path) || path.metadata()?.len() % page != 0 {
+            return Ok("it is cut short".into());
+        }
+        Ok(connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?)
+    };
+    let verdict = match check() {
+        Ok(verdict) | Err(StoreError::Lost(verdict)) => verdict,
+        Err(error) => error.to_string(),
+    };
+    (verdict != "ok").then(|| verdict.replace('\n', " "))
+}
+
 /// Makes it one file that needs no other. Nobody else may have it open.
 pub(super) fn leave_out_log(path: &Path) -> Result<()> {
     Ok(open(path)?.execute_batch("PRAGMA journal_mode = DELETE")?)
