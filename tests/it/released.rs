@@ -42,9 +42,8 @@ fn what_0_1_0_stored_opens_whole() {
 
 #[test]
 fn a_backup_upgrades_nothing() {
-    let mut world = as_left_by("0.1.0", 7);
-    if let Some(address) = world.postgres() {
-        world.variables.push(("CAMEL_AI_STORE".into(), address.into()));
+    let world = as_left_by("0.1.0", 7);
+    if world.postgres().is_some() {
         world.run("store backup old.db app").fails(1, "pg_dump");
         return assert_eq!(world.number("SELECT max(version) FROM schema_version"), 1);
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::harness::postgres::{Cluster, Proxy};
-use crate::harness::{Backend, World, orders, pause, says, tool};
+use crate::harness::{Backend, World, orders, pause, says, tool, until};
 
 const POLICY: &str = "rules: [{name: daily, tools: [pay], budget: {max: 2, window: 24h}, then: deny}]";
 
@@ -66,7 +66,15 @@ fn a_move_takes_everything_along_however_it_is_interrupted() {
     world.write("checkpoint", world.ok("audit checkpoint app"));
     let on_server = format!("app.camel.yaml --prop camel.ai.store={}", proxy.address);
 
-    proxy.cut_the_commit_after("was interrupted");
+    let gate = proxy.hold_the_commit_after("INSERT INTO audit VALUES");
+    std::thread::scope(|scope| {
+        scope.spawn(|| world.run(&moving).fails(1, "can be run again"));
+        until("the copy is made", || proxy.is_holding());
+        cluster.sql("SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE application_name = 'cameleer_app'");
+        drop(gate);
+    });
+    world.run(&format!("run {on_server}")).fails(1, "was interrupted");
+    proxy.cut_the_commit_after("UPDATE owners SET expires = 1");
     world.run(&moving).fails(1, "can be run again");
     pause(Duration::from_millis(200));
     world.run(&format!("run {on_server}")).fails(1, "was interrupted");

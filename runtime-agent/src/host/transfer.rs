@@ -100,8 +100,9 @@ impl StoreLocation {
         }
         check_stopped(&from).await?;
         let (source, target) = (from.store.clone(), to.store.clone());
-        blocking("the move did not finish, and can be run again", move || copy::hand_over(&source, &target))
-            .await?;
+        let handed_over =
+            blocking("the move did not finish", move || copy::hand_over(&source, &target)).await;
+        handed_over.map_err(|error| error.hint("nothing is lost, and it can be run again"))?;
 
         let archive_dir = from.audit.files.archive_dir(home, name, true).filter(|folder| folder.exists());
         to.audit.files.archive_dir.clone_from(&archive_dir);

@@ -83,6 +83,9 @@ pub(crate) fn hand_over(from: &StoreAddress, to: &StoreAddress) -> Result<()> {
     let moved = format!("it has moved to {to}: set camel.ai.store to that");
     let mut source = begin(from, false, Need::Sync)?;
     let mut server = begin(to, true, Need::Sync)?;
+    if meta(&*source, CLOSED)?.is_none() {
+        reserve(&mut *server)?;
+    }
     server.script("LOCK TABLE totals")?;
     let is_new = meta(&*server, "digest-key")?.is_none();
     let is_ours = meta(&*server, "digest-key")? == meta(&*source, "digest-key")?;
@@ -102,10 +105,25 @@ pub(crate) fn hand_over(from: &StoreAddress, to: &StoreAddress) -> Result<()> {
             source.commit(News::None)?;
             server.begin(Need::Sync, true)?;
         }
-        None => return Err(std::io::Error::other(format!("{to} already holds a store")).into()),
+        None => {
+            let taken = format!(
+                "{to} already holds a store: choose another database, or drop that schema if it is not needed"
+            );
+            return Err(std::io::Error::other(taken).into());
+        }
     }
     server.execute("DELETE FROM meta WHERE name = ?1", &[CLOSED.into()])?;
     server.commit(News::None)
+}
+
+/// Closes a store that is empty, so that no replica takes it for a new one while the copy is missing.
+fn reserve(server: &mut dyn Connection) -> Result<()> {
+    server.script("LOCK TABLE totals")?;
+    if meta(server, "digest-key")?.is_none() && meta(server, CLOSED)?.is_none() {
+        close(server, ARRIVING)?;
+    }
+    server.commit(News::None)?;
+    server.begin(Need::Sync, true).map(drop)
 }
 
 fn begin(address: &StoreAddress, may_create: bool, need: Need) -> Result<Box<dyn Connection>> {
