@@ -84,6 +84,8 @@ fn a_move_takes_everything_along_however_it_is_interrupted() {
     world.run(&moving).fails(1, "can be run again");
     world.run("run app.camel.yaml").fails(1, "it has moved to postgres://");
     world.ok(&moving);
+    std::fs::remove_file(world.path("home/state/app/store.db")).unwrap();
+    world.run("run app.camel.yaml").fails(1, "has moved to postgres://");
 
     world.start(&on_server);
     assert_eq!(world.call("pay", json!({"id": "Zoë\0"}))["duplicate"], true);

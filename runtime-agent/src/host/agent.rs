@@ -34,15 +34,13 @@ impl Agent {
         // This raises the limit on descriptors, before any is needed.
         crate::limits::descriptors::half();
         let location = config.store.to_string();
-        let record = StoreLocation::record_of(&config);
-        let failed = |source| match source {
-            StoreError::Missing => {
-                StartError::StoreLost { location: location.clone(), record: record.clone() }
-            }
-            source => StartError::Store { location: location.clone(), source },
+        let failed = |source| StartError::Store { location: location.clone(), source };
+        let objection = StoreLocation::objection_to_new_store(&config);
+        let role = Role::Member { may_create: objection.is_none(), lease: config.lease };
+        let registry = match (AiRegistry::open(config, role).await, objection) {
+            (Err(StoreError::Missing), Some(objection)) => return Err(objection),
+            (opened, _) => opened.map_err(failed)?,
         };
-        let role = Role::Member { may_create: !record.exists(), lease: config.lease };
-        let registry = AiRegistry::open(config, role).await.map_err(failed)?;
         let config = registry.config();
         let Integration { store, mirror, switchboard, envelope, .. } = &**registry.parts();
         if let Some(here) = &config.provenance

@@ -35,6 +35,18 @@ pub enum StartError {
         /// The file that remembers it.
         record: PathBuf,
     },
+    /// `cameleer store move` has moved its store, and the old one has been deleted.
+    #[error(
+        "the store has moved to {to}: set camel.ai.store to that. A new one here would forget every switch, and repeat calls \
+         that have run; to start afresh all the same, remove {}",
+        record.display()
+    )]
+    StoreMoved {
+        /// The value for `camel.ai.store`, without its password.
+        to: String,
+        /// The file that remembers it.
+        record: PathBuf,
+    },
     /// Its default name belongs to an integration from somewhere else.
     #[error(
         "the name `{name}` belongs to the integration in {}{}, whose switches and results this one would take over",

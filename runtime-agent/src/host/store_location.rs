@@ -12,6 +12,7 @@ use super::assembly;
 use super::config::Config;
 use super::evidence::AuditFiles;
 use super::registry::AiRegistry;
+use super::start_error::StartError;
 use crate::control::Control;
 use crate::digest;
 use crate::fault::Faults;
@@ -39,10 +40,36 @@ impl StoreLocation {
             return Ok(());
         }
         let record = Self { store: config.store.setting().into(), files: config.audit.files.clone() };
-        platform::replace_file(&Self::record_of(config), &serde_json::to_vec(&record)?)
+        platform::replace_file(&Self::record_of(config), &serde_json::to_vec(&record)?)?;
+        // There is none, unless a backup was restored to where a store had moved from.
+        let _ = std::fs::remove_file(Self::forwarding_of(config));
+        Ok(())
     }
 
-    pub(crate) fn record_of(config: &Config) -> PathBuf {
+    /// Replaces the record of `from` with the place that its store has moved `to`. That outlasts the old store's file.
+    pub(super) fn record_move(from: &Config, to: &Config) -> io::Result<()> {
+        Self::record(to)?;
+        platform::replace_file(&Self::forwarding_of(from), to.store.setting().as_bytes())?;
+        // A run that was interrupted may have removed it.
+        let _ = std::fs::remove_file(Self::record_of(from));
+        Ok(())
+    }
+
+    /// Why no new store may be made for `config`, if there has been one.
+    pub(super) fn objection_to_new_store(config: &Config) -> Option<StartError> {
+        let forwarding = Self::forwarding_of(config);
+        if let Ok(to) = std::fs::read_to_string(&forwarding) {
+            return Some(StartError::StoreMoved { to, record: forwarding });
+        }
+        let record = Self::record_of(config);
+        record.exists().then(|| StartError::StoreLost { location: config.store.to_string(), record })
+    }
+
+    fn forwarding_of(config: &Config) -> PathBuf {
+        Self::record_of(config).with_extension("moved")
+    }
+
+    fn record_of(config: &Config) -> PathBuf {
         let hash = digest::hash(&config.store.to_string().into());
         records(&config.home, &config.name).join(format!("{hash:.16}.json"))
     }

@@ -106,9 +106,8 @@ impl StoreLocation {
 
         let archive_dir = from.audit.files.archive_dir(home, name, true).filter(|folder| folder.exists());
         to.audit.files.archive_dir.clone_from(&archive_dir);
-        Self::record(&to).map_err(|error| failed("the store has moved, but that is not on record", error))?;
-        // A run that was interrupted may have removed it.
-        let _ = fs::remove_file(Self::record_of(&from));
+        let recorded = Self::record_move(&from, &to);
+        recorded.map_err(|error| failed("the store has moved, but that is not on record", error))?;
         Ok(Moved { store: to.store.setting().into(), archive_dir, old: from.store.to_string() })
     }
 
