@@ -44,6 +44,7 @@ fn a_restored_store_repeats_no_effect_by_itself() {
     assert_eq!(world.json("tool grants")["grants"], json!([]));
     world.ok("tool enable '*' --writes");
     assert_eq!(world.call("refund", json!({"id": "A"}))["status"], "approval-required");
+    world.run(&format!("tool approve {handle}")).fails(1, "withdrawn by a restore");
     let waiting = world.waiting().remove(0);
     assert_eq!((&waiting["outcomeUnknown"], backend.count()), (&json!(true), 1));
     says(waiting["reason"].clone(), "restored");
@@ -153,4 +154,34 @@ fn a_store_that_was_set_aside_after_a_crash_is_restored_with_its_last_commits() 
     world.start("app.camel.yaml");
     world.ok("tool enable '*' --writes");
     assert_eq!(world.call("pay", json!({"id": "late"}))["duplicate"], true);
+}
+
+#[test]
+fn an_undo_step_from_a_backup_waits_for_a_person() {
+    let backend = Backend::new();
+    let undo =
+        format!(r#"- from: {{uri: "direct:undo", steps: [toD: "{}/undo/${{header.id}}"]}}"#, backend.url);
+    let (world, _) =
+        World::running(&(orders(&backend, "approval: never, compensation: direct:undo") + &undo), "");
+    for id in ["A", "B", "C"] {
+        world.text(&format!("refund --conversation {id}"), json!({"id": id}));
+    }
+    world.ok("store backup app.db");
+    world.ok("tool compensate A");
+    world.ok("stop");
+    assert_eq!(world.json("store restore app.db app")["waiting"], 0);
+    world.start("app.camel.yaml");
+    world.ok("tool enable '*' --writes");
+
+    let ask = |conversation: &str| {
+        let step = world.run(&format!("tool compensate {conversation} --json")).json()["steps"][0].take();
+        assert_eq!(step["status"], "approval-required");
+        step["handle"].clone()
+    };
+    world.ok(&format!("tool settle {} --done", ask("A")));
+    world.run("tool compensate A").fails(1, "nothing to undo");
+    world.ok(&format!("tool settle {} --not-done", ask("B")));
+    world.ok("tool compensate B");
+    world.ok(&format!("tool approve {}", ask("C")));
+    assert_eq!(backend.targets()[3..], ["/undo/A", "/undo/B", "/undo/C"]);
 }

@@ -33,7 +33,7 @@ pub enum CallOutcome {
     Denied(Box<ToolResult>),
     /// Nobody decided in time, or its caller withdrew it.
     Expired,
-    /// It is too long ago to say.
+    /// It is too long ago to say, or was before a restore.
     Forgotten,
 }
 
@@ -93,6 +93,7 @@ impl Envelope {
                     CallOutcome::Denied(approval::denied(&tool, &vote, was_unknown).into())
                 }
                 Verdict::Expired { .. } | Verdict::Withdrawn { .. } => CallOutcome::Expired,
+                Verdict::Restored { .. } => CallOutcome::Forgotten,
             },
             Err(NotWaiting::Several(_) | NotWaiting::Missing(_)) => CallOutcome::Forgotten,
         })
@@ -168,6 +169,9 @@ pub(super) fn describe(verdict: &Verdict) -> String {
     let (vote, detail) = match verdict {
         Verdict::Expired { at } => return format!("expired at {}, undecided", time(at)),
         Verdict::Withdrawn { at } => return format!("withdrawn by its caller at {}", time(at)),
+        Verdict::Restored { at } => {
+            return format!("withdrawn by a restore at {}, and waits again under a new handle", time(at));
+        }
         Verdict::Approved { vote, then } => (vote, Some(then.as_deref().unwrap_or("it is running"))),
         Verdict::Denied { vote, .. } => (vote, vote.reason.as_deref()),
         Verdict::Settled { vote, is_done } => {

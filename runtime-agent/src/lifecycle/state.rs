@@ -202,6 +202,15 @@ pub(crate) struct Undo {
     /// When it began to run.
     pub(crate) since: Time,
     pub(crate) until: Time,
+    /// Set by a restore, until a person is asked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) may_have_run: bool,
+}
+
+impl Undo {
+    pub(crate) fn new(of: i64, body: String, since: Time, until: Time) -> Self {
+        Self { of, body, since, until, may_have_run: false }
+    }
 }
 
 /// How a request ended. It is kept a while, without the call's arguments, to say who decided it.
@@ -227,6 +236,10 @@ pub(crate) enum Verdict {
         at: Time,
     },
     Expired {
+        at: Time,
+    },
+    /// It is from a backup. Its call waits under another handle, with an unknown outcome.
+    Restored {
         at: Time,
     },
 }
@@ -365,7 +378,7 @@ impl Verdict {
             Self::Approved { .. } => "approved",
             Self::Denied { .. } => "denied",
             Self::Settled { .. } => "settled",
-            Self::Withdrawn { .. } => "withdrawn",
+            Self::Withdrawn { .. } | Self::Restored { .. } => "withdrawn",
             Self::Expired { .. } => "expired",
         }
     }

@@ -20,6 +20,8 @@ use crate::effect::Effect;
 const LINGER: Duration = Duration::from_mins(1);
 
 const RESTORED: &str = "its outcome is unknown: the store was restored from a backup in which it waited, and it may have run since";
+const UNDO_RESTORED: &str = "its undo step's outcome is unknown: the store was restored from a backup, and the step may have run since";
+const RAN_AT_BACKUP: &str = "the store was restored from a backup that was made while it ran";
 const UNUSED: &str = "its outcome is unknown: it has run, and the approval to run it again has expired, was withdrawn or no longer fits";
 
 /// What `event` makes of `call`. Nothing, if it does not apply: it is late, or is about an earlier attempt or request.
@@ -27,6 +29,13 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
     let mut next =
         Next { call: call.clone(), records: Vec::new(), follow_ups: Vec::new(), task_outcome: None, now };
     let state = match (&call.state, event) {
+        (State::Registered { is_held: false }, Event::Made { intent, .. })
+            if call.undo.as_ref().is_some_and(|undo| undo.may_have_run) =>
+        {
+            next.call.intent = intent;
+            next.call.undo.as_mut()?.may_have_run = false;
+            next.ask(Cause::UnknownOutcome(UNDO_RESTORED.into()), None)
+        }
         (State::New | State::Registered { is_held: false }, Event::Made { intent, need, token }) => {
             next.begin(intent, None, need, token)
         }
@@ -96,12 +105,6 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
             next.task_outcome = Some(TaskOutcome::Cancelled);
             next.drop_request(request, Decision::Withdrawn, Verdict::Withdrawn { at: now.time })
         }
-        (State::Waiting(request), Event::Restored)
-            if call.intent.terms.writes && !request.is_unknown_outcome() =>
-        {
-            next.close(request, Verdict::Withdrawn { at: now.time });
-            next.ask(Cause::UnknownOutcome(RESTORED.into()), None)
-        }
         (State::Running { .. }, Event::Cancelled) if !call.intent.terms.writes => {
             next.task_outcome = Some(TaskOutcome::Cancelled);
             call.state.clone()
@@ -112,6 +115,25 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
         }
         (State::Paused { .. }, Event::NotResumed { attempt, outcome }) if attempt == call.attempt => {
             next.task_outcome = Some(outcome);
+            call.state.clone()
+        }
+
+        (State::Waiting(request), Event::Restored)
+            if call.intent.terms.writes && !request.is_unknown_outcome() =>
+        {
+            next.close(request, Verdict::Restored { at: now.time });
+            next.ask(Cause::UnknownOutcome(RESTORED.into()), None)
+        }
+        // Its approval may have been used since.
+        (State::Paused { consent: Some(_), .. }, Event::Restored) if call.intent.terms.writes => {
+            next.ask(Cause::UnknownOutcome(RESTORED.into()), None)
+        }
+        (State::Running { consent, .. }, Event::Restored) => {
+            next.end(consent.as_ref(), &Ending::unknown(&call.intent.tool, RAN_AT_BACKUP))
+        }
+        // Most are never asked for, so nobody is troubled before one is.
+        (State::Registered { .. }, Event::Restored) => {
+            next.call.undo.as_mut()?.may_have_run = true;
             call.state.clone()
         }
 

@@ -101,7 +101,7 @@ async fn fate(door: &Door, handle: &str, verdict: &Verdict) -> Result<Value, Err
             (Some(vote), Some(if *is_done { "it was done" } else { "it was not done" }))
         }
         Verdict::Denied { vote, .. } => (Some(vote), vote.reason.as_deref()),
-        Verdict::Withdrawn { .. } | Verdict::Expired { .. } => (None, None),
+        Verdict::Withdrawn { .. } | Verdict::Expired { .. } | Verdict::Restored { .. } => (None, None),
     };
     let has_run = matches!(verdict, Verdict::Approved { then: Some(_), .. });
     let mut runs = if has_run { runs(&door.control.integration, handle).await? } else { Vec::new() };

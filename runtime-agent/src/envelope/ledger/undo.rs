@@ -47,6 +47,9 @@ impl Ledger {
         };
         let made = Event::Made { intent: intent.into(), need: ApprovalNeed::None, token };
         if let Some(call) = self.apply(tx, &step, made)? {
+            if let Some(request) = call.request() {
+                return Ok(UndoClaim::Waiting(request.handle.clone()));
+            }
             let arguments = serde_json::from_str(&tx.arguments(id.row)?)?;
             return Ok(UndoClaim::Claimed(Claim { call, arguments }.into()));
         }
@@ -77,7 +80,7 @@ impl Ledger {
             return Ok(());
         }
         let row = tx.next_row();
-        let undo = Some(Undo { of, body: String::new(), since: tx.now, until });
+        let undo = Some(Undo::new(of, String::new(), tx.now, until));
         let step = Call { undo, ..Call::new(tx.call_id(row), Arc::clone(&call.intent)) };
         let registered =
             next(tx, &step, Event::OriginalChanged { change, until }).expect("a new step can be held");

@@ -69,7 +69,7 @@ impl Ledger {
         switchboard::disable(tx, &switch)?;
         grant::revoke(tx, "*", operator)?;
         // One that has expired by now may have been approved before that.
-        for row in tx.rows_waiting()? {
+        for row in tx.rows_not_ended()? {
             tx.call_in(row)?.iter().try_for_each(|call| self.apply(tx, call, Event::Restored).map(drop))?;
         }
         tx.end_all_leases()

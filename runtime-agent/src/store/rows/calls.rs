@@ -134,6 +134,11 @@ impl Tx<'_> {
         Ok(rows)
     }
 
+    /// It reads every call.
+    pub(crate) fn rows_not_ended(&self) -> Result<Vec<i64>> {
+        self.numbers(r#"SELECT id FROM calls WHERE state NOT LIKE '{"ended":%' ORDER BY id"#, &[])
+    }
+
     pub(crate) fn undo_step_of(&self, row: i64) -> Result<Option<Call>> {
         Ok(self.calls(select_calls!("WHERE undoes = ?1"), params![row])?.pop())
     }

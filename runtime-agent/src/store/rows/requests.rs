@@ -80,14 +80,6 @@ impl Tx<'_> {
         self.requests(sql, params![since, call, self.now, most])
     }
 
-    /// The rows of the calls that wait, whether or not their time is up.
-    pub(crate) fn rows_waiting(&self) -> Result<Vec<i64>> {
-        self.numbers(
-            "SELECT call FROM requests WHERE waiting_since IS NOT NULL ORDER BY waiting_since, call",
-            &[],
-        )
-    }
-
     /// Unknown outcomes are not counted.
     pub(crate) fn count_waiting_for(&self, principal: &str) -> Result<u64> {
         self.lock(|| [Lock::named(&["waiting", principal])])?;

@@ -312,8 +312,8 @@ fn consent(OldConsent { handle, vote, again }: OldConsent) -> Consent {
 fn undo_of(tx: &Tx<'_>, of: i64) -> Result<Undo> {
     let step = tx.documents::<OldUndoStep>("SELECT data FROM undo_steps WHERE id = ?1", &[of.into()])?.pop();
     Ok(match step {
-        Some(OldUndoStep { body, since, until, .. }) => Undo { of, body, since, until },
-        None => Undo { of, body: String::new(), since: tx.now, until: tx.now },
+        Some(OldUndoStep { body, since, until, .. }) => Undo::new(of, body, since, until),
+        None => Undo::new(of, String::new(), tx.now, tx.now),
     })
 }
 
@@ -328,7 +328,7 @@ fn undo_step(tx: &mut Tx<'_>, digests: &Digests, step: OldUndoStep) -> Result<()
         attempt: 0,
         state: State::Registered { is_held: step.held_by == Some(step.id) },
         intent: intent(digests, &step.intent)?.into(),
-        undo: Some(Undo { of: step.id, body: step.body, since: step.since, until: step.until }),
+        undo: Some(Undo::new(step.id, step.body, step.since, step.until)),
         has_tasks: false,
     };
     tx.insert_call(&call, step.intent.arguments.get())
