@@ -185,3 +185,16 @@ fn an_undo_step_from_a_backup_waits_for_a_person() {
     world.ok(&format!("tool approve {}", ask("C")));
     assert_eq!(backend.targets()[3..], ["/undo/A", "/undo/B", "/undo/C"]);
 }
+
+#[test]
+fn a_restore_does_not_hide_that_an_operator_had_stopped_the_writes() {
+    let (world, backend) = (World::new(), Backend::new());
+    after_some_work(&world, &backend);
+    world.ok("tool disable --writes --reason 'fraud inquiry'");
+    world.ok("store backup app.db");
+    world.ok("stop");
+    let warnings = world.run("store restore app.db app").err;
+    assert!(warnings.contains("(fraud inquiry)") && !warnings.contains("lookup"), "{warnings}");
+    world.start("app.camel.yaml");
+    says(world.ok("tool list --json"), "fraud inquiry");
+}

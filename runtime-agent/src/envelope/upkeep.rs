@@ -29,11 +29,12 @@ impl Envelope {
         Ok(interrupted)
     }
 
-    /// Makes a store from a backup safe to start.
-    pub(crate) async fn doubt_everything(&self, operator: &Operator) -> Result<(), StoreError> {
+    /// Makes a store from a backup safe to start, and describes the switches for writes that it had.
+    pub(crate) async fn doubt_everything(&self, operator: &Operator) -> Result<Vec<String>, StoreError> {
         let (ledger, operator) = (Arc::clone(&self.ledger), operator.to_string());
-        self.store.sync(move |tx| ledger.doubt_everything(tx, &operator)).await?;
-        self.recover().await.map(drop)
+        let switches = self.store.sync(move |tx| ledger.doubt_everything(tx, &operator)).await?;
+        self.recover().await?;
+        Ok(switches)
     }
 
     /// Removes what has expired or was pruned, and says whether that was all of it.

@@ -30,6 +30,8 @@ pub struct Restored {
     pub replaced: Option<PathBuf>,
     /// The integration that the backup was made of, if that is another.
     pub made_of: Option<String>,
+    /// The backup's own switches that are lifted too when writes are switched on again, in words.
+    pub switches: Vec<String>,
 }
 
 /// Where a store has moved to.
@@ -68,7 +70,7 @@ impl StoreLocation {
         let registry = AiRegistry::open(Config { store: draft.clone(), ..config.clone() }, Role::Guest).await;
         let registry = registry.map_err(|error| unusable(&error))?;
         let Integration { store, chain, envelope, .. } = &**registry.parts();
-        envelope.doubt_everything(&Operator::this_process()).await?;
+        let switches = envelope.doubt_everything(&Operator::this_process()).await?;
         let made_of = chain.other_name().await?;
         chain.begin_new_log().await?;
         let (waiting, archived) = store.read(|tx| Ok((tx.totals.waiting, tx.totals.archived))).await?;
@@ -87,6 +89,7 @@ impl StoreLocation {
             waiting,
             replaced: kept.exists().then_some(kept),
             made_of,
+            switches,
         })
     }
 

@@ -35,6 +35,9 @@ impl Restore {
                 kept.unwrap_or_default()
             )
         })?;
+        for switch in &restored.switches {
+            output::warn(&format!("switching the writes on also lifts {switch}"));
+        }
         if let Some(other) = &restored.made_of {
             output::warn(&format!("the backup was made of `{other}`, and not of `{name}`"));
         }

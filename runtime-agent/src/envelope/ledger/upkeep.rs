@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Ledger, Result};
 use crate::lifecycle::{Call, Ending, Event, State, Time};
-use crate::policy::{grant, switchboard};
+use crate::policy::{Lift, grant, switchboard};
 use crate::store::{Lock, Owner, Selector, Switch, Tx};
 
 /// Rows of each kind in one transaction, so that calls get their turn in between.
@@ -56,11 +56,21 @@ impl Ledger {
     }
 
     /// For a store from a backup. It has forgotten which calls have run since, and which grants were used or revoked.
-    pub(crate) fn doubt_everything(&self, tx: &mut Tx<'_>, operator: &str) -> Result<()> {
+    ///
+    /// It switches writes off, and describes the backup's own switches that would be lifted together with that one.
+    pub(crate) fn doubt_everything(&self, tx: &mut Tx<'_>, operator: &str) -> Result<Vec<String>> {
+        let tools = Selector { tool: "*".into(), tag: None, writes: true };
+        let lift = Lift { tools: tools.clone(), principal: None, since: None };
+        let earlier: Vec<_> = tx.switches.iter().filter(|it| lift.lifts(it) && !it.is_over(tx.now)).collect();
+        let mut reason = "the store was restored from a backup".to_owned();
+        if let Some(replaced) = earlier.iter().find(|it| it.tools == tools) {
+            reason = format!("{reason}, which had {}", replaced.describe());
+        }
+        let described = earlier.into_iter().map(Switch::describe).collect();
         let switch = Switch {
-            tools: Selector { tool: "*".into(), tag: None, writes: true },
+            tools,
             principal: None,
-            reason: Some("the store was restored from a backup".into()),
+            reason: Some(reason),
             operator: operator.into(),
             since: tx.now,
             until: None,
@@ -72,7 +82,8 @@ impl Ledger {
         for row in tx.rows_not_ended()? {
             tx.call_in(row)?.iter().try_for_each(|call| self.apply(tx, call, Event::Restored).map(drop))?;
         }
-        tx.end_all_leases()
+        tx.end_all_leases()?;
+        Ok(described)
     }
 
     /// For a process that stops. Calls that still run are left for the next process to find.
