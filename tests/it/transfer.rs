@@ -51,8 +51,15 @@ fn a_restored_store_repeats_no_effect_by_itself() {
     world.ok(&format!("tool settle {} --done", waiting["handle"]));
     assert_eq!(world.call("pay", json!({"id": "Zoë\0"}))["duplicate"], true);
     world.ok(&format!("audit verify --key {}", world.ok("audit key")));
-    assert_eq!(restored["madeOf"], json!(null));
+    assert_eq!((&restored["madeOf"], &restored["chainProblem"]), (&json!(null), &json!(null)));
     says(world.run("store restore app.db other").err, "the backup was made of `app`");
+
+    world.ok("stop");
+    rusqlite::Connection::open(world.path("app.db"))
+        .unwrap()
+        .execute("DELETE FROM audit WHERE seq = 2", [])
+        .unwrap();
+    says(world.run("store restore app.db app").err, "does not verify: there is a gap: record 2 is missing");
 }
 
 #[test]
@@ -84,7 +91,7 @@ fn a_move_takes_everything_along_however_it_is_interrupted() {
     proxy.cut_the_commit_after("DELETE FROM meta WHERE name");
     world.run(&moving).fails(1, "can be run again");
     world.run("run app.camel.yaml").fails(1, "it has moved to postgres://");
-    world.ok(&moving);
+    assert_eq!(world.json(&moving)["chainProblem"], json!(null));
     std::fs::remove_file(world.path("home/state/app/store.db")).unwrap();
     world.run("run app.camel.yaml").fails(1, "has moved to postgres://");
 

@@ -69,9 +69,10 @@ impl Archive {
 }
 
 impl Chain {
-    /// Moves the archives after the record `archived` to a folder beside theirs. After a restore, they are another history.
-    pub(crate) fn set_later_archives_aside(&self, archived: u64) -> io::Result<()> {
-        let Some(folder) = &self.archive.0 else { return Ok(()) };
+    /// Moves the archives after the record `archived` to a folder beside theirs, and names that if there were any. After a
+    /// restore, they are another history.
+    pub(crate) fn set_later_archives_aside(&self, archived: u64) -> io::Result<Option<PathBuf>> {
+        let Some(folder) = &self.archive.0 else { return Ok(None) };
         let aside =
             folder.with_added_extension(self.store.now().format("replaced-%Y%m%dT%H%M%S").to_string());
         for path in
@@ -80,7 +81,7 @@ impl Chain {
             platform::create_private_dir(&aside)?;
             fs::rename(&path, aside.join(path.file_name().unwrap_or_default()))?;
         }
-        Ok(())
+        Ok(aside.exists().then_some(aside))
     }
 
     /// Archives the oldest block in the store, if it is from `before` or the store has more than `most` records without it.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cameleer_control_proto::audit::{Entry, Head, Record};
+use cameleer_control_proto::audit::{Entry, Head, Problem, Record, Verifier};
 use cameleer_control_proto::reply::AuditPage;
 use futures_util::future::Either;
 
@@ -98,6 +98,17 @@ impl Chain {
             Ok(page)
         };
         self.store.read_aside(read).await
+    }
+
+    /// Reads all of it, and says what is first wrong with it.
+    pub(crate) async fn problem(&self) -> Result<Option<Problem>> {
+        let mut verifier = Verifier::default().expecting(self.head().await?);
+        let mut page = self.audit_page(0, u64::MAX).await?;
+        while !page.lines.is_empty() {
+            page.lines.iter().for_each(|line| verifier.push(line.as_bytes()));
+            page = self.audit_page(page.next, u64::MAX).await?;
+        }
+        Ok(verifier.finish().problem)
     }
 
     /// Lets a chain without records carry on from `head`. A chain that has some is left alone.

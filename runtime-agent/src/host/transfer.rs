@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::config::Config;
 use super::registry::AiRegistry;
 use super::store_location::StoreLocation;
+use crate::audit::Chain;
 use crate::control::Integration;
 use crate::operator::Operator;
 use crate::store::{Role, Store, StoreAddress, StoreError, Tx, copy, sqlite_file};
@@ -28,6 +29,10 @@ pub struct Restored {
     pub waiting: u64,
     /// The folder with the store that it has replaced.
     pub replaced: Option<PathBuf>,
+    /// The folder with the archives that were written after the backup.
+    pub later_archives: Option<PathBuf>,
+    /// Why its audit chain does not verify.
+    pub chain_problem: Option<String>,
     /// The integration that the backup was made of, if that is another.
     pub made_of: Option<String>,
     /// The backup's own switches that are lifted too when writes are switched on again, in words.
@@ -44,6 +49,8 @@ pub struct Moved {
     pub archive_dir: Option<PathBuf>,
     /// The old store, which is closed.
     pub old: String,
+    /// Why its audit chain does not verify.
+    pub chain_problem: Option<String>,
 }
 
 impl StoreLocation {
@@ -70,6 +77,7 @@ impl StoreLocation {
         let registry = AiRegistry::open(Config { store: draft.clone(), ..config.clone() }, Role::Guest).await;
         let registry = registry.map_err(|error| unusable(&error))?;
         let Integration { store, chain, envelope, .. } = &**registry.parts();
+        let chain_problem = chain_problem(chain).await;
         let switches = envelope.doubt_everything(&Operator::this_process()).await?;
         let made_of = chain.other_name().await?;
         chain.begin_new_log().await?;
@@ -82,12 +90,14 @@ impl StoreLocation {
             replace(&draft, &target, &scratch.0, &aside)?;
             Ok(chain.set_later_archives_aside(archived)?)
         };
-        blocking("the restore did not finish, and can be run again", replace).await?;
+        let later_archives = blocking("the restore did not finish, and can be run again", replace).await?;
         Self::record(&config).map_err(|error| failed("the store is restored, but not on record", error))?;
         Ok(Restored {
             store: config.store.to_string(),
             waiting,
             replaced: kept.exists().then_some(kept),
+            later_archives,
+            chain_problem,
             made_of,
             switches,
         })
@@ -111,11 +121,23 @@ impl StoreLocation {
         to.audit.files.archive_dir.clone_from(&archive_dir);
         let recorded = Self::record_move(&from, &to);
         recorded.map_err(|error| failed("the store has moved, but that is not on record", error))?;
-        Ok(Moved { store: to.store.setting().into(), archive_dir, old: from.store.to_string() })
+        let store = to.store.setting().into();
+        let arrived = AiRegistry::open(to, Role::Guest).await;
+        let arrived = arrived.map_err(|error| failed("the store has moved, but cannot be opened", error))?;
+        let chain_problem = chain_problem(&arrived.parts().chain).await;
+        Ok(Moved { store, archive_dir, old: from.store.to_string(), chain_problem })
     }
 
     fn patient(&self, home: &Home, name: &str) -> Result<Config, Error> {
         Ok(self.config_with_lease(home, name, Some(PATIENCE))?)
+    }
+}
+
+/// A broken chain stops no restore and no move: the keys and the switches are needed all the same.
+async fn chain_problem(chain: &Chain) -> Option<String> {
+    match chain.problem().await {
+        Ok(problem) => problem.map(|problem| problem.to_string()),
+        Err(error) => Some(error.to_string()),
     }
 }
 
@@ -218,10 +240,10 @@ impl Drop for Scratch {
 }
 
 /// On a thread that is in no runtime, since a connection to a server has its own.
-async fn blocking(
+async fn blocking<T: Send + 'static>(
     outcome: &str,
-    work: impl FnOnce() -> Result<(), StoreError> + Send + 'static,
-) -> Result<(), Error> {
+    work: impl FnOnce() -> Result<T, StoreError> + Send + 'static,
+) -> Result<T, Error> {
     let (done, result) = tokio::sync::oneshot::channel();
     std::thread::spawn(move || drop(done.send(work())));
     result.await.unwrap_or(Err(StoreError::Closed)).map_err(|error| failed(outcome, error))

@@ -7,7 +7,7 @@ use cameleer_control_proto::{Error, ErrorCode};
 use cameleer_runtime_agent::StoreLocation;
 
 use crate::exit::Result;
-use crate::output::Output;
+use crate::output::{self, Output};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -48,4 +48,12 @@ fn no_store(home: &Home, name: &str) -> Error {
     let known = home.known_names();
     Error::new(ErrorCode::NoIntegration, format!("no integration called `{name}` has a store here"))
         .suggest(name, known.iter().map(String::as_str))
+}
+
+fn warn_of_chain(problem: Option<&str>) {
+    if let Some(problem) = problem {
+        output::warn(&format!(
+            "its audit chain does not verify: {problem}. If it has archives, see that they are in place"
+        ));
+    }
 }

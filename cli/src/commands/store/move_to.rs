@@ -29,7 +29,7 @@ impl Move {
             return Err(super::no_store(&home, &name));
         }
         let moved = progress::while_doing("moving", StoreLocation::move_to_server(&home, &name, &to)).await?;
-        output.report(&moved, |Moved { store, archive_dir, old }| {
+        output.report(&moved, |Moved { store, archive_dir, old, .. }| {
             let archives = archive_dir.as_ref().map(|folder| format!("\n  camel.ai.audit.archive-dir={}", folder.display()));
             format!(
                 "{name} has moved. Start it with:\n  camel.ai.store={store}{}\n\
@@ -37,6 +37,7 @@ impl Move {
                 archives.unwrap_or_default()
             )
         })?;
+        super::warn_of_chain(moved.chain_problem.as_deref());
         Ok(Exit::Done)
     }
 }

@@ -26,15 +26,18 @@ impl Restore {
         let home = target::home()?;
         let store = super::store_of(&home, &name)?.unwrap_or_else(StoreLocation::usual);
         let restored = progress::while_doing("restoring", store.restore(&home, &name, &file)).await?;
-        output.report(&restored, |Restored { store, waiting, replaced, .. }| {
+        output.report(&restored, |Restored { store, waiting, replaced, later_archives, .. }| {
             let kept = replaced.as_ref().map(|folder| format!("\nThe store that was there is kept in {}.", folder.display()));
+            let later = later_archives.as_ref().map(|folder| format!("\nIts later archives are in {}.", folder.display()));
             format!(
-                "{name} is restored to {store}, with its writes switched off.{}\n\
+                "{name} is restored to {store}, with its writes switched off.{}{}\n\
                  Start it, and decide the {waiting} call(s) that wait. A retry of a call made since the backup would run again,\n\
                  so wait until those have stopped, and then run: cameleer tool enable '*' {name} --writes",
-                kept.unwrap_or_default()
+                kept.unwrap_or_default(),
+                later.unwrap_or_default()
             )
         })?;
+        super::warn_of_chain(restored.chain_problem.as_deref());
         for switch in &restored.switches {
             output::warn(&format!("switching the writes on also lifts {switch}"));
         }
