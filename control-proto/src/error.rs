@@ -31,7 +31,7 @@ impl Error {
     /// Suggests the one of `names` that `typed` is probably a misspelling of, if there is one.
     #[must_use]
     pub fn suggest<'a>(self, typed: &str, names: impl IntoIterator<Item = &'a str>) -> Self {
-        match crate::text::nearest(typed, names) {
+        match crate::text::nearest(typed, names.into_iter().filter(|name| *name != typed)) {
             Some(name) => self.hint(format!("did you mean `{name}`?")),
             None => self,
         }

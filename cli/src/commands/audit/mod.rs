@@ -80,8 +80,8 @@ async fn read_chain(
 fn warn_of_missing(records: u64) {
     if records > 0 {
         output::warn(&format!(
-            "{records} records are left out, because their archives are missing: put those back, or give them up with \
-             `cameleer audit prune --discard`"
+            "{records} records are left out, because their archives are missing: put those back, name their folder in \
+             camel.ai.audit.archive-dir, or give them up with `cameleer audit prune --discard`"
         ));
     }
 }
