@@ -205,3 +205,24 @@ fn a_restore_does_not_hide_that_an_operator_had_stopped_the_writes() {
     world.start("app.camel.yaml");
     says(world.ok("tool list --json"), "fraud inquiry");
 }
+
+#[test]
+fn an_approval_from_a_backup_is_not_used_a_second_time() {
+    let world = World::of_a_developer();
+    let is_let_through =
+        || world.hook("codex --wait 0s", &world.before_bash("git push --force")).out.is_empty();
+    assert!(!is_let_through());
+    world.ok(&format!("tool approve {}", world.next_handle()));
+    world.ok("store backup hooks.db");
+    assert!(is_let_through());
+    world.ok("stop");
+    world.ok("store restore hooks.db coding-agents");
+    world.ok("tool enable '*' coding-agents --writes");
+
+    assert!(!is_let_through());
+    let waiting = world.waiting().remove(0);
+    assert_eq!(waiting["arguments"]["command"], "git push --force");
+    says(waiting["reason"].clone(), "restored");
+    world.ok(&format!("tool approve {}", waiting["handle"]));
+    assert!(is_let_through());
+}

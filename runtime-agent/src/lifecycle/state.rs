@@ -142,6 +142,9 @@ pub(crate) struct Consent {
     /// Set if it has yet to be given: the caller asks its user this, and runs the call only if they agree.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) question: Option<String>,
+    /// Set by a restore: the call may have run under it since the backup.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) may_be_used_up: bool,
 }
 
 /// What a repeat of a call that is over is told, and for how long.
@@ -361,7 +364,7 @@ impl ApprovalRequest {
 impl Consent {
     /// For a first attempt.
     pub(crate) fn new(handle: Option<String>, vote: Vote) -> Self {
-        Self { handle, vote, earlier_effect: Effect::None, question: None }
+        Self { handle, vote, earlier_effect: Effect::None, question: None, may_be_used_up: false }
     }
 }
 

@@ -39,6 +39,13 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
         (State::New | State::Registered { is_held: false }, Event::Made { intent, need, token }) => {
             next.begin(intent, None, need, token)
         }
+        (
+            State::Paused { consent: Some(Consent { may_be_used_up: true, .. }), .. },
+            Event::Made { intent, need, .. },
+        ) => {
+            next.call.intent = intent;
+            next.ask(Cause::UnknownOutcome(RESTORED.into()), objection_of(need))
+        }
         (State::Paused { consent, .. }, Event::Made { intent, need, token }) => {
             let is_as_approved =
                 intent.definition == call.intent.definition && !intent.passes_more_budgets_than(&call.intent);
@@ -124,9 +131,12 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
             next.close(request, Verdict::Restored { at: now.time });
             next.ask(Cause::UnknownOutcome(RESTORED.into()), None)
         }
-        // Its approval may have been used since.
-        (State::Paused { consent: Some(_), .. }, Event::Restored) if call.intent.terms.writes => {
-            next.ask(Cause::UnknownOutcome(RESTORED.into()), None)
+        // Its arguments have left the store, so nobody can be asked before it is made again.
+        (State::Paused { consent: Some(consent), inner, until }, Event::Restored)
+            if call.intent.terms.writes =>
+        {
+            let consent = Consent { may_be_used_up: true, ..consent.clone() };
+            State::Paused { consent: Some(consent), inner: inner.clone(), until: *until }
         }
         (State::Running { consent, .. }, Event::Restored) => {
             next.end(consent.as_ref(), &Ending::unknown(&call.intent.tool, RAN_AT_BACKUP))

@@ -11,7 +11,7 @@ use super::intent::{Intent, Repeats, Terms};
 use super::keys::Audience;
 use super::repeat;
 use super::repeat::{Series, Write};
-use super::state::{Call, CallId, Consent, State, Time, Vote};
+use super::state::{Call, CallId, State, Time, Vote};
 use super::step::step;
 use crate::call::{Caller, ToolResult};
 
@@ -137,15 +137,8 @@ fn a_paused_call_lasts_as_long_as_the_call_inside_it() {
 }
 
 #[test]
-fn a_restore_leaves_no_write_running_and_no_approval_to_use() {
-    let vote =
-        Vote { approver: "ann".into(), operator: None, known_as: None, reason: None, at: Time::UNIX_EPOCH };
-    let consent = Some(Consent::new(Some("handle".into()), vote));
-    let approved =
-        Call { state: State::Paused { consent, inner: None, until: Time::UNIX_EPOCH + HOUR }, ..running() };
-    for call in [running(), approved] {
-        let restored = after(&call, Event::Restored, 0).unwrap();
-        let request = restored.request().unwrap();
-        assert!(request.is_unknown_outcome() && request.reason().contains("restored from a backup"));
-    }
+fn a_write_that_ran_at_a_backup_is_doubted_for_that_reason() {
+    let restored = after(&running(), Event::Restored, 0).unwrap();
+    let request = restored.request().unwrap();
+    assert!(request.is_unknown_outcome() && request.reason().contains("restored from a backup"));
 }

@@ -302,10 +302,8 @@ fn request(approval: OldApproval) -> ApprovalRequest {
 }
 
 fn consent(OldConsent { handle, vote, again }: OldConsent) -> Consent {
-    Consent {
-        earlier_effect: if again { Effect::Unknown } else { Effect::None },
-        ..Consent::new(handle, vote)
-    }
+    let earlier_effect = if again { Effect::Unknown } else { Effect::None };
+    Consent { earlier_effect, ..Consent::new(handle, vote) }
 }
 
 /// For an attempt to undo the call in the row `of`. Its step may have been dropped meanwhile.
