@@ -168,16 +168,18 @@ fn an_undo_step_from_a_backup_waits_for_a_person() {
     let backend = Backend::new();
     let undo =
         format!(r#"- from: {{uri: "direct:undo", steps: [toD: "{}/undo/${{header.id}}"]}}"#, backend.url);
-    let (world, _) =
-        World::running(&(orders(&backend, "approval: never, compensation: direct:undo") + &undo), "");
-    for id in ["A", "B", "C"] {
-        world.text(&format!("refund --conversation {id}"), json!({"id": id}));
-    }
+    let (world, _) = World::running(&(orders(&backend, "compensation: direct:undo") + &undo), "");
+    let [a, b, c] =
+        ["A", "B", "C"].map(|id| world.park(&format!("refund --conversation {id}"), json!({"id": id})));
+    world.ok(&format!("tool approve {a}"));
+    world.ok(&format!("tool approve {b}"));
     world.ok("store backup app.db");
+    world.ok(&format!("tool approve {c}"));
     world.ok("tool compensate A");
     world.ok("stop");
-    assert_eq!(world.json("store restore app.db app")["waiting"], 0);
+    assert_eq!(world.json("store restore app.db app")["waiting"], 1);
     world.start("app.camel.yaml");
+    world.ok(&format!("tool settle {} --done", world.next_handle()));
     world.ok("tool enable '*' --writes");
 
     let ask = |conversation: &str| {

@@ -129,6 +129,7 @@ pub(crate) fn step(call: &Call, event: Event<'_>, now: Moment<'_>) -> Option<Tra
             if call.intent.terms.writes && !request.is_unknown_outcome() =>
         {
             next.close(request, Verdict::Restored { at: now.time });
+            next.change_undo_step(UndoChange::Hold);
             next.ask(Cause::UnknownOutcome(RESTORED.into()), None)
         }
         // Its arguments have left the store, so nobody can be asked before it is made again.

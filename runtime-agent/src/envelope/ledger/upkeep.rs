@@ -79,8 +79,11 @@ impl Ledger {
         switchboard::disable(tx, &switch)?;
         grant::revoke(tx, "*", operator)?;
         // One that has expired by now may have been approved before that.
-        for row in tx.rows_not_ended()? {
-            tx.call_in(row)?.iter().try_for_each(|call| self.apply(tx, call, Event::Restored).map(drop))?;
+        let mut after = 0;
+        // An undo step that this registers gets a later row, and so its turn.
+        while let Some(call) = tx.next_call_not_ended(after)? {
+            after = call.id.row;
+            self.apply(tx, &call, Event::Restored)?;
         }
         tx.end_all_leases()?;
         Ok(described)

@@ -134,9 +134,10 @@ impl Tx<'_> {
         Ok(rows)
     }
 
-    /// It reads every call.
-    pub(crate) fn rows_not_ended(&self) -> Result<Vec<i64>> {
-        self.numbers(r#"SELECT id FROM calls WHERE state NOT LIKE '{"ended":%' ORDER BY id"#, &[])
+    /// The first after the row `after`. It reads all those in between.
+    pub(crate) fn next_call_not_ended(&self, after: i64) -> Result<Option<Call>> {
+        let sql = select_calls!(r#"WHERE id > ?1 AND state NOT LIKE '{"ended":%' ORDER BY id LIMIT 1"#);
+        Ok(self.calls(sql, params![after])?.pop())
     }
 
     pub(crate) fn undo_step_of(&self, row: i64) -> Result<Option<Call>> {
