@@ -228,3 +228,25 @@ fn an_approval_from_a_backup_is_not_used_a_second_time() {
     world.ok(&format!("tool approve {}", waiting["handle"]));
     assert!(is_let_through());
 }
+
+#[test]
+fn a_damaged_store_is_neither_backed_up_nor_started() {
+    let (world, backend) = (World::on_sqlite(), Backend::new());
+    after_some_work(&world, &backend);
+    world.ok("stop");
+    let whole = std::fs::read(world.path("home/state/app/store.db")).unwrap();
+    for bytes in [1, 1000] {
+        world.write("home/state/app/store.db", &whole[..whole.len() - bytes]);
+        world.run("store backup app.db app").fails(1, "cut short");
+        world.run("run app.camel.yaml").fails(1, "cut short");
+    }
+
+    world.write("home/state/app/store.db", whole);
+    // The index no longer fits its table.
+    world.sql(
+        "PRAGMA writable_schema = ON;
+         UPDATE sqlite_schema SET sql = replace(sql, '(due)', '(attempt)') WHERE name = 'calls_by_due'",
+    );
+    world.run("store backup app.db app").fails(1, "calls_by_due");
+    assert!(!world.path("app.db").exists());
+}

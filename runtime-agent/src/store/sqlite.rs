@@ -14,7 +14,7 @@ use super::checkpoint::Checkpoints;
 use super::connection::{Begun, Connection, News, Param, Row};
 use super::error::StoreError;
 use super::writer::Need;
-use super::{Result, connection, schema};
+use super::{Result, connection, schema, sqlite_file};
 
 /// How long the log may keep what has since been removed from the store.
 const LOG_KEPT: Duration = if cfg!(test) { Duration::from_millis(200) } else { Duration::from_mins(1) };
@@ -56,7 +56,7 @@ impl Sqlite {
         };
         sqlite.upgrade(path)?;
         // A new store has no log before that.
-        for file in path.into_iter().flat_map(|path| [path.to_owned(), path.with_extension("db-wal")]) {
+        for file in path.into_iter().flat_map(|path| [path.to_owned(), sqlite_file::log_of(path)]) {
             sqlite.files.extend(FileState::of(&file).ok().map(|opened| (file, opened)));
         }
         sqlite.log = sqlite.files.get(1).map(|(log, _)| File::open(log)).transpose()?.map(Arc::new);
@@ -160,6 +160,11 @@ impl Connection for Sqlite {
         /// Reading a larger store would hold up its start for seconds.
         const LARGEST_CHECKED: u64 = 512 << 20;
 
+        if let Some((path, _)) = self.files.first()
+            && sqlite_file::is_cut_short(&self.connection, path)?
+        {
+            return Err(StoreError::Lost(format!("the store is damaged ({})", sqlite_file::CUT_SHORT)));
+        }
         if self.files.iter().any(|(_, file)| file.size > LARGEST_CHECKED) {
             return Ok(());
         }

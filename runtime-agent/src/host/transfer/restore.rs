@@ -11,6 +11,7 @@ use super::{Scratch, blocking, chain_problem, check_stopped, failed, write_file}
 use crate::control::Integration;
 use crate::host::{AiRegistry, Config, StoreLocation};
 use crate::operator::Operator;
+use crate::store::sqlite_file::log_of;
 use crate::store::{Role, StoreAddress, StoreError, copy, sqlite_file};
 
 /// What a restore has done.
@@ -79,11 +80,6 @@ impl StoreLocation {
 
 /// Copies `backup` to `draft`, if it is whole.
 fn take_backup(backup: &Path, draft: &Path) -> Result<(), StoreError> {
-    let log_of = |file: &Path| {
-        let mut log = file.to_owned();
-        log.as_mut_os_string().push("-wal");
-        log
-    };
     // A backup may be read-only, and its copy must not be.
     let copy = |from: &Path, to: &Path| {
         let mut copy = platform::private_file().write(true).create_new(true).open(to)?;
