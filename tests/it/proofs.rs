@@ -159,6 +159,27 @@ fn the_index_of_schema_5_still_finds_its_records() {
 }
 
 #[test]
+fn a_restore_on_a_new_machine_finds_the_archives_or_says_that_they_are_missing() {
+    let flags = "--prop camel.ai.audit.archive-dir=archive --prop camel.ai.audit.max-stored-records=10";
+    let (old, _) = with_records(2100, flags);
+    until("a block has left the store", || old.number("SELECT min(seq) FROM audit") == 2049);
+    old.ok("store backup app.db");
+    old.ok("stop");
+    old.write("archive/000000/000000002049-000000004096.jsonl.gz", "later");
+    let restoring = format!("store restore {} app", old.path("app.db").display());
+
+    says(World::new().json(&restoring)["chainProblem"].take(), "starts at record 2049");
+    let mut new = World::new();
+    new.variables.push(("CAMEL_AI_AUDIT_ARCHIVE_DIR".into(), old.path("archive").to_str().unwrap().into()));
+    let restored = new.json(&restoring);
+    new.variables.pop();
+    assert_eq!(restored["chainProblem"], Value::Null);
+    assert_eq!(restored["archiveDir"].is_string(), new.postgres().is_some());
+    assert_eq!(std::fs::read_dir(restored["laterArchives"].as_str().unwrap()).unwrap().count(), 1);
+    assert_eq!(new.json("audit verify app")["from"], 1);
+}
+
+#[test]
 fn old_records_move_to_archives_and_stay_in_the_chain() {
     let flags = "--prop camel.ai.audit.archive-dir=archive --prop camel.ai.audit.max-stored-records=10";
     let (world, _) = with_records(4200, flags);

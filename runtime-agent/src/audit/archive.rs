@@ -74,7 +74,7 @@ impl Chain {
     pub(crate) fn set_later_archives_aside(&self, archived: u64) -> io::Result<Option<PathBuf>> {
         let Some(folder) = &self.archive.0 else { return Ok(None) };
         let aside =
-            folder.with_added_extension(self.store.now().format("replaced-%Y%m%dT%H%M%S").to_string());
+            folder.with_added_extension(self.store.now().format("replaced-%Y%m%dT%H%M%S%.3f").to_string());
         for path in
             (archived / BLOCK..).map_while(|block| self.archive.path(block).filter(|path| path.exists()))
         {

@@ -26,17 +26,7 @@ impl Restore {
         let home = target::home()?;
         let store = super::store_of(&home, &name)?.unwrap_or_else(StoreLocation::usual);
         let restored = progress::while_doing("restoring", store.restore(&home, &name, &file)).await?;
-        output.report(&restored, |Restored { store, waiting, replaced, later_archives, .. }| {
-            let kept = replaced.as_ref().map(|folder| format!("\nThe store that was there is kept in {}.", folder.display()));
-            let later = later_archives.as_ref().map(|folder| format!("\nIts later archives are in {}.", folder.display()));
-            format!(
-                "{name} is restored to {store}, with its writes switched off.{}{}\n\
-                 Start it, and decide the {waiting} call(s) that wait. A retry of a call made since the backup would run again,\n\
-                 so wait until those have stopped, and then run: cameleer tool enable '*' {name} --writes",
-                kept.unwrap_or_default(),
-                later.unwrap_or_default()
-            )
-        })?;
+        output.report(&restored, |restored| in_words(&name, restored))?;
         super::warn_of_chain(restored.chain_problem.as_deref());
         for switch in &restored.switches {
             output::warn(&format!("switching the writes on also lifts {switch}"));
@@ -46,4 +36,27 @@ impl Restore {
         }
         Ok(Exit::Done)
     }
+}
+
+fn in_words(
+    name: &str,
+    Restored { store, waiting, replaced, later_archives, archive_dir, .. }: &Restored,
+) -> String {
+    let mut lines = vec![format!("{name} is restored to {store}, with its writes switched off.")];
+    lines.extend(replaced.iter().map(|it| format!("The store that was there is kept in {}.", it.display())));
+    lines.extend(
+        later_archives
+            .iter()
+            .map(|it| format!("The archives from after the backup are in {}.", it.display())),
+    );
+    lines.extend(
+        archive_dir
+            .iter()
+            .map(|it| format!("It has archives, so it needs camel.ai.audit.archive-dir={}", it.display())),
+    );
+    lines.push(format!(
+        "Start it, and decide the {waiting} call(s) that wait. A retry of a call made since the backup would run again,\n\
+         so wait until those have stopped, and then run: cameleer tool enable '*' {name} --writes"
+    ));
+    lines.join("\n")
 }

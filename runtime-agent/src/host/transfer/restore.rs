@@ -8,6 +8,7 @@ use cameleer_control_proto::{Error, platform};
 use serde::Serialize;
 
 use super::{Scratch, blocking, chain_problem, check_stopped, failed, write_file};
+use crate::audit::Chain;
 use crate::control::Integration;
 use crate::host::{AiRegistry, Config, StoreLocation};
 use crate::operator::Operator;
@@ -15,7 +16,7 @@ use crate::store::sqlite_file::log_of;
 use crate::store::{Role, StoreAddress, StoreError, copy, sqlite_file};
 
 /// What a restore has done.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Restored {
     /// Where the store is.
@@ -24,6 +25,8 @@ pub struct Restored {
     pub waiting: u64,
     /// The folder with the store that it has replaced.
     pub replaced: Option<PathBuf>,
+    /// The value for `camel.ai.audit.archive-dir`, if it is on a server and has archives.
+    pub archive_dir: Option<PathBuf>,
     /// The folder with the archives that were written after the backup.
     pub later_archives: Option<PathBuf>,
     /// Why its audit chain does not verify.
@@ -37,45 +40,65 @@ pub struct Restored {
 impl StoreLocation {
     /// Puts the backup `file` in the place of the store, with writes switched off. What was there is kept.
     pub async fn restore(&self, home: &Home, name: &str, file: &Path) -> Result<Restored, Error> {
-        const UNDONE: &str = "nothing was restored";
-        let config = self.patient(home, name)?;
+        let mut config = self.patient(home, name)?;
+        // A new machine has no record of that folder.
+        if let Some(folder) = std::env::var_os("CAMEL_AI_AUDIT_ARCHIVE_DIR") {
+            config.audit.files.archive_dir = std::path::absolute(folder).ok();
+        }
         check_stopped(&config).await?;
         let folder = home.state_dir(name);
-        let scratch = Scratch::at(folder.join("restoring")).map_err(|error| failed(UNDONE, error))?;
+        let undone = format!("nothing was restored: {}", file.display());
+        let scratch = Scratch::at(folder.join("restoring")).map_err(|error| failed(&undone, error))?;
         let draft = scratch.0.join("store.db");
-        let unusable = |error: &dyn std::fmt::Display| failed(UNDONE, format!("{}: {error}", file.display()));
         let (backup, copied) = (file.to_owned(), draft.clone());
-        blocking(&format!("{UNDONE}: {}", file.display()), move || take_backup(&backup, &copied)).await?;
-
+        blocking(&undone, move || take_backup(&backup, &copied)).await?;
         let draft = StoreAddress::File(draft);
-        let registry = AiRegistry::open(Config { store: draft.clone(), ..config.clone() }, Role::Guest).await;
-        let registry = registry.map_err(|error| unusable(&error))?;
-        let Integration { store, chain, envelope, .. } = &**registry.parts();
-        let chain_problem = chain_problem(chain).await;
-        let switches = envelope.doubt_everything(&Operator::this_process()).await?;
-        let made_of = chain.other_name().await?;
-        chain.begin_new_log().await?;
-        let (waiting, archived) = store.read(|tx| Ok((tx.totals.waiting, tx.totals.archived))).await?;
-        store.close().await;
+        let prepared = prepare(Config { store: draft.clone(), ..config.clone() }).await;
+        let Prepared { chain, archived, has_archives, report } =
+            prepared.map_err(|error| failed(&undone, error))?;
 
-        let kept = folder.join(format!("replaced-{}", store.now().format("%Y%m%dT%H%M%S%.3f")));
-        let (target, aside, chain) = (config.store.clone(), kept.clone(), chain.clone());
+        let kept = folder.join(format!("replaced-{}", config.clock.now().format("%Y%m%dT%H%M%S%.3f")));
+        let (target, aside) = (config.store.clone(), kept.clone());
         let replace = move || {
             replace(&draft, &target, &scratch.0, &aside)?;
             Ok(chain.set_later_archives_aside(archived)?)
         };
         let later_archives = blocking("the restore did not finish, and can be run again", replace).await?;
+        // Replicas look for archives only where they are told to.
+        let archive_dir = config.audit.files.archive_dir(home, name, true);
+        let archive_dir = archive_dir.filter(|_| has_archives && config.store.is_server());
+        config.audit.files.archive_dir = archive_dir.clone().or(config.audit.files.archive_dir);
         Self::record(&config).map_err(|error| failed("the store is restored, but not on record", error))?;
-        Ok(Restored {
-            store: config.store.to_string(),
-            waiting,
-            replaced: kept.exists().then_some(kept),
-            later_archives,
-            chain_problem,
-            made_of,
-            switches,
-        })
+        let replaced = kept.exists().then_some(kept);
+        Ok(Restored { store: config.store.to_string(), replaced, later_archives, archive_dir, ..report })
     }
+}
+
+/// A draft that is safe to start, and is closed.
+struct Prepared {
+    chain: Chain,
+    /// The last record that had gone to an archive.
+    archived: u64,
+    has_archives: bool,
+    /// As far as the draft can tell.
+    report: Restored,
+}
+
+async fn prepare(draft: Config) -> Result<Prepared, StoreError> {
+    let registry = AiRegistry::open(draft, Role::Guest).await?;
+    let Integration { store, chain, envelope, .. } = &**registry.parts();
+    let chain_problem = chain_problem(chain).await;
+    let switches = envelope.doubt_everything(&Operator::this_process()).await?;
+    let made_of = chain.other_name().await?;
+    chain.begin_new_log().await?;
+    let totals = store.read(|tx| Ok(tx.totals.clone())).await?;
+    store.close().await;
+    Ok(Prepared {
+        chain: chain.clone(),
+        archived: totals.archived,
+        has_archives: totals.archived > totals.pruned,
+        report: Restored { waiting: totals.waiting, chain_problem, made_of, switches, ..Restored::default() },
+    })
 }
 
 /// Copies `backup` to `draft`, if it is whole.
