@@ -94,6 +94,7 @@ fn a_move_takes_everything_along_however_it_is_interrupted() {
     assert_eq!(world.json(&moving)["chainProblem"], json!(null));
     std::fs::remove_file(world.path("home/state/app/store.db")).unwrap();
     world.run("run app.camel.yaml").fails(1, "has moved to postgres://");
+    world.run(&moving).fails(1, "has already moved");
 
     world.start(&on_server);
     assert_eq!(world.call("pay", json!({"id": "Zoë\0"}))["duplicate"], true);

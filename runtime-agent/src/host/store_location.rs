@@ -17,7 +17,7 @@ use crate::control::Control;
 use crate::digest;
 use crate::fault::Faults;
 use crate::options::{Options, Setting};
-use crate::store::Role;
+use crate::store::{Role, StoreAddress};
 
 /// A store that an integration has run with. Its record holds no password.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -42,14 +42,16 @@ impl StoreLocation {
         let record = Self { store: config.store.setting().into(), files: config.audit.files.clone() };
         platform::replace_file(&Self::record_of(config), &serde_json::to_vec(&record)?)?;
         // There is none, unless a backup was restored to where a store had moved from.
-        let _ = std::fs::remove_file(Self::forwarding_of(config));
+        let _ = Self::forwarding_of(config).map(std::fs::remove_file);
         Ok(())
     }
 
     /// Replaces the record of `from` with the place that its store has moved `to`. That outlasts the old store's file.
     pub(super) fn record_move(from: &Config, to: &Config) -> io::Result<()> {
         Self::record(to)?;
-        platform::replace_file(&Self::forwarding_of(from), to.store.setting().as_bytes())?;
+        if let Some(forwarding) = Self::forwarding_of(from) {
+            platform::replace_file(&forwarding, to.store.setting().as_bytes())?;
+        }
         // A run that was interrupted may have removed it.
         let _ = std::fs::remove_file(Self::record_of(from));
         Ok(())
@@ -57,16 +59,19 @@ impl StoreLocation {
 
     /// Why no new store may be made for `config`, if there has been one.
     pub(super) fn objection_to_new_store(config: &Config) -> Option<StartError> {
-        let forwarding = Self::forwarding_of(config);
-        if let Ok(to) = std::fs::read_to_string(&forwarding) {
+        if let Some(forwarding) = Self::forwarding_of(config)
+            && let Ok(to) = std::fs::read_to_string(&forwarding)
+        {
             return Some(StartError::StoreMoved { to, record: forwarding });
         }
         let record = Self::record_of(config);
         record.exists().then(|| StartError::StoreLost { location: config.store.to_string(), record })
     }
 
-    fn forwarding_of(config: &Config) -> PathBuf {
-        Self::record_of(config).with_extension("moved")
+    /// Only a SQLite store moves. It lies beside that, and so goes along with a home that is copied.
+    fn forwarding_of(config: &Config) -> Option<PathBuf> {
+        let StoreAddress::File(store) = &config.store else { return None };
+        Some(store.with_extension("moved"))
     }
 
     fn record_of(config: &Config) -> PathBuf {

@@ -7,7 +7,7 @@ use cameleer_control_proto::{Error, ErrorCode};
 use serde::Serialize;
 
 use super::{blocking, chain_problem, check_stopped, failed};
-use crate::host::{AiRegistry, StoreLocation};
+use crate::host::{AiRegistry, StartError, StoreLocation};
 use crate::store::{Role, copy};
 
 /// Where a store has moved to.
@@ -34,10 +34,16 @@ impl StoreLocation {
             return Err(Error::new(ErrorCode::Usage, "a store can move only to a postgres:// address"));
         }
         check_stopped(&from).await?;
+        if let Some(StartError::StoreMoved { to, .. }) = Self::objection_to_new_store(&from)
+            && matches!(from.store.exists(), Ok(false))
+        {
+            return Err(Error::new(ErrorCode::Failed, format!("`{name}` has already moved to {to}")));
+        }
         let (source, target) = (from.store.clone(), to.store.clone());
         let handed_over =
             blocking("the move did not finish", move || copy::hand_over(&source, &target)).await;
-        handed_over.map_err(|error| error.hint("nothing is lost, and it can be run again"))?;
+        handed_over
+            .map_err(|error| error.hint("nothing is lost, and it can be run again once that is mended"))?;
 
         let archive_dir = from.audit.files.archive_dir(home, name, true).filter(|folder| folder.exists());
         to.audit.files.archive_dir.clone_from(&archive_dir);
