@@ -10,6 +10,7 @@ use crate::store::{Lock, Owner, Selector, Switch, Tx};
 /// Rows of each kind in one transaction, so that calls get their turn in between.
 const CHUNK: u64 = 500;
 
+const RESTORED: &str = "the store was restored from a backup";
 const DIED: &str = "its process died while it ran";
 pub(crate) const LOST_LEASE: &str = "its replica lost its lease while it ran; if that was only paused, a step that it had begun may still take effect";
 
@@ -61,12 +62,15 @@ impl Ledger {
     pub(crate) fn doubt_everything(&self, tx: &mut Tx<'_>, operator: &str) -> Result<Vec<String>> {
         let tools = Selector { tool: "*".into(), tag: None, writes: true };
         let lift = Lift { tools: tools.clone(), principal: None, since: None };
-        let earlier: Vec<_> = tx.switches.iter().filter(|it| lift.lifts(it) && !it.is_over(tx.now)).collect();
-        let mut reason = "the store was restored from a backup".to_owned();
-        if let Some(replaced) = earlier.iter().find(|it| it.tools == tools) {
-            reason = format!("{reason}, which had {}", replaced.describe());
-        }
-        let described = earlier.into_iter().map(Switch::describe).collect();
+        let is_operators = |switch: &Switch| switch.reason.as_deref() != Some(RESTORED);
+        let earlier =
+            tx.switches.iter().filter(|it| lift.lifts(it) && !it.is_over(tx.now) && is_operators(it));
+        let described = earlier.clone().map(Switch::describe).collect();
+        let reason = match earlier.into_iter().find(|it| it.tools == tools) {
+            Some(Switch { reason: Some(reason), .. }) if reason.starts_with(RESTORED) => reason.clone(),
+            Some(replaced) => format!("{RESTORED}, which had {}", replaced.describe()),
+            None => RESTORED.into(),
+        };
         let switch = Switch {
             tools,
             principal: None,
