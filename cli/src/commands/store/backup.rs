@@ -30,7 +30,7 @@ impl Backup {
         };
         let store = super::store_of(&home, &name)?.ok_or_else(|| super::no_store(&home, &name))?;
         progress::while_doing("copying", store.back_up(&home, &name, &self.file)).await?;
-        output.report(&json!({"integration": name, "file": self.file}), |_| {
+        output.report(&json!({"integration": name, "file": self.file.to_string_lossy()}), |_| {
             format!("{name} is backed up to {}", self.file.display())
         })?;
         Ok(Exit::Done)
