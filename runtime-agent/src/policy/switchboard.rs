@@ -8,7 +8,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use tokio::sync::Mutex;
 
 use super::switch::{Lift, Subject};
-use crate::store::{Store, StoreError, StoredSwitches, Switch, Tx};
+use crate::store::{Selector, Store, StoreError, StoredSwitches, Switch, Tx};
 
 /// Every switch that binds this process, readable without a lock.
 pub(crate) struct Switchboard {
@@ -102,6 +102,34 @@ pub(crate) fn disable(tx: &mut Tx<'_>, switch: &Switch) -> Result<(), StoreError
         ..entry(switch, Decision::ToolDisabled)
     });
     Ok(())
+}
+
+/// Switches all writes off, and describes the operators' own switches that would be lifted together with that one.
+pub(crate) fn stop_writes_after_restore(tx: &mut Tx<'_>, operator: &str) -> Result<Vec<String>, StoreError> {
+    const RESTORED: &str = "the store was restored from a backup";
+
+    let tools = Selector { tool: "*".into(), tag: None, writes: true };
+    let lift = Lift { tools: tools.clone(), principal: None, since: None };
+    let is_operators = |switch: &Switch| switch.reason.as_deref() != Some(RESTORED);
+    let earlier: Vec<_> =
+        tx.switches.iter().filter(|it| lift.lifts(it) && !it.is_over(tx.now) && is_operators(it)).collect();
+    let described = earlier.iter().map(|it| it.describe()).collect();
+    let reason = match earlier.into_iter().find(|it| it.tools == tools) {
+        Some(Switch { reason: Some(reason), .. }) if reason.starts_with(RESTORED) => reason.clone(),
+        Some(replaced) => format!("{RESTORED}, which had {}", replaced.describe()),
+        None => RESTORED.into(),
+    };
+    let switch = Switch {
+        tools,
+        principal: None,
+        reason: Some(reason),
+        operator: operator.into(),
+        since: tx.now,
+        until: None,
+        cancels: false,
+    };
+    disable(tx, &switch)?;
+    Ok(described)
 }
 
 /// Lifts the switches that `lift` names, and returns them. Like every operator's action it is recorded, also if none does.

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use super::{Ledger, Result};
 use crate::lifecycle::{Call, Ending, Event, State, Time};
-use crate::policy::{Lift, grant, switchboard};
-use crate::store::{Lock, Owner, Selector, Switch, Tx};
+use crate::policy::{grant, switchboard};
+use crate::store::{Lock, Owner, Tx};
 
 /// Rows of each kind in one transaction, so that calls get their turn in between.
 const CHUNK: u64 = 500;
 
-const RESTORED: &str = "the store was restored from a backup";
 const DIED: &str = "its process died while it ran";
 pub(crate) const LOST_LEASE: &str = "its replica lost its lease while it ran; if that was only paused, a step that it had begun may still take effect";
 
@@ -58,33 +57,13 @@ impl Ledger {
 
     /// For a store from a backup. It has forgotten which calls have run since, and which grants were used or revoked.
     ///
-    /// It switches writes off, and describes the backup's own switches that would be lifted together with that one.
+    /// It describes the switches for writes that the backup had.
     pub(crate) fn doubt_everything(&self, tx: &mut Tx<'_>, operator: &str) -> Result<Vec<String>> {
-        let tools = Selector { tool: "*".into(), tag: None, writes: true };
-        let lift = Lift { tools: tools.clone(), principal: None, since: None };
-        let is_operators = |switch: &Switch| switch.reason.as_deref() != Some(RESTORED);
-        let earlier =
-            tx.switches.iter().filter(|it| lift.lifts(it) && !it.is_over(tx.now) && is_operators(it));
-        let described = earlier.clone().map(Switch::describe).collect();
-        let reason = match earlier.into_iter().find(|it| it.tools == tools) {
-            Some(Switch { reason: Some(reason), .. }) if reason.starts_with(RESTORED) => reason.clone(),
-            Some(replaced) => format!("{RESTORED}, which had {}", replaced.describe()),
-            None => RESTORED.into(),
-        };
-        let switch = Switch {
-            tools,
-            principal: None,
-            reason: Some(reason),
-            operator: operator.into(),
-            since: tx.now,
-            until: None,
-            cancels: false,
-        };
-        switchboard::disable(tx, &switch)?;
+        let described = switchboard::stop_writes_after_restore(tx, operator)?;
         grant::revoke(tx, "*", operator)?;
-        // One that has expired by now may have been approved before that.
         let mut after = 0;
-        // An undo step that this registers gets a later row, and so its turn.
+        // A request that has expired by now may have been approved before that. An undo step that this registers gets a later
+        // row, and so its turn.
         while let Some(call) = tx.next_call_not_ended(after)? {
             after = call.id.row;
             self.apply(tx, &call, Event::Restored)?;
