@@ -5,9 +5,7 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::thread::JoinHandle;
 
-use rusqlite::{Connection, OpenFlags};
-
-use super::Result;
+use super::{Result, sqlite_file};
 
 /// How many rows may change from one checkpoint to the next.
 const ROWS: u64 = 5000;
@@ -35,8 +33,7 @@ impl Checkpoints {
         let path = self.path.clone();
         let file = self.file;
         let copy = move || {
-            Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?
-                .execute_batch("PRAGMA fullfsync = ON; PRAGMA wal_checkpoint(PASSIVE)")?;
+            sqlite_file::open(&path)?.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
             // SQLite syncs the file only if nothing was committed meanwhile.
             Ok(file.map_or(Ok(()), File::sync_data)?)
         };

@@ -160,20 +160,17 @@ impl Connection for Sqlite {
         /// Reading a larger store would hold up its start for seconds.
         const LARGEST_CHECKED: u64 = 512 << 20;
 
+        let damaged = |how: &str| Err(StoreError::Lost(format!("the store is damaged ({how})")));
         if let Some((path, _)) = self.files.first()
             && sqlite_file::is_cut_short(&self.connection, path)?
         {
-            return Err(StoreError::Lost(format!("the store is damaged ({})", sqlite_file::CUT_SHORT)));
+            return damaged(sqlite_file::CUT_SHORT);
         }
         if self.files.iter().any(|(_, file)| file.size > LARGEST_CHECKED) {
             return Ok(());
         }
-        match self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
-            verdict if verdict == "ok" => Ok(()),
-            verdict => {
-                Err(StoreError::Lost(format!("the store is damaged ({})", verdict.replace('\n', " "))))
-            }
-        }
+        let verdict: String = self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        if verdict == "ok" { Ok(()) } else { damaged(&verdict.replace('\n', " ")) }
     }
 
     /// Empties the log, which still has what was removed from the store.

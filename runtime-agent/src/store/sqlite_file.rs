@@ -69,7 +69,8 @@ pub(super) fn leave_out_log(path: &Path) -> Result<()> {
     Ok(open(path)?.execute_batch("PRAGMA journal_mode = DELETE")?)
 }
 
-fn open(path: &Path) -> Result<Connection> {
+/// It creates nothing, and syncs as the store does.
+pub(super) fn open(path: &Path) -> Result<Connection> {
     let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
     Ok(connection)
