@@ -59,13 +59,16 @@ impl StoreLocation {
 
     /// Why no new store may be made for `config`, if there has been one.
     pub(super) fn objection_to_new_store(config: &Config) -> Option<StartError> {
-        if let Some(forwarding) = Self::forwarding_of(config)
-            && let Ok(to) = std::fs::read_to_string(&forwarding)
-        {
-            return Some(StartError::StoreMoved { to, record: forwarding });
+        if let Some((to, record)) = Self::moved_to(config).zip(Self::forwarding_of(config)) {
+            return Some(StartError::StoreMoved { to, record });
         }
         let record = Self::record_of(config);
         record.exists().then(|| StartError::StoreLost { location: config.store.to_string(), record })
+    }
+
+    /// The value of `camel.ai.store` for where the store of `config` is now, if it has moved.
+    pub(super) fn moved_to(config: &Config) -> Option<String> {
+        std::fs::read_to_string(Self::forwarding_of(config)?).ok()
     }
 
     /// Only a SQLite store moves. It lies beside that, and so goes along with a home that is copied.

@@ -7,7 +7,7 @@ use cameleer_control_proto::{Error, ErrorCode};
 use serde::Serialize;
 
 use super::{blocking, chain_problem, check_stopped, failed};
-use crate::host::{AiRegistry, StartError, StoreLocation};
+use crate::host::{AiRegistry, StoreLocation};
 use crate::store::{Role, copy};
 
 /// Where a store has moved to.
@@ -34,7 +34,7 @@ impl StoreLocation {
             return Err(Error::new(ErrorCode::Usage, "a store can move only to a postgres:// address"));
         }
         check_stopped(&from).await?;
-        if let Some(StartError::StoreMoved { to, .. }) = Self::objection_to_new_store(&from)
+        if let Some(to) = Self::moved_to(&from)
             && matches!(from.store.exists(), Ok(false))
         {
             return Err(Error::new(ErrorCode::Failed, format!("`{name}` has already moved to {to}")));

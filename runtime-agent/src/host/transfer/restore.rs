@@ -65,9 +65,11 @@ impl StoreLocation {
         };
         let later_archives = blocking("the restore did not finish, and can be run again", replace).await?;
         // Replicas look for archives only where they are told to.
-        let archive_dir = config.audit.files.archive_dir(home, name, true);
-        let archive_dir = archive_dir.filter(|_| has_archives && config.store.is_server());
-        config.audit.files.archive_dir = archive_dir.clone().or(config.audit.files.archive_dir);
+        let mut archive_dir = None;
+        if has_archives && config.store.is_server() {
+            archive_dir = config.audit.files.archive_dir(home, name, true);
+            config.audit.files.archive_dir.clone_from(&archive_dir);
+        }
         Self::record(&config).map_err(|error| failed("the store is restored, but not on record", error))?;
         let replaced = kept.exists().then_some(kept);
         Ok(Restored { store: config.store.to_string(), replaced, later_archives, archive_dir, ..report })
