@@ -177,6 +177,9 @@ fn a_restore_on_a_new_machine_finds_the_archives_or_says_that_they_are_missing()
     assert_eq!(restored["archiveDir"].is_string(), new.postgres().is_some());
     assert_eq!(std::fs::read_dir(restored["laterArchives"].as_str().unwrap()).unwrap().count(), 1);
     assert_eq!(new.json("audit verify app")["from"], 1);
+
+    new.variables.push(("CAMEL_AI_AUDIT_ARCHIVE_DIR".into(), String::new()));
+    assert_eq!(new.json(&restoring)["chainProblem"], Value::Null);
 }
 
 #[test]

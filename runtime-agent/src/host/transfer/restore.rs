@@ -42,7 +42,7 @@ impl StoreLocation {
     pub async fn restore(&self, home: &Home, name: &str, file: &Path) -> Result<Restored, Error> {
         let mut config = self.patient(home, name)?;
         // A new machine has no record of that folder.
-        if let Some(folder) = std::env::var_os("CAMEL_AI_AUDIT_ARCHIVE_DIR") {
+        if let Some(folder) = std::env::var_os("CAMEL_AI_AUDIT_ARCHIVE_DIR").filter(|it| !it.is_empty()) {
             config.audit.files.archive_dir = std::path::absolute(folder).ok();
         }
         check_stopped(&config).await?;
